@@ -1,0 +1,114 @@
+#include "pcid/cluster.hpp"
+#include "pcid/decode.hpp"
+#include "pcid/least_squares.hpp"
+#include "support.hpp"
+
+namespace pcid::bindings {
+namespace {
+
+struct AffineInputs {
+  AffineInputs(const Array<float>& feature_array, const Array<float>& weight_array,
+               const Array<float>& bias_array)
+      : features(as_rows(feature_array, "features")),
+        weights(as_rows(weight_array, "weights")),
+        bias(as_span(bias_array, "bias")) {
+    require(weights.rows == features.cols && weights.cols == std::ssize(bias) && !bias.empty(),
+            "the features, weights and bias do not agree in shape");
+  }
+
+  ConstRows features;
+  ConstRows weights;
+  std::span<const float> bias;
+};
+
+ConstRows as_centres(const Array<float>& centres, Index width) {
+  const ConstRows view = as_rows(centres, "centres");
+  require(view.rows > 0 && view.cols == width, "there must be centres, as wide as the points");
+  return view;
+}
+
+void require_finite(bool finite) {
+  if (finite) return;
+  py::set_error(PyExc_FloatingPointError, "a value is not finite");
+  throw py::error_already_set();
+}
+
+py::tuple call_least_squares(const Kernels& kernels, const Array<float>& features,
+                             const Array<float>& targets, bool intercept) {
+  const ConstRows inputs = as_rows(features, "features");
+  const ConstRows outputs = as_rows(targets, "targets");
+  require(features.size() > 0 && targets.size() > 0 && inputs.rows == outputs.rows,
+          "the features and targets must be non-empty, with the same number of rows");
+  const Output<double> weights(inputs.cols, outputs.cols);
+  const Output<double> bias(outputs.cols);
+  run(kernels, [&](const Context& context) {
+    least_squares(context, inputs, outputs, intercept, weights.rows, bias.span);
+  });
+  return py::make_tuple(weights.array, bias.array);
+}
+
+py::array call_threshold_clusters(const Kernels& kernels, const Array<float>& points,
+                                  double threshold, Index limit) {
+  const ConstRows view = as_rows(points, "points");
+  return to_array(run(kernels, [&](const Context& context) {
+    return threshold_clusters(context, view, threshold, limit);
+  }));
+}
+
+py::array call_embed(const Kernels& kernels, const Array<float>& features,
+                     const Array<float>& weights, const Array<float>& bias) {
+  const AffineInputs in(features, weights, bias);
+  const Output<float> out(in.features.rows, in.weights.cols);
+  run(kernels,
+      [&](const Context& context) { embed(context, in.features, in.weights, in.bias, out.rows); });
+  return out.array;
+}
+
+py::array call_nearest_centre(const Kernels& kernels, const Array<float>& points,
+                              const Array<float>& centres) {
+  const ConstRows view = as_rows(points, "points");
+  const ConstRows candidates = as_centres(centres, view.cols);
+  const Output<Index> nearest(view.rows);
+  require_finite(run(kernels, [&](const Context& context) {
+    return nearest_centre(context, view, candidates, nearest.span);
+  }));
+  return nearest.array;
+}
+
+py::array call_decode_linear(const Kernels& kernels, const Array<float>& features,
+                             const Array<float>& weights, const Array<float>& bias,
+                             const Array<float>& centres) {
+  const AffineInputs in(features, weights, bias);
+  const ConstRows candidates = as_centres(centres, in.weights.cols);
+  const Output<Index> nearest(in.features.rows);
+  require_finite(run(kernels, [&](const Context& context) {
+    return decode_linear(context, in.features, in.weights, in.bias, candidates, nearest.span);
+  }));
+  return nearest.array;
+}
+
+py::array call_look_up_actions(const Kernels& kernels, const Array<TableAction>& table,
+                               const Array<Index>& policies, const Array<Index>& states) {
+  const auto view = as_rows(table, "table");
+  const Indices followed = as_span(policies, "policies");
+  const Indices current = as_span(states, "states");
+  require(followed.size() == current.size(), "there must be one policy for each state");
+  require_within(followed, view.rows, "policies");
+  require_within(current, view.cols, "states");
+  const Output<Index> actions(current.size());
+  run(kernels, [&](const Context&) { look_up_actions(view, followed, current, actions.span); });
+  return actions.array;
+}
+
+}  // namespace
+
+void bind_learning(KernelsClass& kernels) {
+  kernels.def("least_squares", call_least_squares)
+      .def("threshold_clusters", call_threshold_clusters)
+      .def("embed", call_embed)
+      .def("nearest_centre", call_nearest_centre)
+      .def("decode_linear", call_decode_linear)
+      .def("look_up_actions", call_look_up_actions);
+}
+
+}  // namespace pcid::bindings

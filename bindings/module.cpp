@@ -1,0 +1,25 @@
+#include "support.hpp"
+
+namespace {
+
+bool cpu_has_avx2_and_fma() {
+#ifdef __x86_64__
+  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+#else
+  return false;
+#endif
+}
+
+}  // namespace
+
+PYBIND11_MODULE(PCID_MODULE, module) {
+  using namespace pcid::bindings;
+  module.def("cpu_has_avx2_and_fma", cpu_has_avx2_and_fma);
+
+  // Both builds can be loaded at once, so their classes must be local to each.
+  KernelsClass kernels(module, "Kernels", py::module_local());
+  kernels.def(py::init<int>());
+  bind_simulation(module, kernels);
+  bind_learning(kernels);
+  bind_planning(kernels);
+}

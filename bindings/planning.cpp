@@ -1,0 +1,79 @@
+#include "pcid/planning.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <optional>
+
+#include "pcid/counting.hpp"
+#include "support.hpp"
+
+namespace pcid::bindings {
+namespace {
+
+py::tuple call_count_transitions(const Kernels& kernels, const Array<Index>& states,
+                                 const Array<Index>& actions, const Array<double>& rewards,
+                                 Index first_level) {
+  const auto visited = as_rows(states, "states");
+  const auto taken = as_rows(actions, "actions");
+  const auto paid = as_rows(rewards, "rewards");
+  require(visited.rows == taken.rows + 1 && visited.cols == taken.cols && paid.rows == taken.rows &&
+              paid.cols == taken.cols,
+          "the states, actions and rewards do not agree in shape");
+  const auto fits = [](Index value) { return value < (1 << kKeyFieldBits); };
+  require(first_level >= 0 && fits(first_level) && fits(taken.rows) &&
+              std::ranges::all_of(as_span(states, "states", 2), fits) &&
+              std::ranges::all_of(as_span(actions, "actions", 2), fits),
+          "a level, state or action is too large to count");
+  const Tally tally = run(kernels, [&](const Context&) {
+    return count_transitions(visited, taken, paid, first_level);
+  });
+  return py::make_tuple(to_array(tally.keys), to_array(tally.counts), to_array(tally.reward_sums));
+}
+
+py::tuple call_backward_induction(const Kernels& kernels, const Array<Index>& row_starts,
+                                  const Array<Index>& successors,
+                                  const Array<double>& probabilities, Index n_actions,
+                                  const std::optional<Array<double>>& rewards,
+                                  const Array<double>& terminal_values, bool with_advantages) {
+  const auto terminal = as_rows(terminal_values, "terminal_values");
+  const Indices starts = as_span(row_starts, "row_starts");
+  const Index pairs = std::ssize(starts) - 1;
+  const Index width = terminal.cols;
+  require(n_actions > 0 && n_actions <= std::numeric_limits<TableAction>::max() && width > 0 &&
+              terminal.rows > 0 && pairs >= 0 && pairs % (width * n_actions) == 0,
+          "there must be a row for each level, state and action");
+  const SparseDynamics dynamics{pairs / (width * n_actions),
+                                width,
+                                n_actions,
+                                starts,
+                                as_span(successors, "successors"),
+                                as_span(probabilities, "probabilities")};
+  require(dynamics.successors.size() == dynamics.probabilities.size() &&
+              std::ranges::is_sorted(starts) && starts.front() >= 0 &&
+              starts.back() <= std::ssize(dynamics.successors),
+          "the rows do not lie within the successors and probabilities");
+  require_within(dynamics.successors.subspan(starts.front(), starts.back() - starts.front()), width,
+                 "successors");
+  const auto paid = rewards ? as_span(*rewards, "rewards", 3) : std::span<const double>();
+  require(!rewards || std::ssize(paid) == pairs, "there must be a reward for each row");
+
+  const Output<double> values(terminal.rows, width);
+  const Output<TableAction> actions(dynamics.levels, terminal.rows, width);
+  const Output<float> advantages(with_advantages ? dynamics.levels : 0, terminal.rows, width,
+                                 n_actions);
+  run(kernels, [&](const Context& context) {
+    backward_induction(context, dynamics, paid, terminal,
+                       {values.rows, actions.span, advantages.span});
+  });
+  return py::make_tuple(values.array, actions.array,
+                        with_advantages ? py::object(advantages.array) : py::none());
+}
+
+}  // namespace
+
+void bind_planning(KernelsClass& kernels) {
+  kernels.def("count_transitions", call_count_transitions)
+      .def("backward_induction", call_backward_induction);
+}
+
+}  // namespace pcid::bindings

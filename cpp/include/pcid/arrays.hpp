@@ -1,0 +1,30 @@
+// Views of arrays that the caller owns.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+namespace pcid {
+
+using Index = std::int64_t;
+using Indices = std::span<const Index>;
+
+/// The narrow type of actions in a policy table, which can have millions of entries.
+using TableAction = std::int16_t;
+
+/// A contiguous row-major matrix.
+template <class T>
+struct Rows {
+  T* data;
+  Index rows;
+  Index cols;
+
+  T* operator[](Index row) const { return data + row * cols; }
+  Rows slice(Index begin, Index end) const { return {(*this)[begin], end - begin, cols}; }
+};
+
+using ConstRows = Rows<const float>;
+
+constexpr Index ceil_div(Index value, Index divisor) { return (value + divisor - 1) / divisor; }
+
+}  // namespace pcid

@@ -1,0 +1,26 @@
+// Sparse counts of the transitions in a batch of episodes.
+#pragma once
+
+#include <vector>
+
+#include "pcid/arrays.hpp"
+
+namespace pcid {
+
+/// Bits for each of the state, the action and the next state in a transition's key.
+constexpr int kKeyFieldBits = 15;
+
+struct Tally {
+  std::vector<Index>
+      keys;  ///< Level, state, action and next state, from the top bits down; sorted.
+  std::vector<Index> counts;
+  std::vector<double> reward_sums;
+};
+
+/// Counts each distinct transition. The arrays have a column for each episode and a row for each
+/// level from `first_level` on, and `states` has one row more. A negative state or action means
+/// unknown, and is skipped. Requires values that fit in `kKeyFieldBits`.
+Tally count_transitions(Rows<const Index> states, Rows<const Index> actions,
+                        Rows<const double> rewards, Index first_level);
+
+}  // namespace pcid

@@ -1,0 +1,36 @@
+// Random numbers addressed by key and position, so that no result depends on the thread count.
+#pragma once
+
+#include <cstdint>
+
+#include "pcid/arrays.hpp"
+
+namespace pcid {
+
+using Key = std::uint64_t;
+
+/// Word number `position` of the SplitMix64 sequence (Steele, Lea and Flood 2014) seeded by `key`.
+constexpr std::uint64_t random_word(Key key, Index position) {
+  std::uint64_t word = key + (static_cast<std::uint64_t>(position) + 1) * 0x9e3779b97f4a7c15ULL;
+  word = (word ^ (word >> 30)) * 0xbf58476d1ce4e5b9ULL;
+  word = (word ^ (word >> 27)) * 0x94d049bb133111ebULL;
+  return word ^ (word >> 31);
+}
+
+/// Uniform on [0, 1), from the top 24 bits.
+constexpr float unit_float(std::uint32_t bits) {
+  return static_cast<float>(static_cast<std::int32_t>(bits >> 8)) * 0x1p-24f;
+}
+
+/// Hands a new key to each kernel call in a batch of episodes.
+class Stream {
+ public:
+  explicit Stream(std::uint64_t seed) : root_(random_word(seed, 0)) {}
+  Key next() { return random_word(root_, calls_++); }
+
+ private:
+  Key root_;
+  Index calls_ = 0;
+};
+
+}  // namespace pcid

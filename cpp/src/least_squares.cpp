@@ -1,0 +1,157 @@
+#include "pcid/least_squares.hpp"
+
+#include <Eigen/Cholesky>
+#include <Eigen/Core>
+#include <algorithm>
+#include <cmath>
+
+namespace pcid {
+namespace {
+
+using Matrix = Eigen::MatrixXd;
+using Vector = Eigen::VectorXd;
+using RowMatrix = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
+
+constexpr Index kBlock = 256;
+
+// The transpose, which is how Eigen's default column-major order sees our rows.
+Eigen::Map<const Eigen::MatrixXf> transposed(ConstRows rows) {
+  return {rows.data, rows.cols, rows.rows};
+}
+
+Vector column_means(ConstRows rows) {
+  Vector sums = Vector::Zero(rows.cols);
+  for (Index row = 0; row < rows.rows; ++row) sums += transposed(rows).col(row).cast<double>();
+  return sums / static_cast<double>(rows.rows);
+}
+
+// A constant feature gets scale zero, and so no weight.
+Vector inverse_roots(const Vector& squares) {
+  return squares.unaryExpr([](double square) { return square > 0 ? 1 / std::sqrt(square) : 0.0; });
+}
+
+// Cholesky factorisation with diagonal pivoting, in the lower triangle. Returns the rank. Eigen's
+// own LDLT pivots on the original diagonal, so it does not reveal the rank, and cannot be polled.
+Index factorise(const Context& context, Matrix& gram,
+                Eigen::Transpositions<Eigen::Dynamic>& swaps) {
+  const Index size = gram.rows();
+  Vector remaining = gram.diagonal();
+  const double cutoff = kRankCutoff * remaining.maxCoeff();
+  swaps.setIdentity();
+  for (Index k = 0; k < size; ++k) {
+    context.poll();
+    Eigen::Index pivot = 0;
+    if (!(remaining.tail(size - k).maxCoeff(&pivot) > cutoff)) return k;
+    pivot += k;
+    swaps[k] = static_cast<int>(pivot);
+    gram.row(k).swap(gram.row(pivot));
+    gram.col(k).swap(gram.col(pivot));
+    std::swap(remaining[k], remaining[pivot]);
+    const Index below = size - k - 1;
+    gram(k, k) = std::sqrt(remaining[k]);
+    auto column = gram.col(k).tail(below);
+    column.noalias() -= gram.bottomLeftCorner(below, k) * gram.row(k).head(k).transpose();
+    column /= gram(k, k);
+    remaining.tail(below) -= column.cwiseAbs2();
+  }
+  return size;
+}
+
+// The pseudo-inverse of `gram`, whose lower triangle is filled, times `right`.
+Matrix solve_minimum_norm(const Context& context, Matrix gram, Matrix right) {
+  gram.triangularView<Eigen::StrictlyUpper>() = gram.transpose();
+  Eigen::Transpositions<Eigen::Dynamic> swaps(gram.rows());
+  const Index rank = factorise(context, gram, swaps);
+  const Index nullity = gram.rows() - rank;
+  const Matrix factor = gram.topLeftCorner(rank, rank);
+  const auto lower = factor.triangularView<Eigen::Lower>();
+
+  Matrix null_space(gram.rows(), nullity);
+  null_space.topRows(rank) = -gram.bottomLeftCorner(nullity, rank).transpose();
+  null_space.topRows(rank) = lower.transpose().solve(Matrix(null_space.topRows(rank)));
+  null_space.bottomRows(nullity).setIdentity();
+  context.poll();
+  Matrix null_gram = Matrix::Identity(nullity, nullity);
+  null_gram.noalias() += null_space.topRows(rank).transpose() * null_space.topRows(rank);
+  const Eigen::LLT<Matrix> null_solver(null_gram);
+  const auto remove_null_part = [&] {
+    if (nullity > 0) right -= null_space * null_solver.solve(null_space.transpose() * right);
+  };
+
+  right = swaps * right;
+  remove_null_part();
+  Matrix basic = right.topRows(rank);
+  lower.solveInPlace(basic);
+  lower.transpose().solveInPlace(basic);
+  right.topRows(rank) = basic;
+  right.bottomRows(nullity).setZero();
+  remove_null_part();
+  return swaps.transpose() * right;
+}
+
+struct Problem {
+  ConstRows features;
+  ConstRows targets;
+  Vector feature_means;
+  Vector target_means;
+  bool standardise;
+};
+
+// With at least as many rows as features: the normal equations.
+Matrix solve_tall(const Context& context, const Problem& problem) {
+  const Index width = problem.features.cols;
+  Matrix gram = Matrix::Zero(width, width);
+  Matrix right = Matrix::Zero(width, problem.targets.cols);
+  Matrix features, targets;
+  for (Index first = 0; first < problem.features.rows; first += kBlock) {
+    context.poll();
+    const Index last = std::min(first + kBlock, problem.features.rows);
+    features = transposed(problem.features.slice(first, last)).cast<double>().colwise() -
+               problem.feature_means;
+    targets = transposed(problem.targets.slice(first, last)).cast<double>().colwise() -
+              problem.target_means;
+    gram.selfadjointView<Eigen::Lower>().rankUpdate(features);
+    right.noalias() += features * targets.transpose();
+  }
+  const Vector scale = problem.standardise ? inverse_roots(gram.diagonal()) : Vector::Ones(width);
+  gram = scale.asDiagonal() * gram * scale.asDiagonal();
+  return scale.asDiagonal() *
+         solve_minimum_norm(context, std::move(gram), scale.asDiagonal() * right);
+}
+
+// With more features than rows: the same solution through the smaller Gram matrix of the rows.
+Matrix solve_wide(const Context& context, const Problem& problem) {
+  const Index rows = problem.features.rows;
+  const Index width = problem.features.cols;
+  Matrix features = transposed(problem.features).cast<double>().colwise() - problem.feature_means;
+  const Vector scale =
+      problem.standardise ? inverse_roots(features.rowwise().squaredNorm()) : Vector::Ones(width);
+  features = scale.asDiagonal() * features;
+  Matrix gram = Matrix::Zero(rows, rows);
+  for (Index first = 0; first < width; first += kBlock) {
+    context.poll();
+    const Matrix block = features.middleRows(first, std::min(kBlock, width - first)).transpose();
+    gram.selfadjointView<Eigen::Lower>().rankUpdate(block);
+  }
+  Matrix right =
+      (transposed(problem.targets).cast<double>().colwise() - problem.target_means).transpose();
+  const Matrix combination = solve_minimum_norm(context, std::move(gram), std::move(right));
+  return scale.asDiagonal() * Matrix(features * combination);
+}
+
+}  // namespace
+
+void least_squares(const Context& context, ConstRows features, ConstRows targets, bool intercept,
+                   Rows<double> weights, std::span<double> bias) {
+  const auto centre = [&](ConstRows rows) {
+    return intercept ? column_means(rows) : Vector::Zero(rows.cols);
+  };
+  const Problem problem{features, targets, centre(features), centre(targets), intercept};
+  const Matrix solution =
+      features.rows >= features.cols ? solve_tall(context, problem) : solve_wide(context, problem);
+  Eigen::Map<RowMatrix>(weights.data, weights.rows, weights.cols) = solution;
+  Eigen::Map<Vector>(bias.data(), std::ssize(bias)) =
+      problem.target_means - solution.transpose() * problem.feature_means;
+}
+
+}  // namespace pcid

@@ -1,0 +1,36 @@
+#include "pcid/simulate.hpp"
+
+namespace pcid {
+namespace {
+
+// `kThresholds` fixes the inner loop's length for the commonest tables; −1 reads it at run time.
+template <int kThresholds>
+void advance_all(const LevelTables tables, Indices states, Indices actions, Key key,
+                 Index* __restrict next_states, double* __restrict rewards) {
+  const Index thresholds = kThresholds < 0 ? tables.thresholds.cols : kThresholds;
+  for (Index episode = 0; episode < std::ssize(states); ++episode) {
+    const Index pair = states[episode] * tables.n_actions + actions[episode];
+    const std::uint64_t word = random_word(key, episode);
+    const float draw = unit_float(static_cast<std::uint32_t>(word >> 32));
+    Index branch = 0;
+    for (Index k = 0; k < thresholds; ++k) {
+      branch += draw >= tables.thresholds.data[pair * thresholds + k];
+    }
+    next_states[episode] = tables.successors.data[pair * (thresholds + 1) + branch];
+    const double* payout = tables.payouts.data + 2 * pair;
+    const bool paid = unit_float(static_cast<std::uint32_t>(word)) < payout[1];
+    rewards[episode] = paid ? payout[0] : 0.0;
+  }
+}
+
+}  // namespace
+
+void advance(const LevelTables& tables, Indices states, Indices actions, Key key,
+             std::span<Index> next_states, std::span<double> rewards) {
+  const auto kernel = tables.thresholds.cols == 0   ? advance_all<0>
+                      : tables.thresholds.cols == 1 ? advance_all<1>
+                                                    : advance_all<-1>;
+  kernel(tables, states, actions, key, next_states.data(), rewards.data());
+}
+
+}  // namespace pcid
