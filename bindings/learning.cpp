@@ -6,31 +6,10 @@
 namespace pcid::bindings {
 namespace {
 
-struct AffineInputs {
-  AffineInputs(const Array<float>& feature_array, const Array<float>& weight_array,
-               const Array<float>& bias_array)
-      : features(as_rows(feature_array, "features")),
-        weights(as_rows(weight_array, "weights")),
-        bias(as_span(bias_array, "bias")) {
-    require(weights.rows == features.cols && weights.cols == std::ssize(bias) && !bias.empty(),
-            "the features, weights and bias do not agree in shape");
-  }
-
-  ConstRows features;
-  ConstRows weights;
-  std::span<const float> bias;
-};
-
 ConstRows as_centres(const Array<float>& centres, Index width) {
   const ConstRows view = as_rows(centres, "centres");
   require(view.rows > 0 && view.cols == width, "there must be centres, as wide as the points");
   return view;
-}
-
-void require_finite(bool finite) {
-  if (finite) return;
-  py::set_error(PyExc_FloatingPointError, "a value is not finite");
-  throw py::error_already_set();
 }
 
 py::tuple call_least_squares(const Kernels& kernels, const Array<float>& features,
@@ -55,8 +34,8 @@ py::array call_threshold_clusters(const Kernels& kernels, const Array<float>& po
   }));
 }
 
-py::array call_embed(const Kernels& kernels, const Array<float>& features,
-                     const Array<float>& weights, const Array<float>& bias) {
+py::array call_embed(const Kernels& kernels, const py::array& features, const Array<float>& weights,
+                     const Array<float>& bias) {
   const AffineInputs in(features, weights, bias);
   const Output<float> out(in.features.rows, in.weights.cols);
   run(kernels,
@@ -75,7 +54,7 @@ py::array call_nearest_centre(const Kernels& kernels, const Array<float>& points
   return nearest.array;
 }
 
-py::array call_decode_linear(const Kernels& kernels, const Array<float>& features,
+py::array call_decode_linear(const Kernels& kernels, const py::array& features,
                              const Array<float>& weights, const Array<float>& bias,
                              const Array<float>& centres) {
   const AffineInputs in(features, weights, bias);

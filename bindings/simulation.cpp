@@ -50,7 +50,7 @@ py::array call_emit_bernoulli(const Kernels& kernels, const Array<Index>& states
                               const Array<float>& probabilities, Stream& stream) {
   const ConstRows table = as_rows(probabilities, "probabilities");
   const Indices view = as_states(states, table.rows);
-  const Output<float> out(view.size(), table.cols);
+  const Output<std::uint8_t> out(view.size(), table.cols);
   run(kernels, [&, key = stream.next()](const Context& context) {
     emit_bernoulli(context, view, table, key, out.rows);
   });
@@ -66,7 +66,7 @@ py::array call_emit_coins(const Kernels& kernels, const Array<Index>& states,
               half.rows == one.rows,
           "the masks do not match the width");
   const Indices view = as_states(states, one.rows);
-  const Output<float> out(view.size(), width);
+  const Output<std::uint8_t> out(view.size(), width);
   run(kernels, [&, key = stream.next()](const Context& context) {
     emit_coins(context, view, one, half, key, out.rows);
   });

@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "pcid/affine.hpp"
 #include "pcid/context.hpp"
 
 namespace pcid::bindings {
@@ -67,6 +68,37 @@ std::span<const T> as_span(const py::array_t<T, kFlags>& array, const char* name
                            int dimensions = 1) {
   require_dimensions(array, dimensions, name);
   return {array.data(), static_cast<std::size_t>(array.size())};
+}
+
+/// The arguments of an affine map. Features that are not bytes are converted to floats.
+struct AffineInputs {
+  AffineInputs(const py::array& feature_array, const Array<float>& weight_array,
+               const Array<float>& bias_array)
+      : features(feature_array.dtype().char_() == 'B' ? view<std::uint8_t>(feature_array)
+                                                      : view<float>(feature_array)),
+        weights(as_rows(weight_array, "weights")),
+        bias(as_span(bias_array, "bias")) {
+    require(weights.rows == features.cols && weights.cols == std::ssize(bias) && !bias.empty(),
+            "the features, weights and bias do not agree in shape");
+  }
+
+  template <class T>
+  Features view(const py::array& array) {
+    const Array<T> converted(array);
+    owner = converted;
+    return as_rows(converted, "features");
+  }
+
+  py::object owner;
+  Features features;
+  ConstRows weights;
+  std::span<const float> bias;
+};
+
+inline void require_finite(bool finite) {
+  if (finite) return;
+  py::set_error(PyExc_FloatingPointError, "a value is not finite");
+  throw py::error_already_set();
 }
 
 /// A new array and a view of it that is safe to write without the GIL.

@@ -4,13 +4,14 @@
 
 #include <algorithm>
 
-#include "pcid/simd.hpp"
-
 namespace pcid {
 namespace {
 
 constexpr Index kOutputsPerVector = kLanes / 2;
 constexpr Index kTileVectors = 3;
+
+// Beyond this, the table for zeros and ones would no longer stay in the cache.
+constexpr Index kMaxTabulatedWeights = 1 << 15;
 
 using Pairs = double __attribute__((vector_size(4 * kLanes)));
 
@@ -81,8 +82,10 @@ void apply_panel(ConstRows inputs, Panel panel, float* out) {
 
 }  // namespace
 
-AffineMap::AffineMap(ConstRows weights, std::span<const float> bias)
-    : padded_outputs_(4 * ceil_div(weights.cols, 4)),
+AffineMap::AffineMap(const Features& features, ConstRows weights, std::span<const float> bias)
+    : features_(features),
+      outputs_(weights.cols),
+      padded_outputs_(4 * ceil_div(weights.cols, 4)),
       paired_weights_(2 * ceil_div(weights.rows, 2) * padded_outputs_),
       bias_(padded_outputs_) {
   std::ranges::copy(bias, bias_.begin());
@@ -92,9 +95,23 @@ AffineMap::AffineMap(ConstRows weights, std::span<const float> bias)
       paired[2 * output] = weights[input][output];
     }
   }
+  if (std::holds_alternative<ByteRows>(features.values) && features.cols >= 4 * kLanes &&
+      features.cols * outputs_ <= kMaxTabulatedWeights) {
+    tabulate_nibbles(weights);
+  }
 }
 
-void AffineMap::apply(ConstRows inputs, float* out) const {
+void AffineMap::apply(Index first, Index last, float* out) const {
+  if (const auto* floats = std::get_if<ConstRows>(&features_.values)) {
+    return apply_to_floats(floats->slice(first, last), out);
+  }
+  const ByteRows bytes = std::get<ByteRows>(features_.values).slice(first, last);
+  if (!nibble_sums_.empty() && apply_to_bits(bytes, out)) return;
+  const std::vector<float> widened(bytes[0], bytes[bytes.rows]);
+  apply_to_floats({widened.data(), bytes.rows, bytes.cols}, out);
+}
+
+void AffineMap::apply_to_floats(ConstRows inputs, float* out) const {
   for (Index first = 0; first < padded_outputs_; first += kTileVectors * kOutputsPerVector) {
     const Panel panel{paired_weights_.data() + 2 * first, bias_.data() + first, padded_outputs_};
     const Index vectors = (padded_outputs_ - first) / kOutputsPerVector;

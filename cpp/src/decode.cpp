@@ -5,7 +5,6 @@
 #include <limits>
 #include <vector>
 
-#include "pcid/affine.hpp"
 #include "pcid/simd.hpp"
 
 namespace pcid {
@@ -88,14 +87,14 @@ bool nearest_by_tiles(const Context& context, Index row_cost, ConstRows centres,
 
 }  // namespace
 
-void embed(const Context& context, ConstRows features, ConstRows weights,
+void embed(const Context& context, const Features& features, ConstRows weights,
            std::span<const float> bias, Rows<float> out) {
-  const AffineMap map(weights, bias);
+  const AffineMap map(features, weights, bias);
   for_each_range(context, features.rows, features.cols, [&](Index begin, Index end) {
     std::vector<float> tile(kTileRows * map.padded_outputs());
     for (Index first = begin; first < end; first += kTileRows) {
       const Index last = std::min(first + kTileRows, end);
-      map.apply(features.slice(first, last), tile.data());
+      map.apply(first, last, tile.data());
       for (Index row = first; row < last; ++row) {
         std::copy_n(tile.data() + (row - first) * map.padded_outputs(), out.cols, out[row]);
       }
@@ -112,11 +111,11 @@ bool nearest_centre(const Context& context, ConstRows points, ConstRows centres,
   return nearest_by_tiles(context, centres.rows * centres.cols, centres, nearest, copy);
 }
 
-bool decode_linear(const Context& context, ConstRows features, ConstRows weights,
+bool decode_linear(const Context& context, const Features& features, ConstRows weights,
                    std::span<const float> bias, ConstRows centres, std::span<Index> nearest) {
-  const AffineMap map(weights, bias);
+  const AffineMap map(features, weights, bias);
   const auto project = [&](Index first, Index last, Rows<float> tile) {
-    map.apply(features.slice(first, last), tile.data);
+    map.apply(first, last, tile.data);
   };
   return nearest_by_tiles(context, features.cols, centres, nearest, project);
 }

@@ -3,25 +3,67 @@
 #include <algorithm>
 #include <array>
 #include <memory>
+#include <vector>
 
 #include "pcid/normal.hpp"
 #include "pcid/simd.hpp"
 
+#ifdef __AVX2__
+#include <immintrin.h>
+#endif
+
 namespace pcid {
 namespace {
 
-// The bits of each byte, as eight floats.
-alignas(64) constexpr auto kByteBits = [] {
-  std::array<std::array<float, 8>, 256> table{};
+// Writes the lowest `kSpread` bits as bytes.
+#ifdef __AVX2__
+constexpr Index kSpread = 32;
+
+inline void spread_bits(std::uint64_t bits, std::uint8_t* out) {
+  const __m256i source =
+      _mm256_setr_epi64x(0, 0x0101010101010101, 0x0202020202020202, 0x0303030303030303);
+  const __m256i bytes = _mm256_shuffle_epi8(_mm256_set1_epi32(static_cast<int>(bits)), source);
+  const __m256i own_bit = _mm256_set1_epi64x(static_cast<long long>(0x8040201008040201ULL));
+  store(out, _mm256_min_epu8(_mm256_and_si256(bytes, own_bit), _mm256_set1_epi8(1)));
+}
+#else
+constexpr Index kSpread = 8;
+
+constexpr auto kByteBits = [] {
+  std::array<std::array<std::uint8_t, 8>, 256> table{};
   for (int byte = 0; byte < 256; ++byte) {
-    for (int bit = 0; bit < 8; ++bit) table[byte][bit] = static_cast<float>((byte >> bit) & 1);
+    for (int bit = 0; bit < 8; ++bit) table[byte][bit] = (byte >> bit) & 1;
   }
   return table;
 }();
 
-inline void write_byte(std::uint64_t bits, float* out) {
-  const float* source = kByteBits[bits & 0xff].data();
-  for (int lane = 0; lane < 8; lane += kLanes) store(out + lane, load<Floats>(source + lane));
+inline void spread_bits(std::uint64_t bits, std::uint8_t* out) {
+  store(out, kByteBits[bits & 0xff]);
+}
+#endif
+
+// Takes its views by value: a store of bytes could alias any that it held by reference.
+void emit_coin_rows(const Indices states, const Rows<const std::uint64_t> ones,
+                    const Rows<const std::uint64_t> halves, const Key key,
+                    const Rows<std::uint8_t> out, Index begin, Index end) {
+  const Index words = ones.cols;
+  // Whole words spill into the rows that are written next. The last rows have none after them.
+  const Index may_spill = end - (64 * words - 1) / out.cols;
+  for (Index row = begin; row < end; ++row) {
+    const Index masks = states[row] * words;
+    for (Index word = 0; word < words; ++word) {
+      const std::uint64_t bits =
+          (random_word(key, row * words + word) & halves.data[masks + word]) |
+          ones.data[masks + word];
+      std::uint8_t* const at = out[row] + 64 * word;
+      if (row < may_spill) [[likely]] {
+        for (Index bit = 0; bit < 64; bit += kSpread) spread_bits(bits >> bit, at + bit);
+      } else {
+        for (Index bit = 0; bit < std::min<Index>(64, out.cols - 64 * word); ++bit)
+          at[bit] = (bits >> bit) & 1;
+      }
+    }
+  }
 }
 
 inline void add_rows(const float* first, const float* second, Index width, float* out) {
@@ -75,52 +117,26 @@ void emit_gaussian(const Context& context, Indices states, ConstRows means, floa
 }
 
 void emit_bernoulli(const Context& context, Indices states, ConstRows probabilities, Key key,
-                    Rows<float> out) {
-  for_each_range(context, out.rows, out.cols, [&](Index begin, Index end) {
+                    Rows<std::uint8_t> out) {
+  for_each_range(context, out.rows, out.cols, [=](Index begin, Index end) {
+    const Index width = out.cols;
+    std::vector<std::uint32_t> draws(width + 1);
     for (Index row = begin; row < end; ++row) {
       const Key row_key = random_word(key, row);
-      const float* chance = probabilities[states[row]];
-      float* observation = out[row];
-      for (Index col = 0; col < out.cols; col += 2) {
-        const std::uint64_t word = random_word(row_key, col);
-        observation[col] = unit_float(static_cast<std::uint32_t>(word));
-        if (col + 1 < out.cols) {
-          observation[col + 1] = unit_float(static_cast<std::uint32_t>(word >> 32));
-        }
-      }
-      for (Index col = 0; col < out.cols; ++col) {
-        observation[col] = observation[col] < chance[col] ? 1.0f : 0.0f;
-      }
+      std::uint32_t* const bits = draws.data();
+      for (Index col = 0; col < width; col += 2) store(bits + col, random_word(row_key, col));
+      const float* const chance = probabilities[states[row]];
+      std::uint8_t* const observation = out[row];
+      for (Index col = 0; col < width; ++col)
+        observation[col] = unit_float(bits[col]) < chance[col];
     }
   });
 }
 
 void emit_coins(const Context& context, Indices states, Rows<const std::uint64_t> ones,
-                Rows<const std::uint64_t> halves, Key key, Rows<float> out) {
-  for_each_range(context, out.rows, out.cols, [=](Index begin, Index end) {
-    const Index whole_words = out.cols / 64;
-    const Index tail = out.cols % 64;
-    // A row's last store may spill into the rows after it, which are written next.
-    const Index may_spill = end - ceil_div(8, std::max<Index>(out.cols, 1));
-    for (Index row = begin; row < end; ++row) {
-      const std::uint64_t* one = ones[states[row]];
-      const std::uint64_t* half = halves[states[row]];
-      const auto draw = [&](Index word) {
-        return (random_word(key, row * ones.cols + word) & half[word]) | one[word];
-      };
-      float* at = out[row];
-      for (Index word = 0; word < whole_words; ++word, at += 64) {
-        const std::uint64_t bits = draw(word);
-        for (int bit = 0; bit < 64; bit += 8) write_byte(bits >> bit, at + bit);
-      }
-      if (tail == 0) continue;
-      std::uint64_t bits = draw(whole_words);
-      if (row < may_spill) {
-        for (Index bit = 0; bit < tail; bit += 8, bits >>= 8) write_byte(bits, at + bit);
-      } else {
-        for (Index bit = 0; bit < tail; ++bit) at[bit] = static_cast<float>((bits >> bit) & 1);
-      }
-    }
+                Rows<const std::uint64_t> halves, Key key, Rows<std::uint8_t> out) {
+  for_each_range(context, out.rows, out.cols, [&](Index begin, Index end) {
+    emit_coin_rows(states, ones, halves, key, out, begin, end);
   });
 }
 

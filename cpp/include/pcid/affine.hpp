@@ -1,28 +1,52 @@
 // An affine map with few outputs, where a general matrix product would waste its tiles.
 #pragma once
 
+#include <variant>
 #include <vector>
 
 #include "pcid/arrays.hpp"
+#include "pcid/simd.hpp"
 
 namespace pcid {
 
+using ByteRows = Rows<const std::uint8_t>;
+
+/// Observations as rows. Bytes are read as they are, which saves three quarters of the traffic.
+struct Features {
+  template <class T>
+  Features(Rows<const T> view) : values(view), rows(view.rows), cols(view.cols) {}
+
+  std::variant<ConstRows, ByteRows> values;
+  Index rows;
+  Index cols;
+};
+
 class AffineMap {
  public:
-  /// `weights` is inputs × outputs.
-  AffineMap(ConstRows weights, std::span<const float> bias);
+  /// `features × weights + bias`.
+  AffineMap(const Features& features, ConstRows weights, std::span<const float> bias);
+
+  Index outputs() const { return outputs_; }
 
   /// The width of a row of results: the outputs, then zeros up to a multiple of four.
   Index padded_outputs() const { return padded_outputs_; }
 
-  /// Writes `inputs.rows` rows of `padded_outputs()` values. A NaN or an infinity anywhere in a row
-  /// of inputs leaves none of its results finite.
-  void apply(ConstRows inputs, float* out) const;
+  /// Writes the results for rows [first, last). A NaN or an infinity anywhere in a row of features
+  /// leaves none of its results finite.
+  void apply(Index first, Index last, float* out) const;
 
  private:
+  void tabulate_nibbles(ConstRows weights);
+  void apply_to_floats(ConstRows inputs, float* out) const;
+  /// Writes nothing, and returns false, unless every input is 0 or 1.
+  bool apply_to_bits(ByteRows inputs, float* out) const;
+
+  Features features_;
+  Index outputs_;
   Index padded_outputs_;
   std::vector<float> paired_weights_;
   std::vector<float> bias_;
+  std::vector<Floats> nibble_sums_;
 };
 
 }  // namespace pcid

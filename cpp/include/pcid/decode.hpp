@@ -1,12 +1,13 @@
 // From observations to states, and from states to actions.
 #pragma once
 
+#include "pcid/affine.hpp"
 #include "pcid/context.hpp"
 
 namespace pcid {
 
 /// `features × weights + bias`.
-void embed(const Context& context, ConstRows features, ConstRows weights,
+void embed(const Context& context, const Features& features, ConstRows weights,
            std::span<const float> bias, Rows<float> out);
 
 /// Index of the centre nearest to each row of `points` in L1 distance; ties go to the lowest index.
@@ -15,7 +16,7 @@ bool nearest_centre(const Context& context, ConstRows points, ConstRows centres,
                     std::span<Index> nearest);
 
 /// `nearest_centre` of `embed`, without the embeddings leaving the cache.
-bool decode_linear(const Context& context, ConstRows features, ConstRows weights,
+bool decode_linear(const Context& context, const Features& features, ConstRows weights,
                    std::span<const float> bias, ConstRows centres, std::span<Index> nearest);
 
 /// `table[policies[i]][states[i]]` for each episode i. Requires indices within the table.
