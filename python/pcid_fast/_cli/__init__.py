@@ -1,0 +1,1 @@
+"""The `pcid` command."""

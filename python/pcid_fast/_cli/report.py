@@ -1,0 +1,48 @@
+"""Readable summaries."""
+
+from pcid_fast._experiments.trial import Record
+
+
+def run_report(record: Record) -> str:
+    rate = record["steps"] / max(record["seconds"], 1e-9)
+    rows = {
+        "Learning": f"{record['episodes']:,} episodes, {record['steps']:,} steps, "
+        f"{record['seconds']:.2f} s ({rate:,.0f} steps/s)",
+        "States": _states(record["n_states"]),
+        "Value": f"{record['value']:.3f}",
+    }
+    optimum = record["optimal_value"]
+    if optimum is not None:
+        share = f" ({record['value'] / optimum:.0%})" if optimum > 0 else ""
+        rows["Value"] += f" of an optimal {optimum:.3f}{share}"
+        solved = record["time_to_solve"]
+        rows["Time to solve"] = "unsolved" if solved is None else f"{solved:,} episodes"
+    if record["cover_epsilon"] is not None:
+        rows["Cover epsilon"] = f"{record['cover_epsilon']:.3f}"
+        rows["Decoding"] = f"{record['decoding_accuracy']:.1%} right at the worst level"
+    title = "{algorithm} on {env}, horizon {horizon}, seed {seed}, {backend} backend"
+    lines = [title.format(**record), *(f"  {name:<15}{text}" for name, text in rows.items())]
+    return "\n".join([*lines, *_verdict(record)])
+
+
+def _states(counts: list[int]) -> str:
+    low, high = min(counts[1:]), max(counts[1:])
+    later = f"{low}" if low == high else f"{low} to {high}"
+    return f"{counts[0]} at the start, then {later} at each level"
+
+
+def _verdict(record: Record) -> list[str]:
+    level = record["first_poor_level"]
+    if level is not None:
+        remedy = (
+            "Lower --epsilon" if record["algorithm"] == "adaptive" else "Try --algorithm adaptive"
+        )
+        return [
+            f"The cover is poor. It first goes wrong at level {level}, where no policy reaches "
+            f"some true state as often as it could. {remedy} to do better."
+        ]
+    if record["warnings"]:
+        return ["The model is incomplete: see the warnings."]
+    if record["cover_epsilon"] is not None:
+        return ["The cover is good: every true state is reached almost as often as it can be."]
+    return []

@@ -1,0 +1,1 @@
+"""Trials, sweeps and Figure 1."""

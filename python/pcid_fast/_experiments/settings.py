@@ -1,0 +1,108 @@
+"""The settings of one run. Each is both a command-line flag and a key of a sweep's grid."""
+
+import re
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from pcid_fast import _checks
+from pcid_fast._checks import PCIDError
+from pcid_fast._kernels import BACKENDS
+from pcid_fast._learners.pcid import MAX_CLUSTERING, MAX_SAMPLE
+from pcid_fast._learners.regression import REGRESSORS
+from pcid_fast.envs._emissions import MAX_NOISE
+
+Settings = dict[str, Any]
+
+BUILT_IN_ENVS = (
+    "lock-bernoulli",
+    "lock-gaussian",
+    "lock-digits",
+    "diabolical-lock",
+    "random-block-mdp",
+)
+DECODING_ALGORITHMS = ("pcid",)
+ALGORITHMS = (*DECODING_ALGORITHMS,)
+DEFAULT_HORIZON = 20
+
+Check = Callable[[str, Any], Any]
+
+
+@dataclass(frozen=True)
+class Option:
+    name: str
+    kind: type
+    default: Any
+    check: Check
+    help: str
+    algorithms: Collection[str] = ()
+    """The algorithms whose constructor takes this setting. Empty for the run's own settings."""
+
+
+def _whole(low: int, high: int | None = None) -> Check:
+    return lambda name, value: _checks.integer(name, value, low, high)
+
+
+def _real(low: float, high: float, above: bool = False) -> Check:
+    return lambda name, value: _checks.number(name, value, low, high, above=above)
+
+
+def _one_of(options: Collection[str]) -> Check:
+    return lambda name, value: _checks.choice(name, value, options)
+
+
+def _env_name(name: str, value: Any) -> str:
+    if isinstance(value, str) and re.fullmatch(r"gym:.+|\w[\w.]*:\w[\w.]*", value):
+        return value
+    return _checks.choice(name, value, (*BUILT_IN_ENVS, "gym:ID", "package.module:factory"))
+
+
+# fmt: off
+_OPTIONS = (
+    Option("env", str, "lock-bernoulli", _env_name,
+           f"{', '.join(BUILT_IN_ENVS)}, gym:ID, or package.module:factory"),
+    Option("algorithm", str, "pcid", _one_of(ALGORITHMS), ", ".join(ALGORITHMS)),
+    Option("horizon", int, None, _whole(1, _checks.MAX_HORIZON),
+           f"steps in an episode (default: {DEFAULT_HORIZON} for built-in environments)"),
+    Option("seed", int, 0, _whole(0, _checks.MAX_SEED), "fixes the layout and the learner"),
+    Option("switch_prob", float, 0.1, _real(0, 1), "the locks' α"),
+    Option("noise", float, 0.1, _real(0, MAX_NOISE), "σ of lock-gaussian and random-block-mdp"),
+    Option("max_episodes", int, None, _whole(1, _checks.MAX_EPISODES), "the budget of episodes"),
+    Option("threads", int, None, _whole(1, _checks.MAX_THREADS),
+           "threads for one fit (default: every core allowed)"),
+    Option("backend", str, "native", _one_of(BACKENDS), "native or numpy"),
+    Option("regressor", str, "linear", _one_of(REGRESSORS), "linear or mlp"),
+    Option("max_states", int, None, _whole(1, _checks.MAX_STATES),
+           "the most states at one level", DECODING_ALGORITHMS),
+    Option("n_regression", int, None, _whole(1, MAX_SAMPLE), "the paper's N_g", ["pcid"]),
+    Option("n_clustering", int, None, _whole(1, MAX_CLUSTERING), "the paper's N_φ", ["pcid"]),
+    Option("n_transitions", int, None, _whole(1, MAX_SAMPLE), "the paper's N_p", ["pcid"]),
+    Option("threshold", float, 1.0, _real(0, 1e30, above=True), "the paper's τ", ["pcid"]),
+)
+# fmt: on
+OPTIONS = {option.name: option for option in _OPTIONS}
+
+
+def applies(name: str, algorithm: str) -> bool:
+    return not OPTIONS[name].algorithms or algorithm in OPTIONS[name].algorithms
+
+
+def complete(given: Mapping[str, Any], spell: Callable[[str], str] = str) -> Settings:
+    """Checks `given` and fills in every other setting. One that does not apply is None.
+
+    Args:
+        spell: How a setting's name appears in messages.
+    """
+    checked = {name: OPTIONS[name].check(spell(name), value) for name, value in given.items()}
+    algorithm = checked.get("algorithm", OPTIONS["algorithm"].default)
+    for name in checked:
+        if not applies(name, algorithm):
+            users = " and ".join(OPTIONS[name].algorithms)
+            raise PCIDError(f"{spell(name)} is a setting of {users}, not of {algorithm}.")
+    settings = {
+        name: checked.get(name, option.default) if applies(name, algorithm) else None
+        for name, option in OPTIONS.items()
+    }
+    if settings["env"] in BUILT_IN_ENVS:
+        settings["horizon"] = settings["horizon"] or DEFAULT_HORIZON
+    return settings

@@ -1,0 +1,6 @@
+from pcid_fast._kernels import reference
+
+def cpu_has_avx2_and_fma() -> bool: ...
+
+class Kernels(reference.Kernels):
+    def __init__(self, threads: int, /) -> None: ...

@@ -1,0 +1,56 @@
+"""NumPy twins of the counting and planning kernels."""
+
+import numpy as np
+
+from pcid_fast._types import Array, Doubles, Indices, Singles
+
+KEY_FIELD_BITS = 15
+_TIE_TOLERANCE = 1e-9
+
+
+class PlanningKernels:
+    def count_transitions(
+        self, states: Indices, actions: Indices, rewards: Doubles, first_level: int, /
+    ) -> tuple[Indices, Indices, Doubles]:
+        keys = np.arange(first_level, first_level + len(actions))[:, None]
+        for field in (states[:-1], actions, states[1:]):
+            keys = (keys << KEY_FIELD_BITS) | field
+        known = keys >= 0
+        unique, inverse, counts = np.unique(keys[known], return_inverse=True, return_counts=True)
+        sums = np.bincount(inverse, rewards[known], len(unique))
+        return unique, counts, sums.astype(np.float64, copy=False)
+
+    def backward_induction(
+        self,
+        row_starts: Indices,
+        successors: Indices,
+        probabilities: Doubles,
+        n_actions: int,
+        rewards: Doubles | None,
+        terminal_values: Doubles,
+        with_advantages: bool,
+        /,
+    ) -> tuple[Doubles, Array, Singles | None]:
+        tasks, width = terminal_values.shape
+        pairs = width * n_actions
+        levels = (len(row_starts) - 1) // pairs
+        rows = np.repeat(np.arange(levels * pairs) % pairs, np.diff(row_starts))
+        action_values = np.empty((levels, tasks, width, n_actions))
+        values = terminal_values
+        for level in reversed(range(levels)):
+            first, last = row_starts[level * pairs], row_starts[(level + 1) * pairs]
+            table = np.zeros((width, pairs))
+            own_rows = rows[first - row_starts[0] : last - row_starts[0]]
+            table[successors[first:last], own_rows] = probabilities[first:last]
+            np.matmul(values, table, out=action_values[level].reshape(tasks, pairs))
+            if rewards is not None:
+                action_values[level] += rewards[level]
+            values = action_values[level].max(axis=2)
+        best = action_values.max(axis=3, keepdims=True)
+        tied = action_values >= best - _TIE_TOLERANCE * np.abs(best)
+        actions = tied.argmax(axis=3).astype(np.int16)
+        if not with_advantages:
+            return values, actions, None
+        shortfalls = np.where(tied, 0, best - action_values)
+        worst = shortfalls.max(axis=(2, 3), keepdims=True)
+        return values, actions, (-shortfalls / np.where(worst > 0, worst, 1)).astype(np.float32)

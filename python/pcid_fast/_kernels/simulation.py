@@ -1,0 +1,74 @@
+"""NumPy twins of the simulation kernels."""
+
+import functools
+
+import numpy as np
+
+from pcid_fast._types import Array, Doubles, Indices, Singles
+
+Stream = np.random.Generator
+
+
+def require_within(values: Indices, bound: int, name: str) -> None:
+    if len(values) and (values.min() < 0 or values.max() >= bound):
+        raise ValueError(f"{name} must be from 0 to {bound - 1}")
+
+
+@functools.lru_cache(maxsize=4)
+def _hadamard(order: int) -> Singles:
+    matrix = np.ones((1, 1), np.float32)
+    while len(matrix) < order:
+        matrix = np.block([[matrix, matrix], [matrix, -matrix]])
+    return matrix
+
+
+class SimulationKernels:
+    def stream(self, seed: int, /) -> Stream:
+        return np.random.default_rng(seed)
+
+    def advance(
+        self,
+        states: Indices,
+        actions: Indices,
+        n_actions: int,
+        successors: Indices,
+        thresholds: Singles,
+        payouts: Doubles,
+        stream: Stream,
+        /,
+    ) -> tuple[Indices, Doubles]:
+        require_within(actions, n_actions, "actions")
+        pairs = states * n_actions + actions
+        entries = pairs * successors.shape[1]
+        if thresholds.shape[1]:
+            draws = stream.random(len(pairs), np.float32)
+            for column in thresholds.T:
+                entries += draws >= column.take(pairs)
+        rewards = payouts[:, 0].take(pairs)
+        if payouts[:, 1].min() < 1:
+            rewards *= stream.random(len(pairs), np.float32) < payouts[:, 1].take(pairs)
+        return successors.take(entries), rewards
+
+    def emit_gaussian(
+        self, states: Indices, means: Singles, noise: float, stream: Stream, /
+    ) -> Singles:
+        observations = stream.standard_normal((len(states), means.shape[1]), np.float32)
+        observations *= noise
+        observations += means.take(states, axis=0)
+        return observations
+
+    def emit_bernoulli(self, states: Indices, probabilities: Singles, stream: Stream, /) -> Array:
+        draws = stream.random((len(states), probabilities.shape[1]), np.float32)
+        return (draws < probabilities.take(states, axis=0)).view(np.uint8)
+
+    def emit_coins(
+        self, states: Indices, ones: Array, halves: Array, width: int, stream: Stream, /
+    ) -> Array:
+        words = stream.bit_generator.random_raw((len(states), ones.shape[1]))
+        words &= halves.take(states, axis=0)
+        words |= ones.take(states, axis=0)
+        return np.unpackbits(words.view(np.uint8), axis=1, count=width, bitorder="little")
+
+    def hadamard_mix(self, rows: Singles, /) -> Singles:
+        width = rows.shape[1]
+        return rows @ _hadamard(1 << (width - 1).bit_length())[:width]

@@ -1,0 +1,182 @@
+"""Algorithm 1 of Du et al. (2019): regress, cluster, count and plan, one level at a time."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from pcid_fast import _checks
+from pcid_fast._learners.learner import Learner, Tools
+from pcid_fast._model.decoders import Decoder, NearestCentre
+from pcid_fast._model.diagnostics import LevelDiagnostics, separation
+from pcid_fast._model.dynamics import Dynamics, Plan, Tally
+from pcid_fast._model.embeddings import Embedding, Linear
+from pcid_fast._model.features import not_finite, require_finite
+from pcid_fast._model.parts import Examples, Parts
+from pcid_fast._types import Doubles, Features, Indices, Singles
+
+_START_EXAMPLES = 16
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The last step of some episodes: decoded state, action, reward and next observation."""
+
+    states: Indices
+    actions: Indices
+    rewards: Doubles
+    features: Features
+
+    def __getitem__(self, rows: slice) -> "Sample":
+        return Sample(
+            self.states[rows], self.actions[rows], self.rewards[rows], self.features[rows]
+        )
+
+    def __add__(self, other: "Sample") -> "Sample":
+        return Sample(
+            *map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True))
+        )
+
+
+Draw = Callable[[int], Sample]
+
+
+@dataclass(frozen=True, kw_only=True)
+class InductiveLearner(Learner):
+    """The loop of Algorithm 1. A subclass chooses the samples, the regression and the clusters."""
+
+    @abstractmethod
+    def _samples(self, tools: Tools, draw: Draw, level: int) -> tuple[Sample, Sample, Sample]:
+        """The samples for regression, for clustering and for counting transitions."""
+
+    @abstractmethod
+    def _regress(self, tools: Tools, features: Features, targets: Singles) -> Embedding: ...
+
+    @abstractmethod
+    def _cluster(
+        self, tools: Tools, embedding: Embedding, points: Singles, level: int
+    ) -> Decoder: ...
+
+    def _learn(self, tools: Tools) -> Parts:
+        cover = _Cover(tools)
+        for level in range(1, tools.sampler.horizon + 1):
+            regression, clustering, counting = self._samples(tools, cover.draw, level)
+            embedding = self._embed_backward(tools, regression, cover.n_pairs)
+            try:
+                points = embedding(tools.kernels, clustering.features)
+                if not np.isfinite(points).all():
+                    raise FloatingPointError
+                cover.extend(self._cluster(tools, embedding, points, level), clustering, counting)
+            except FloatingPointError:
+                raise not_finite(counting.features, level) from None
+            tools.progress(level, tools.sampler.episodes)
+        return cover.parts(type(self).__name__)
+
+    def _embed_backward(self, tools: Tools, sample: Sample, n_pairs: int) -> Embedding:
+        """Predicts the previous state and action, which gives Equation 1 by Theorem 3.1."""
+        if n_pairs == 1:
+            return Linear.constant(sample.features.shape[1])
+        size = len(sample.states) * n_pairs
+        _checks.within_memory("The regression's targets", size, "Lower n_regression or max_states.")
+        targets = np.zeros((len(sample.states), n_pairs), np.float32)
+        pairs = sample.states * tools.sampler.n_actions + sample.actions
+        targets[np.arange(len(pairs)), pairs] = 1
+        return self._regress(tools, sample.features, targets)
+
+
+class _Cover:
+    """The levels learned so far, and the policies that reach each state of the last one."""
+
+    def __init__(self, tools: Tools) -> None:
+        self._tools = tools
+        self._decoders: list[Decoder] = []
+        self._examples: list[Examples] = []
+        self._diagnostics = [LevelDiagnostics(0, 1, 0, None, 1.0, reused=False)]
+        self._dynamics = Dynamics(Tally(), np.ones(1), [1], tools.sampler.n_actions)
+        self._policies: Plan = self._dynamics.cover(tools.kernels, 0)
+        self._episodes_before = 0
+
+    @property
+    def n_pairs(self) -> int:
+        return self._dynamics.n_states[-1] * self._dynamics.n_actions
+
+    def draw(self, n: int) -> Sample:
+        """Runs a uniformly chosen policy of the cover, then a uniformly chosen action."""
+        rng, sampler = self._tools.rng, self._tools.sampler
+        policies = rng.integers(self._dynamics.n_states[-1], size=n)
+        actions = rng.integers(sampler.n_actions, size=n)
+        states, rewards, features = np.empty(n, np.int64), np.empty(n), None
+        for rows in sampler.batches(n):
+            seen, paid = self._roll_in(policies[rows], actions[rows], states[rows])
+            if features is None:
+                _checks.within_memory("A sample", n * seen.shape[1], "Lower the sample sizes.")
+                features = np.empty((n, seen.shape[1]), seen.dtype)
+            features[rows], rewards[rows] = seen, paid
+        assert features is not None
+        require_finite(features, len(self._dynamics.n_states))
+        return Sample(states, actions, rewards, features)
+
+    def _roll_in(
+        self, policies: Indices, last_actions: Indices, last_states: Indices
+    ) -> tuple[Features, Doubles]:
+        kernels, decoders, plan = self._tools.kernels, self._decoders, self._policies
+        last_level = len(plan.actions)
+
+        def act(level: int, features: Features) -> Indices:
+            if not decoders:
+                self._begin(features)
+            if level < last_level:
+                return decoders[level].act(kernels, features, plan, level, policies)[1]
+            last_states[:] = decoders[level].decode(kernels, features)
+            return last_actions.copy()
+
+        return self._tools.sampler.run(len(policies), last_level + 1, act)
+
+    def _begin(self, features: Features) -> None:
+        self._decoders.append(NearestCentre.single_state(features.shape[1]))
+        self._keep(features[:_START_EXAMPLES], np.zeros(len(features[:_START_EXAMPLES]), np.int64))
+
+    def _keep(self, features: Features, states: Indices) -> None:
+        self._examples.append(Examples.pick(features, states, self._tools.sampler.horizon))
+
+    def extend(self, decoder: Decoder, clustering: Sample, counting: Sample) -> None:
+        kernels, sampler, before = self._tools.kernels, self._tools.sampler, self._dynamics
+        level = len(self._decoders)
+        states = np.stack([counting.states, decoder.decode(kernels, counting.features)])
+        counts = kernels.count_transitions(
+            states, counting.actions[None], counting.rewards[None], level - 1
+        )
+        n_states = [*before.n_states, decoder.n_states]
+        self._decoders.append(decoder)
+        self._dynamics = Dynamics(
+            before.tally + Tally(*counts), before.start, n_states, sampler.n_actions
+        )
+        self._policies = self._dynamics.cover(kernels, level)
+
+        labels = decoder.decode(kernels, clustering.features)
+        self._keep(clustering.features, labels)
+        self._diagnostics.append(
+            LevelDiagnostics(
+                level,
+                decoder.n_states,
+                sampler.episodes - self._episodes_before,
+                separation(decoder.embed(kernels, clustering.features), labels),
+                float(self._dynamics.reach(self._policies).min()),
+                reused=False,
+            )
+        )
+        self._episodes_before = sampler.episodes
+
+    def parts(self, algorithm: str) -> Parts:
+        sampler = self._tools.sampler
+        return Parts(
+            algorithm,
+            sampler.featurizer,
+            tuple(self._decoders),
+            self._dynamics,
+            tuple(self._examples),
+            tuple(self._diagnostics),
+            sampler.returns,
+            sampler.steps,
+        )

@@ -1,0 +1,138 @@
+"""Transition counts between decoded states, and planning on them."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from pcid_fast import _checks
+from pcid_fast._kernels import Kernels
+from pcid_fast._kernels.planning import KEY_FIELD_BITS
+from pcid_fast._types import Array, Doubles, Indices, Singles
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """How often each transition was seen and what it paid, sorted by key."""
+
+    keys: Indices = field(default_factory=lambda: np.zeros(0, np.int64))
+    counts: Indices = field(default_factory=lambda: np.zeros(0, np.int64))
+    reward_sums: Doubles = field(default_factory=lambda: np.zeros(0))
+
+    @classmethod
+    def of(cls, fields: Sequence[Indices], counts: Indices, reward_sums: Doubles) -> "Tally":
+        """From levels, states, actions and next states, in any order and with repeats."""
+        keys = functools.reduce(lambda high, low: (high << KEY_FIELD_BITS) | low, fields)
+        return cls._combined(keys, counts, reward_sums)
+
+    @classmethod
+    def _combined(cls, keys: Indices, counts: Indices, reward_sums: Doubles) -> "Tally":
+        order = np.argsort(keys, kind="stable")
+        keys = keys[order]
+        firsts = np.flatnonzero(np.diff(keys, prepend=-1))
+        return cls(
+            keys[firsts],
+            np.add.reduceat(counts[order], firsts),
+            np.add.reduceat(reward_sums[order], firsts),
+        )
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return self._combined(
+            np.concatenate([self.keys, other.keys]),
+            np.concatenate([self.counts, other.counts]),
+            np.concatenate([self.reward_sums, other.reward_sums]),
+        )
+
+    def __getitem__(self, chosen: Array | slice) -> "Tally":
+        return Tally(self.keys[chosen], self.counts[chosen], self.reward_sums[chosen])
+
+    def at(self, level: int) -> "Tally":
+        bounds = np.searchsorted(self.keys, np.array([level, level + 1]) << 3 * KEY_FIELD_BITS)
+        return self[bounds[0] : bounds[1]]
+
+    @functools.cached_property
+    def fields(self) -> tuple[Indices, Indices, Indices, Indices]:
+        """The level, state, action and next state of each entry."""
+        keys, bits = self.keys, KEY_FIELD_BITS
+        mask = (1 << bits) - 1
+        return keys >> 3 * bits, (keys >> 2 * bits) & mask, (keys >> bits) & mask, keys & mask
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """A table of decisions for each of several tasks."""
+
+    values: Doubles
+    """(tasks, states) at level 0."""
+    actions: Array
+    """(levels, tasks, states)."""
+    advantages: Singles
+    """(levels, tasks, states, actions): 0 for the best actions, down to −1."""
+
+
+class Dynamics:
+    """The maximum-likelihood MDP of a tally. Its tables are padded to `width` states a level."""
+
+    def __init__(self, tally: Tally, start: Doubles, n_states: Sequence[int], n_actions: int):
+        self.tally, self.start = tally, start
+        self.n_states, self.n_actions = tuple(n_states), n_actions
+        self.width = max(n_states)
+        self.shape = (len(n_states) - 1, self.width, n_actions)
+        size = self.shape[0] * self.width * n_actions
+        _checks.within_memory("The transition table", size, "Lower max_states or the horizon.")
+        levels, states, actions, self._successors = tally.fields
+        self._rows = (levels * self.width + states) * n_actions + actions
+        self._row_starts = np.zeros(size + 1, np.int64)
+        np.cumsum(np.bincount(self._rows, minlength=size), out=self._row_starts[1:])
+        self.visits = self.sum_by_pair(tally.counts)
+        self.probabilities = tally.counts / self.visits.ravel()[self._rows]
+
+    def sum_by_pair(self, entries: Array) -> Doubles:
+        """Adds up one number for each entry of the tally, by level, state and action."""
+        sums = np.bincount(self._rows, entries, len(self._row_starts) - 1)
+        return sums.astype(np.float64, copy=False).reshape(self.shape)
+
+    def mean_rewards(self) -> Doubles:
+        return self.sum_by_pair(self.tally.reward_sums) / np.maximum(self.visits, 1)
+
+    def dense(self, level: int) -> Doubles:
+        """Shape (states, actions, next states). An untried pair has a row of zeros."""
+        table = np.zeros((self.n_states[level], self.n_actions, self.n_states[level + 1]))
+        pairs = self.width * self.n_actions
+        own = slice(self._row_starts[level * pairs], self._row_starts[(level + 1) * pairs])
+        _, states, actions, successors = self.tally.fields
+        table[states[own], actions[own], successors[own]] = self.probabilities[own]
+        return table
+
+    def cover(self, kernels: Kernels, level: int, states: Indices | None = None) -> Plan:
+        """Algorithm 3: for each of a level's states, the policy most likely to reach it."""
+        targets = np.arange(self.n_states[level]) if states is None else states
+        return self.solve(kernels, level, None, (targets[:, None] == np.arange(self.width)) * 1.0)
+
+    def reach(self, cover: Plan) -> Doubles:
+        """The predicted chance that each policy of a cover arrives."""
+        return cover.values[:, : len(self.start)] @ self.start
+
+    def best_plan(self, kernels: Kernels, rewards: Doubles) -> Plan:
+        # An untried pair ends the model's episode, which must not pass for a way out of costs.
+        levels_left = np.arange(len(rewards), 0, -1)[:, None, None]
+        worst_case = rewards.min(initial=0) * levels_left
+        known = np.where(self.visits > 0, rewards, np.minimum(rewards, 0) + worst_case)
+        return self.solve(kernels, len(rewards), known, np.zeros((1, self.width)))
+
+    def solve(self, kernels: Kernels, levels: int, rewards: Doubles | None, last: Doubles) -> Plan:
+        """Backward induction over the first `levels` levels, from each row of values in `last`."""
+        pairs = levels * self.width * self.n_actions
+        _checks.within_memory("The policies", pairs * len(last), "Lower max_states or the horizon.")
+        values, actions, advantages = kernels.backward_induction(
+            self._row_starts[: pairs + 1],
+            self._successors,
+            self.probabilities,
+            self.n_actions,
+            rewards,
+            last,
+            True,
+        )
+        assert advantages is not None
+        return Plan(values, actions, advantages)

@@ -1,0 +1,67 @@
+"""Fitted maps from features to a few numbers."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pcid_fast import _checks
+from pcid_fast._kernels import Kernels
+from pcid_fast._types import Features, Singles
+
+
+@dataclass(frozen=True, eq=False)
+class Linear:
+    weights: Singles
+    bias: Singles
+
+    @classmethod
+    def constant(cls, width: int) -> "Linear":
+        return cls(np.zeros((width, 1), np.float32), np.ones(1, np.float32))
+
+    def __call__(self, kernels: Kernels, features: Features) -> Singles:
+        return kernels.embed(features, self.weights, self.bias)
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """One hidden layer of rectified or logistic units."""
+
+    hidden: Linear
+    output: Linear
+    logistic: bool
+
+    def __call__(self, kernels: Kernels, features: Features) -> Singles:
+        units = self.hidden(kernels, features)
+        if not np.isfinite(units).all():
+            raise FloatingPointError
+        units = 0.5 + 0.5 * np.tanh(0.5 * units) if self.logistic else np.maximum(units, 0)
+        return self.output(kernels, units)
+
+
+@dataclass(frozen=True, eq=False)
+class Foreign:
+    """A user's fitted regressor."""
+
+    regressor: Any
+    outputs: int
+
+    def __call__(self, kernels: Kernels, features: Features) -> Singles:
+        if not np.isfinite(features).all():
+            raise FloatingPointError
+        expected = (len(features), self.outputs)
+        if len(features) == 0:
+            return np.zeros(expected, np.float32)
+        # A copy, because a regressor may work in place.
+        output = _checks.real_array(
+            "The regressor's output", self.regressor.predict(features.astype(np.float32))
+        )
+        if output.shape != expected and (output.shape, self.outputs) != (expected[:1], 1):
+            raise _checks.PCIDError(
+                f"The regressor's output must have shape {expected}, not {output.shape}."
+            )
+        with np.errstate(over="ignore"):
+            return output.astype(np.float32).reshape(expected)
+
+
+Embedding = Linear | Network | Foreign

@@ -1,0 +1,73 @@
+"""From observations of any dtype, shape and strides to contiguous rows, and back."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from pcid_fast import _checks
+from pcid_fast._checks import PCIDError
+from pcid_fast._types import Array, Doubles, Features
+
+_FAR_FROM_ZERO = 512
+
+
+@dataclass(frozen=True)
+class Featurizer:
+    shape: tuple[int, ...]
+    dtype: str
+    origin: Doubles | None
+    """Subtracted first, so that a large offset does not use up the precision of a float32."""
+
+    @classmethod
+    def like(cls, observations: object) -> "Featurizer":
+        array = _checks.real_array("The observations at level 0", observations)
+        if array.ndim == 0 or len(array) == 0:
+            raise PCIDError(f"reset must return one observation for each episode, not {array!r}.")
+        _checks.integer("The observation width", array[0].size, 1, _checks.MAX_WIDTH)
+        first = array[0].astype(np.float64).ravel()
+        far = np.isfinite(first) & (np.abs(first) > _FAR_FROM_ZERO)
+        return cls(array.shape[1:], array.dtype.str, np.where(far, first, 0) if far.any() else None)
+
+    @property
+    def width(self) -> int:
+        return math.prod(self.shape)
+
+    def __call__(self, observations: object, level: int, n: int | None = None) -> Features:
+        """The result may share memory with `observations`, and may not be finite."""
+        if type(observations) is np.ndarray and observations.dtype.kind in "fu":
+            array = observations
+        else:
+            array = _checks.real_array(f"The observations at level {level}", observations)
+        if array.ndim == 0 or array.shape != (len(array) if n is None else n, *self.shape):
+            expected = ", ".join(map(str, ("n" if n is None else n, *self.shape)))
+            raise PCIDError(
+                f"The observations at level {level} must have shape "
+                f"({expected}{'' if self.shape else ','}), not {array.shape}."
+            )
+        rows = array if array.ndim == 2 else array.reshape(len(array), self.width)
+        if self.origin is not None:
+            rows = rows - self.origin
+        if rows.dtype.char in "B?" and np.dtype(self.dtype).char in "B?":
+            return np.ascontiguousarray(rows, np.uint8)
+        if rows.dtype.itemsize > 4:
+            with np.errstate(over="ignore"):
+                return rows.astype(np.float32, order="C")
+        return np.ascontiguousarray(rows, np.float32)
+
+    def restore(self, features: Features) -> Array:
+        rows = features if self.origin is None else features + self.origin
+        return rows.astype(self.dtype).reshape(len(rows), *self.shape)
+
+
+def require_finite(features: Features, level: int) -> None:
+    if not np.isfinite(features).all():
+        raise PCIDError(
+            f"An observation at level {level} is NaN, infinite, or too large for a float32."
+        )
+
+
+def not_finite(features: Features, level: int) -> PCIDError:
+    """Finds out why decoding `features` gave something that is not finite."""
+    require_finite(features, level)
+    return PCIDError(f"The regressor's output at level {level} is NaN or infinite.")

@@ -1,0 +1,17 @@
+"""Environments: the protocol, tabular block MDPs, and the benchmark problems."""
+
+from pcid_fast._protocol import BatchEnv
+from pcid_fast.envs._block_mdp import BlockMDP
+from pcid_fast.envs._emissions import BernoulliEmission, GaussianEmission
+from pcid_fast.envs._locks import combination_lock, diabolical_lock
+from pcid_fast.envs._random_mdp import random_block_mdp
+
+__all__ = [
+    "BatchEnv",
+    "BernoulliEmission",
+    "BlockMDP",
+    "GaussianEmission",
+    "combination_lock",
+    "diabolical_lock",
+    "random_block_mdp",
+]

@@ -1,0 +1,176 @@
+"""A simulator for any tabular block MDP."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pcid_fast import _checks, _kernels
+from pcid_fast._checks import PCIDError
+from pcid_fast._kernels.simulation import Stream
+from pcid_fast._types import Array, Doubles, Indices, Singles
+from pcid_fast.envs._emissions import EmissionFunction, KernelEmission
+
+_MAX_BATCH = 10_000_000
+
+_Tables = tuple[int, Indices, Singles, Doubles]
+
+
+@dataclass
+class _Batch:
+    kernels: _kernels.Kernels
+    stream: Stream
+    generator: np.random.Generator | None
+    states: Indices
+    level: int = 0
+
+
+class BlockMDP:
+    """A tabular MDP whose states are seen only through an emission.
+
+    Args:
+        transitions: For each level, probabilities of shape (states, actions, next states).
+        rewards: For each level, rewards of shape (states, actions).
+        start: The probability of each state at level 0.
+        emission: A `GaussianEmission`, a `BernoulliEmission`, or a function
+            `(level, states, rng)` that returns one observation for each of `states`.
+        reward_probability: The chance that a reward is paid; otherwise the step pays 0.
+    """
+
+    def __init__(
+        self,
+        transitions: Sequence[ArrayLike] | Array,
+        rewards: Sequence[ArrayLike] | Array,
+        start: ArrayLike,
+        emission: KernelEmission | EmissionFunction,
+        *,
+        reward_probability: float | Sequence[ArrayLike] | Array = 1.0,
+    ) -> None:
+        self.horizon = _checks.integer("horizon", len(transitions), 1, _checks.MAX_HORIZON)
+        self.start = _distributions("start", start, 1)
+        self.transitions = tuple(
+            _distributions(f"transitions[{level}]", table, 3)
+            for level, table in enumerate(transitions)
+        )
+        self.n_states = (len(self.start), *(table.shape[2] for table in self.transitions))
+        self.n_actions = self.transitions[0].shape[1]
+        self._check_sizes()
+        self._amounts = self._pair_tables("rewards", rewards)
+        if np.isscalar(reward_probability):
+            reward_probability = [np.full(a.shape, reward_probability) for a in self._amounts]
+        self._chances = self._pair_tables("reward_probability", reward_probability)
+        if any(((chance < 0) | (chance > 1)).any() for chance in self._chances):
+            raise PCIDError("reward_probability must be from 0 to 1.")
+        self.mean_rewards = tuple(map(np.multiply, self._amounts, self._chances))
+        if isinstance(emission, KernelEmission):
+            emission._check_covers(self.n_states)
+        elif not callable(emission):
+            raise TypeError(
+                "emission must be a GaussianEmission, a BernoulliEmission or a function "
+                f"(level, states, rng), not {type(emission).__name__}."
+            )
+        self._emission = emission
+        self._start_tables = _sampling_tables(self.start[None, None], np.zeros(1), np.ones(1))
+        self._tables = list(map(_sampling_tables, self.transitions, self._amounts, self._chances))
+        self._batch: _Batch | None = None
+
+    def reset(self, n: int, seed: int) -> Array:
+        """Starts `n` episodes. `seed` drives their noise and never changes the MDP."""
+        nowhere = np.zeros(_checks.integer("n", n, 1, _MAX_BATCH), np.int64)
+        batch = self._new_batch(nowhere, seed)
+        batch.states, _ = batch.kernels.advance(nowhere, nowhere, *self._start_tables, batch.stream)
+        self._batch = batch
+        return self._emit(batch)
+
+    def step(self, actions: Array) -> tuple[Array, Array]:
+        batch = self._batch
+        if batch is None or batch.level == self.horizon:
+            raise PCIDError("No episode is in progress: call reset before step.")
+        actions = _checks.action_array(actions, len(batch.states))
+        batch.states, rewards = batch.kernels.advance(
+            batch.states, actions, *self._tables[batch.level], batch.stream
+        )
+        batch.level += 1
+        return self._emit(batch), rewards
+
+    @property
+    def latent_states(self) -> Indices:
+        """The true state of each episode in progress. It is for evaluation, not for learners."""
+        if self._batch is None:
+            raise PCIDError("No episode is in progress: call reset first.")
+        return self._batch.states.copy()
+
+    def observe(self, level: int, states: ArrayLike, seed: int) -> Array:
+        """Fresh observations of the given true states. Episodes in progress are not affected."""
+        level = _checks.integer("level", level, 0, self.horizon)
+        array = np.asarray(states)
+        if array.ndim != 1 or array.dtype.kind not in "iu":
+            raise TypeError("states must be a one-dimensional array of integers.")
+        if ((array < 0) | (array >= self.n_states[level])).any():
+            raise PCIDError(
+                f"states at level {level} must be from 0 to {self.n_states[level] - 1}."
+            )
+        return self._emit(self._new_batch(array.astype(np.int64), seed, level))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_batch": None}
+
+    def _new_batch(self, states: Indices, seed: int, level: int = 0) -> _Batch:
+        seed = _checks.integer("seed", seed, 0, _checks.MAX_SEED)
+        kernels = _kernels.active()
+        built_in = isinstance(self._emission, KernelEmission)
+        generator = None if built_in else np.random.default_rng([seed, 1])
+        return _Batch(kernels, kernels.stream(seed), generator, states, level)
+
+    def _emit(self, batch: _Batch) -> Array:
+        emit: Any = self._emission
+        if batch.generator is None:
+            return emit._emit(batch.level, batch.states, batch.kernels, batch.stream)
+        return emit(batch.level, batch.states.copy(), batch.generator)
+
+    def _check_sizes(self) -> None:
+        _checks.integer("n_actions", self.n_actions, 1, _checks.MAX_ACTIONS)
+        _checks.integer("The number of states", max(self.n_states), 1, _checks.MAX_STATES)
+        for level, table in enumerate(self.transitions):
+            expected = (self.n_states[level], self.n_actions, table.shape[2])
+            if table.shape != expected:
+                raise PCIDError(
+                    f"transitions[{level}] must have shape {expected}, not {table.shape}."
+                )
+
+    def _pair_tables(self, name: str, tables: Any) -> list[Doubles]:
+        if len(tables) != self.horizon:
+            raise PCIDError(
+                f"{name} must have a table for each of the {self.horizon} levels that have "
+                f"transitions, not {len(tables)}."
+            )
+        return [
+            _checks.finite_array(f"{name}[{level}]", table, (count, self.n_actions)).astype(float)
+            for level, (table, count) in enumerate(zip(tables, self.n_states, strict=False))
+        ]
+
+
+def _distributions(name: str, table: ArrayLike, dimensions: int) -> Doubles:
+    array = _checks.finite_array(name, table).astype(np.float64)
+    if array.ndim != dimensions or array.size == 0:
+        raise PCIDError(f"{name} must have {dimensions} non-empty axes, not shape {array.shape}.")
+    totals = array.sum(axis=-1, keepdims=True)
+    if array.min() < 0 or np.abs(totals - 1).max() > 1e-5:
+        raise PCIDError(f"{name} must hold probabilities that sum to 1 along the last axis.")
+    array /= totals
+    array.flags.writeable = False
+    return array
+
+
+def _sampling_tables(transitions: Doubles, amounts: Doubles, chances: Doubles) -> _Tables:
+    """The tables of `Kernels.advance`: only the successors that are possible, in each row."""
+    rows = transitions.reshape(-1, transitions.shape[2])
+    branches = np.count_nonzero(rows, axis=1)[:, None]
+    columns = np.arange(branches.max())
+    possible_first = np.argsort(rows == 0, axis=1, kind="stable")
+    successors = np.take_along_axis(possible_first, np.minimum(columns, branches - 1), axis=1)
+    thresholds = np.take_along_axis(rows, successors, axis=1).cumsum(axis=1)[:, :-1]
+    payouts = np.stack([amounts.ravel(), chances.ravel()], axis=1)
+    return transitions.shape[1], successors, thresholds.astype(np.float32), payouts

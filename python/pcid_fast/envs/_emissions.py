@@ -1,0 +1,106 @@
+"""Built-in ways for a latent state to show itself."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pcid_fast import _checks
+from pcid_fast._kernels import Kernels
+from pcid_fast._kernels.simulation import Stream
+from pcid_fast._types import Array, Indices, Singles
+
+MAX_NOISE = 1e6
+
+EmissionFunction = Callable[[int, Indices, np.random.Generator], Array]
+
+
+class KernelEmission(ABC):
+    """An emission that runs on the simulation kernels."""
+
+    @abstractmethod
+    def _emit(self, level: int, states: Indices, kernels: Kernels, stream: Stream) -> Array: ...
+
+    def _check_covers(self, n_states: tuple[int, ...]) -> None:  # noqa: B027
+        """Refuses state counts that this emission has no observations for."""
+
+
+class _TableEmission(KernelEmission):
+    """Has a row for each state, in one table for all levels or in one table for each."""
+
+    def __init__(self, name: str, tables: ArrayLike) -> None:
+        self._name = name
+        listed = isinstance(tables, list | tuple) and len(tables) > 0
+        self._shared = np.ndim(tables[0]) != 2 if listed else np.ndim(tables) != 3  # type: ignore[index]
+        self._tables: list[Singles] = []
+        for table in [tables] if self._shared else tables:  # type: ignore[union-attr]
+            array = _checks.finite_array(name, table)
+            if array.ndim != 2:
+                raise _checks.PCIDError(
+                    f"{name} must have shape (states, width), or be a list of such tables with "
+                    f"one for each level, not shape {array.shape}."
+                )
+            _checks.integer("The observation width", array.shape[1], 1, _checks.MAX_WIDTH)
+            self._tables.append(np.array(array, np.float32, order="C"))
+        if len({table.shape[1] for table in self._tables}) > 1:
+            raise _checks.PCIDError(f"{name} must have the same width at every level.")
+
+    def _index(self, level: int) -> int:
+        return 0 if self._shared else level
+
+    def _check_covers(self, n_states: tuple[int, ...]) -> None:
+        if not self._shared and len(self._tables) != len(n_states):
+            raise _checks.PCIDError(
+                f"{self._name} must have a table for each of the {len(n_states)} levels from 0 to "
+                f"the horizon, not {len(self._tables)}."
+            )
+        for level, count in enumerate(n_states):
+            rows = len(self._tables[self._index(level)])
+            if rows < count:
+                raise _checks.PCIDError(
+                    f"{self._name} has {rows} rows, but level {level} has {count} states."
+                )
+
+
+class GaussianEmission(_TableEmission):
+    """The state's row of `means`, plus independent N(0, noise²) on every coordinate.
+
+    `means` has shape (states, width), or is a list of such tables for levels 0 to the horizon.
+    """
+
+    def __init__(self, means: ArrayLike, noise: float) -> None:
+        super().__init__("means", means)
+        self._noise = _checks.number("noise", noise, 0, MAX_NOISE)
+
+    def _emit(self, level: int, states: Indices, kernels: Kernels, stream: Stream) -> Array:
+        return kernels.emit_gaussian(states, self._tables[self._index(level)], self._noise, stream)
+
+
+class BernoulliEmission(_TableEmission):
+    """Independent zeros and ones, with the state's row of `probabilities`.
+
+    `probabilities` has shape (states, width), or is a list of such tables for levels 0 to the
+    horizon.
+    """
+
+    def __init__(self, probabilities: ArrayLike) -> None:
+        super().__init__("probabilities", probabilities)
+        if any(((table < 0) | (table > 1)).any() for table in self._tables):
+            raise _checks.PCIDError("probabilities must be from 0 to 1.")
+        # A fair coin needs one random bit, where any other chance needs 24.
+        self._coins = [
+            (_pack(table == 1), _pack(table == 0.5)) if np.isin(table, (0, 0.5, 1)).all() else None
+            for table in self._tables
+        ]
+
+    def _emit(self, level: int, states: Indices, kernels: Kernels, stream: Stream) -> Array:
+        table, coins = self._tables[self._index(level)], self._coins[self._index(level)]
+        if coins is None:
+            return kernels.emit_bernoulli(states, table, stream)
+        return kernels.emit_coins(states, *coins, table.shape[1], stream)
+
+
+def _pack(mask: Array) -> Array:
+    padded = np.pad(mask, ((0, 0), (0, -mask.shape[1] % 64)))
+    return np.packbits(padded, axis=1, bitorder="little").view(np.uint64)
