@@ -1,0 +1,71 @@
+"""Every kernel, at the sizes of a fit at horizon 100."""
+
+import numpy as np
+import pytest
+
+import pcid_fast as pf
+from pcid_fast import _kernels
+from pcid_fast._model.dynamics import Dynamics, Tally
+from pcid_fast.envs._emissions import _pack
+
+WIDTH, PCID_BATCH, ADAPTIVE_BATCH = 103, 3828, 40
+rng = np.random.default_rng(0)
+
+
+def floats(*shape):
+    return rng.random(shape, np.float32)
+
+
+def integers(bound, *shape):
+    return rng.integers(bound, size=shape)
+
+
+def bits(*shape):
+    return integers(2, *shape).astype(np.uint8)
+
+
+def roll_in_calls(n):
+    states, stream = integers(3, n), "stream"
+    coins = _pack(np.eye(3, WIDTH) == 1), _pack(np.tile(np.arange(WIDTH) > 2, (3, 1)))
+    affine = floats(WIDTH, 12), floats(12)
+    tables = pf.envs.combination_lock(2)._tables[0]
+    calls = {
+        "advance": (states, integers(4, n), *tables, stream),
+        "emit_gaussian": (states, floats(3, WIDTH), 0.1, stream),
+        "emit_bernoulli": (states, floats(3, WIDTH), stream),
+        "emit_coins": (states, *coins, WIDTH, stream),
+        "hadamard_mix": (floats(n, WIDTH + 1),),
+        "decode_linear floats": (floats(n, WIDTH), *affine, floats(3, 12)),
+        "decode_linear bits": (bits(n, WIDTH), *affine, floats(3, 12)),
+        "nearest_centre": (floats(n, 12), floats(3, 12)),
+        "look_up_actions": (integers(4, 3, 3).astype(np.int16), integers(3, n), states),
+    }
+    return {f"{name} (n={n})": arguments for name, arguments in calls.items()}
+
+
+def planning_arguments():
+    fields = np.nonzero(pf.envs.combination_lock(100).transitions)
+    ones = np.ones(len(fields[0]))
+    dynamics = Dynamics(Tally.of(fields, ones.astype(int), ones), np.ones(1), [3] * 101, 4)
+    rows = dynamics._row_starts, dynamics._successors, dynamics.probabilities
+    return (*rows, 4, None, np.eye(3), True)
+
+
+CALLS = {
+    **roll_in_calls(PCID_BATCH),
+    **roll_in_calls(ADAPTIVE_BATCH),
+    "least_squares floats": (floats(3328, WIDTH), floats(3328, 12), True),
+    "least_squares bits": (bits(3328, WIDTH), floats(3328, 12), True),
+    "embed": (floats(100, WIDTH), floats(WIDTH, 12), floats(12)),
+    "threshold_clusters": (floats(100, 12) / 10 + np.eye(12)[integers(3, 100)], 1.0, 33),
+    "count_transitions": (integers(3, 51, 40), integers(4, 50, 40), rng.random((50, 40)), 0),
+    "backward_induction": planning_arguments(),
+}
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_kernel(compare, name, backend):
+    kernels = _kernels.select(backend, threads=1)
+    kernel, stream = getattr(kernels, name.split()[0]), kernels.stream(0)
+    arguments = [stream if isinstance(each, str) else each for each in CALLS[name]]
+    assert len(compare(name, backend, lambda: kernel(*arguments))) > 0

@@ -1,0 +1,50 @@
+import importlib
+import subprocess
+import sys
+
+import pytest
+
+from pcid_fast import _kernels
+from pcid_fast._cli.main import main
+
+
+@pytest.fixture(params=["numpy", "_baseline", "_avx2"])
+def kernels(request):
+    """The reference, and each native build that this processor can run."""
+    if request.param == "numpy":
+        return _kernels.select("numpy")
+    if request.param == "_avx2" and not _kernels.native_module().cpu_has_avx2_and_fma():
+        pytest.skip("this processor has no AVX2")
+    return importlib.import_module(f"pcid_fast._kernels.{request.param}").Kernels(2)
+
+
+@pytest.fixture(params=["native", "numpy"])
+def backend(request):
+    return request.param
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs `pcid` in this process. Returns the exit status, standard output and standard error."""
+
+    def run(*arguments):
+        try:
+            status = main([str(argument) for argument in arguments])
+        except SystemExit as stop:
+            status = stop.code
+        return status, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def python(tmp_path):
+    """Runs a new interpreter in an empty folder."""
+
+    def run(*arguments, timeout=120):
+        command = [sys.executable, *map(str, arguments)]
+        return subprocess.run(
+            command, capture_output=True, text=True, timeout=timeout, cwd=tmp_path, check=False
+        )
+
+    return run

@@ -1,0 +1,77 @@
+import itertools
+
+import numpy as np
+import pytest
+
+from pcid_fast._model.dynamics import Dynamics, Tally
+
+
+def dynamics_of(counts):
+    """From dense counts of shape (levels, states, actions, states), starting in state 0."""
+    counts = np.asarray(counts)
+    fields = np.nonzero(counts)
+    tally = Tally.of(fields, counts[fields], np.zeros(len(fields[0])))
+    levels, states, actions, _ = counts.shape
+    return Dynamics(tally, np.eye(states)[0], [states] * (levels + 1), actions)
+
+
+def test_counts_skip_unknown_states_and_sum_rewards(kernels):
+    states = np.array([[0, 0, 0, 1], [2, 2, -1, 0], [1, 1, 1, 1]])
+    actions = np.array([[3, 3, 3, 0], [0, 1, 0, -1]])
+    rewards = np.array([[1.0, 2, 4, 8], [16, 32, 64, 128]])
+    tally = Tally(*kernels.count_transitions(states, actions, rewards, 5))
+    entries = np.transpose([*tally.fields, tally.counts, tally.reward_sums]).tolist()
+    assert entries == [
+        [5, 0, 3, 2, 2, 3],
+        [5, 1, 0, 0, 1, 8],
+        [6, 2, 0, 1, 1, 16],
+        [6, 2, 1, 1, 1, 32],
+    ]
+
+
+def test_reaching_policy_takes_the_likelier_of_two_routes(kernels):
+    first = [[[1, 9], [10, 0]], [[0, 0], [0, 0]]]
+    second = [[[5, 5], [10, 0]], [[10, 0], [2, 8]]]
+    dynamics = dynamics_of([first, second])
+    cover = dynamics.cover(kernels, 2)
+    assert dynamics.reach(cover) == pytest.approx([1, 0.9 * 0.8 + 0.1 * 0.5])
+    assert cover.actions[:, 1].tolist() == [[0, 0], [0, 1]]
+    assert cover.advantages[1, 1].ravel() == pytest.approx([0, -0.5 / 0.8, -1, 0])
+
+
+def test_a_tie_within_rounding_goes_to_the_lowest_action(kernels):
+    dynamics = dynamics_of([[[[1], [1], [1]]]])
+    assert dynamics.best_plan(kernels, np.array([[[0, 0.3, 0.1 + 0.2]]])).actions.item() == 1
+
+
+def test_an_untried_action_has_a_zero_row_and_is_no_escape_from_costs(kernels):
+    dynamics = dynamics_of([[[[0], [1]]], [[[0], [1]]]])
+    assert dynamics.dense(0).tolist() == [[[0], [1]]]
+    plan = dynamics.best_plan(kernels, np.array([[[0, -1.0]], [[0, -0.5]]]))
+    assert plan.actions.ravel().tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_no_policy_beats_the_planner(kernels, seed):
+    rng = np.random.default_rng(seed)
+    levels, states, actions = [(3, 2, 3), (3, 3, 2), (2, 2, 4)][seed % 3]
+    counts = rng.integers(0, 3, (levels, states, actions, states))
+    counts[..., 0] += counts.sum(axis=3) == 0
+    chances = counts / counts.sum(axis=3, keepdims=True)
+    rewards = rng.normal(size=(levels, states, actions))
+
+    def outcome(policy):
+        occupancy, value = np.eye(states)[0], 0
+        for level, chosen in enumerate(np.reshape(policy, (levels, states))):
+            value += occupancy @ rewards[level, range(states), chosen]
+            occupancy = occupancy @ chances[level, range(states), chosen]
+        return [value, *occupancy]
+
+    policies = itertools.product(range(actions), repeat=levels * states)
+    best = np.max([outcome(policy) for policy in policies], axis=0)
+    dynamics = dynamics_of(counts)
+    plan, cover = dynamics.best_plan(kernels, rewards), dynamics.cover(kernels, levels)
+    assert [*dynamics.reach(plan), *dynamics.reach(cover)] == pytest.approx(best)
+    assert outcome(plan.actions[:, 0])[0] == pytest.approx(best[0])
+    for state in range(states):
+        assert outcome(cover.actions[:, state])[1 + state] == pytest.approx(best[1 + state])
