@@ -46,7 +46,7 @@ def roll_in_calls(n):
 def planning_arguments():
     fields = np.nonzero(pf.envs.combination_lock(100).transitions)
     ones = np.ones(len(fields[0]))
-    dynamics = Dynamics(Tally.of(fields, ones.astype(int), ones), np.ones(1), [3] * 101, 4)
+    dynamics = Dynamics(Tally.of(fields, ones.astype(int), ones, ones), np.ones(1), [3] * 101, 4)
     rows = dynamics._row_starts, dynamics._successors, dynamics.probabilities
     return (*rows, 4, None, np.eye(3), True)
 

@@ -21,5 +21,6 @@ PYBIND11_MODULE(PCID_MODULE, module) {
   kernels.def(py::init<int>());
   bind_simulation(module, kernels);
   bind_learning(kernels);
+  bind_discovery(kernels);
   bind_planning(kernels);
 }

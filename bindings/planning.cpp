@@ -27,7 +27,8 @@ py::tuple call_count_transitions(const Kernels& kernels, const Array<Index>& sta
   const Tally tally = run(kernels, [&](const Context&) {
     return count_transitions(visited, taken, paid, first_level);
   });
-  return py::make_tuple(to_array(tally.keys), to_array(tally.counts), to_array(tally.reward_sums));
+  return py::make_tuple(to_array(tally.keys), to_array(tally.counts), to_array(tally.reward_sums),
+                        to_array(tally.reward_squares));
 }
 
 py::tuple call_backward_induction(const Kernels& kernels, const Array<Index>& row_starts,

@@ -31,6 +31,7 @@ using KernelsClass = py::class_<Kernels>;
 
 void bind_simulation(py::module_& module, KernelsClass& kernels);
 void bind_learning(KernelsClass& kernels);
+void bind_discovery(KernelsClass& kernels);
 void bind_planning(KernelsClass& kernels);
 
 inline void require(bool condition, const char* message) {
@@ -70,17 +71,10 @@ std::span<const T> as_span(const py::array_t<T, kFlags>& array, const char* name
   return {array.data(), static_cast<std::size_t>(array.size())};
 }
 
-/// The arguments of an affine map. Features that are not bytes are converted to floats.
-struct AffineInputs {
-  AffineInputs(const py::array& feature_array, const Array<float>& weight_array,
-               const Array<float>& bias_array)
-      : features(feature_array.dtype().char_() == 'B' ? view<std::uint8_t>(feature_array)
-                                                      : view<float>(feature_array)),
-        weights(as_rows(weight_array, "weights")),
-        bias(as_span(bias_array, "bias")) {
-    require(weights.rows == features.cols && weights.cols == std::ssize(bias) && !bias.empty(),
-            "the features, weights and bias do not agree in shape");
-  }
+/// Features that are not bytes are converted to floats.
+struct FeatureInput {
+  explicit FeatureInput(const py::array& array)
+      : features(array.dtype().char_() == 'B' ? view<std::uint8_t>(array) : view<float>(array)) {}
 
   template <class T>
   Features view(const py::array& array) {
@@ -91,6 +85,18 @@ struct AffineInputs {
 
   py::object owner;
   Features features;
+};
+
+struct AffineInputs : FeatureInput {
+  AffineInputs(const py::array& feature_array, const Array<float>& weight_array,
+               const Array<float>& bias_array)
+      : FeatureInput(feature_array),
+        weights(as_rows(weight_array, "weights")),
+        bias(as_span(bias_array, "bias")) {
+    require(weights.rows == features.cols && weights.cols == std::ssize(bias) && !bias.empty(),
+            "the features, weights and bias do not agree in shape");
+  }
+
   ConstRows weights;
   std::span<const float> bias;
 };

@@ -10,7 +10,7 @@ def dynamics_of(counts):
     """From dense counts of shape (levels, states, actions, states), starting in state 0."""
     counts = np.asarray(counts)
     fields = np.nonzero(counts)
-    tally = Tally.of(fields, counts[fields], np.zeros(len(fields[0])))
+    tally = Tally.of(fields, counts[fields], *np.zeros((2, len(fields[0]))))
     levels, states, actions, _ = counts.shape
     return Dynamics(tally, np.eye(states)[0], [states] * (levels + 1), actions)
 

@@ -15,7 +15,7 @@ import pcid_fast as pf
 from support import Altered, assert_same_model, assert_solves, lock
 
 
-@pytest.fixture(params=["PCID"])
+@pytest.fixture(params=["PCID", "AdaptivePCID"])
 def learner(request):
     return getattr(pf, request.param)
 

@@ -11,6 +11,7 @@ Tally count_transitions(Rows<const Index> states, Rows<const Index> actions,
     Index key;
     Index count;
     double reward_sum;
+    double reward_square;
   };
   // One open-addressed table, at most half full, serves each level in turn.
   const std::uint64_t slots = std::bit_ceil(static_cast<std::uint64_t>(2 * actions.cols + 2));
@@ -33,18 +34,20 @@ Tally count_transitions(Rows<const Index> states, Rows<const Index> actions,
       }
       if (entry_in_slot[slot] < 0) {
         entry_in_slot[slot] = std::ssize(entries);
-        entries.push_back({key, 0, 0.0});
+        entries.push_back({key, 0, 0.0, 0.0});
         used_slots.push_back(slot);
       }
       Entry& entry = entries[entry_in_slot[slot]];
       ++entry.count;
       entry.reward_sum += rewards[level][episode];
+      entry.reward_square += rewards[level][episode] * rewards[level][episode];
     }
     std::ranges::sort(entries, {}, &Entry::key);
     for (const Entry& entry : entries) {
       tally.keys.push_back(entry.key);
       tally.counts.push_back(entry.count);
       tally.reward_sums.push_back(entry.reward_sum);
+      tally.reward_squares.push_back(entry.reward_square);
     }
     for (const std::uint64_t slot : used_slots) entry_in_slot[slot] = -1;
     used_slots.clear();

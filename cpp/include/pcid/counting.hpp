@@ -15,6 +15,7 @@ struct Tally {
       keys;  ///< Level, state, action and next state, from the top bits down; sorted.
   std::vector<Index> counts;
   std::vector<double> reward_sums;
+  std::vector<double> reward_squares;
 };
 
 /// Counts each distinct transition. The arrays have a column for each episode and a row for each

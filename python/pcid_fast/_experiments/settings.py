@@ -8,6 +8,7 @@ from typing import Any
 from pcid_fast import _checks
 from pcid_fast._checks import PCIDError
 from pcid_fast._kernels import BACKENDS
+from pcid_fast._learners.adaptive.learner import MIN_EPSILON
 from pcid_fast._learners.pcid import MAX_CLUSTERING, MAX_SAMPLE
 from pcid_fast._learners.regression import REGRESSORS
 from pcid_fast.envs._emissions import MAX_NOISE
@@ -21,7 +22,7 @@ BUILT_IN_ENVS = (
     "diabolical-lock",
     "random-block-mdp",
 )
-DECODING_ALGORITHMS = ("pcid",)
+DECODING_ALGORITHMS = ("pcid", "adaptive")
 ALGORITHMS = (*DECODING_ALGORITHMS,)
 DEFAULT_HORIZON = 20
 
@@ -78,6 +79,7 @@ _OPTIONS = (
     Option("n_clustering", int, None, _whole(1, MAX_CLUSTERING), "the paper's N_φ", ["pcid"]),
     Option("n_transitions", int, None, _whole(1, MAX_SAMPLE), "the paper's N_p", ["pcid"]),
     Option("threshold", float, 1.0, _real(0, 1e30, above=True), "the paper's τ", ["pcid"]),
+    Option("epsilon", float, 0.1, _real(MIN_EPSILON, 1), "the cover's accuracy", ["adaptive"]),
 )
 # fmt: on
 OPTIONS = {option.name: option for option in _OPTIONS}

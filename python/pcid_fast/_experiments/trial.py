@@ -2,11 +2,12 @@
 
 import time
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 from pcid_fast._checks import PCIDError, PCIDWarning
-from pcid_fast._experiments.settings import OPTIONS, Settings
+from pcid_fast._experiments.settings import Settings
+from pcid_fast._learners.adaptive.learner import AdaptivePCID
 from pcid_fast._learners.learner import Learner, Progress
 from pcid_fast._learners.pcid import PCID
 from pcid_fast._model.model import Model
@@ -19,7 +20,7 @@ POOR_COVER = 0.1
 
 Record = dict[str, Any]
 
-_LEARNERS: dict[str, type[Learner]] = {"pcid": PCID}
+_LEARNERS: dict[str, type[Learner]] = {"pcid": PCID, "adaptive": AdaptivePCID}
 _FIGURES = (
     "episodes",
     "steps",
@@ -57,10 +58,10 @@ class Trial:
 
     @classmethod
     def prepare(cls, settings: Settings, env: BatchEnv) -> "Trial":
-        algorithm = settings["algorithm"]
-        own = [name for name, option in OPTIONS.items() if algorithm in option.algorithms]
-        names = ["seed", "backend", "threads", "regressor", *own]
-        return cls(settings, env, _LEARNERS[algorithm](**{name: settings[name] for name in names}))
+        learner = _LEARNERS[settings["algorithm"]]
+        return cls(
+            settings, env, learner(**{each.name: settings[each.name] for each in fields(learner)})
+        )
 
     def learn(self, progress: Progress | None = None) -> tuple[Model, float]:
         """The model, and the seconds that it took."""

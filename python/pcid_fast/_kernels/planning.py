@@ -11,14 +11,15 @@ _TIE_TOLERANCE = 1e-9
 class PlanningKernels:
     def count_transitions(
         self, states: Indices, actions: Indices, rewards: Doubles, first_level: int, /
-    ) -> tuple[Indices, Indices, Doubles]:
+    ) -> tuple[Indices, Indices, Doubles, Doubles]:
         keys = np.arange(first_level, first_level + len(actions))[:, None]
         for field in (states[:-1], actions, states[1:]):
             keys = (keys << KEY_FIELD_BITS) | field
         known = keys >= 0
         unique, inverse, counts = np.unique(keys[known], return_inverse=True, return_counts=True)
-        sums = np.bincount(inverse, rewards[known], len(unique))
-        return unique, counts, sums.astype(np.float64, copy=False)
+        paid = rewards[known]
+        sums, squares = (np.bincount(inverse, each).astype(float) for each in (paid, paid**2))
+        return unique, counts, sums, squares
 
     def backward_induction(
         self,

@@ -1,9 +1,10 @@
 """The NumPy twin of every native kernel. The headers in cpp/include/pcid say what each computes."""
 
+from pcid_fast._kernels.discovery import DiscoveryKernels
 from pcid_fast._kernels.learning import LearningKernels
 from pcid_fast._kernels.planning import PlanningKernels
 from pcid_fast._kernels.simulation import SimulationKernels
 
 
-class Kernels(SimulationKernels, LearningKernels, PlanningKernels):
+class Kernels(SimulationKernels, LearningKernels, DiscoveryKernels, PlanningKernels):
     """Also the type of the native kernels, which have the same methods."""

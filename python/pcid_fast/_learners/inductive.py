@@ -152,7 +152,7 @@ class _Cover:
         self._dynamics = Dynamics(
             before.tally + Tally(*counts), before.start, n_states, sampler.n_actions
         )
-        self._policies = self._dynamics.cover(kernels, level)
+        self._policies = self._dynamics.cover(kernels, level, advantages=False)
 
         labels = decoder.decode(kernels, clustering.features)
         self._keep(clustering.features, labels)

@@ -57,21 +57,27 @@ class Sampler:
             first = last
 
     def run(
-        self, n: int, depth: int, act: Act, all_rewards: Doubles | None = None
+        self,
+        n: int,
+        depth: int,
+        act: Act,
+        all_rewards: Doubles | None = None,
+        last_look: Act | None = None,
     ) -> tuple[Features, Doubles]:
         """Runs `n` episodes for `depth` steps, and returns the last step's features and rewards.
 
         Args:
             all_rewards: Of shape (depth, n), to be filled in.
+            last_look: Is shown the last features. What it returns is ignored.
         """
         self.episodes += n
-        self.steps += n * depth
+        returns = rewards = np.zeros(n)
+        self._returns.append(returns)
         outcome: Any = self._env.reset(n, int(self._rng.integers(2**63)))
         if self._featurizer is None:
             self._featurizer = Featurizer.like(outcome)
         featurize, step = self._featurizer, self._env.step
         features = featurize(outcome, 0, n)
-        returns = rewards = np.zeros(n)
         for level in range(depth):
             try:
                 actions = act(level, features)
@@ -80,6 +86,7 @@ class Sampler:
             # Letting go of the last observations first lets the next ones reuse their warm memory.
             del features, outcome
             outcome = step(actions)
+            self.steps += n
             if not isinstance(outcome, tuple | list) or len(outcome) != 2:
                 raise PCIDError(
                     f"step must return (observations, rewards), but did not at level {level}."
@@ -89,7 +96,11 @@ class Sampler:
             returns += rewards
             if all_rewards is not None:
                 all_rewards[level] = rewards
-        self._returns.append(returns)
+        try:
+            if last_look:
+                last_look(depth, features)
+        except FloatingPointError:
+            raise not_finite(features, depth) from None
         return features, rewards
 
 

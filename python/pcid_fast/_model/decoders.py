@@ -3,18 +3,23 @@
 Each raises FloatingPointError when the features or their embedding are not finite.
 """
 
+import functools
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
 from pcid_fast._kernels import Kernels
+from pcid_fast._kernels.discovery import beliefs_of
 from pcid_fast._model.dynamics import Plan
 from pcid_fast._model.embeddings import Embedding, Linear
 from pcid_fast._types import Features, Indices, Singles
 
 
 class Decoder(ABC):
+    weighs_states: ClassVar[bool] = False
+
     @property
     @abstractmethod
     def n_states(self) -> int: ...
@@ -26,6 +31,10 @@ class Decoder(ABC):
     @abstractmethod
     def decode(self, kernels: Kernels, features: Features) -> Indices: ...
 
+    def decode_if_sure(self, kernels: Kernels, features: Features) -> Indices:
+        """As `decode`, with −1 for an observation too ambiguous to be counted."""
+        return self.decode(kernels, features)
+
     def beliefs(self, kernels: Kernels, features: Features) -> Singles:
         """The (n, states) weights by which `act` averages a plan's advantages."""
         return np.eye(self.n_states, dtype=np.float32)[self.decode(kernels, features)]
@@ -33,7 +42,7 @@ class Decoder(ABC):
     def act(
         self, kernels: Kernels, features: Features, plan: Plan, level: int, tasks: Indices
     ) -> tuple[Indices, Indices]:
-        """Each episode's state, and its action under its own task of the plan."""
+        """Each episode's state if sure, and its action under its own task of the plan."""
         states = self.decode(kernels, features)
         return states, kernels.look_up_actions(plan.actions[level], tasks, states)
 
@@ -61,3 +70,66 @@ class NearestCentre(Decoder):
         if isinstance(embedding, Linear):
             return kernels.decode_linear(features, embedding.weights, embedding.bias, self.centres)
         return kernels.nearest_centre(embedding(kernels, features), self.centres)
+
+
+@dataclass(frozen=True, eq=False)
+class Discriminant(Decoder):
+    """Scores each class by its log likelihood, and acts on the best expected advantage."""
+
+    weighs_states = True
+
+    body: Embedding | None
+    head: Linear
+    margins: Singles
+    """The lead that each class needs for its label to be sure."""
+    states: Indices
+    """The state of each class. Classes that differ only in looks have the same one."""
+
+    @property
+    def n_states(self) -> int:
+        return self._n_states
+
+    @functools.cached_property
+    def _n_states(self) -> int:
+        return int(self.states.max()) + 1
+
+    def embed(self, kernels: Kernels, features: Features) -> Singles:
+        scores = self.head(kernels, self._inputs(kernels, features))
+        if not np.isfinite(scores).all():
+            raise FloatingPointError
+        return scores
+
+    def decode(self, kernels: Kernels, features: Features) -> Indices:
+        return self.states[self.embed(kernels, features).argmax(axis=1)]
+
+    def decode_if_sure(self, kernels: Kernels, features: Features) -> Indices:
+        indifferent = np.zeros((1, len(self.states), 1), np.float32)
+        return self._act(kernels, features, indifferent, np.zeros(len(features), np.int64))[0]
+
+    def beliefs(self, kernels: Kernels, features: Features) -> Singles:
+        members = np.eye(self.n_states, dtype=np.float32)[self.states]
+        weights = beliefs_of(self.embed(kernels, features).T).T @ members
+        return weights / weights.sum(axis=1, keepdims=True)
+
+    def act(
+        self, kernels: Kernels, features: Features, plan: Plan, level: int, tasks: Indices
+    ) -> tuple[Indices, Indices]:
+        assert plan.advantages is not None
+        return self._act(kernels, features, plan.advantages[level], tasks)
+
+    def _act(
+        self, kernels: Kernels, features: Features, advantages: Singles, tasks: Indices
+    ) -> tuple[Indices, Indices]:
+        merged = self._n_states < len(self.states)
+        classes, actions = kernels.act_on_beliefs(
+            self._inputs(kernels, features),
+            self.head.weights,
+            self.head.bias,
+            self.margins,
+            advantages[:, self.states] if merged else advantages,
+            tasks,
+        )
+        return np.where(classes < 0, -1, self.states[classes]) if merged else classes, actions
+
+    def _inputs(self, kernels: Kernels, features: Features) -> Features:
+        return features if self.body is None else self.body(kernels, features)

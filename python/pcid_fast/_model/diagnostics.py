@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pcid_fast._types import Array, Indices
+from pcid_fast._types import Array, Doubles, Indices
 
 _PERFECT = 1000.0
 
@@ -25,11 +25,13 @@ class LevelDiagnostics:
 
 
 def separation(points: Array, labels: Indices) -> float | None:
-    """The least distance between two clusters' means, over their spread along that line."""
-    present, labels = np.unique(labels, return_inverse=True)
-    if len(present) < 2:
-        return None
-    members = (labels == np.arange(len(present))[:, None]) / np.bincount(labels)[:, None]
+    least = float(separations(points, np.unique(labels, return_inverse=True)[1]).min())
+    return least if least < np.inf else None
+
+
+def separations(points: Array, labels: Indices) -> Doubles:
+    """The distance between each two clusters' means, over their spread along that line."""
+    members = (labels == np.arange(labels.max() + 1)[:, None]) / np.bincount(labels)[:, None]
     means = members @ points
     # along[i, j] is point i's offset from its own mean, along the line to mean j.
     projected = (points - means[labels]) @ means.T
@@ -39,4 +41,5 @@ def separation(points: Array, labels: Indices) -> float | None:
     gaps = squares[:, None] + squares - 2 * means @ means.T
     spreads = np.sqrt((variances + variances.T) / 2)
     ratios = gaps / np.maximum(spreads, np.maximum(gaps / _PERFECT, 1e-300))
-    return float(ratios[np.triu_indices(len(present), 1)].min())
+    np.fill_diagonal(ratios, np.inf)
+    return ratios

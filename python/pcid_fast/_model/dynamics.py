@@ -1,7 +1,7 @@
 """Transition counts between decoded states, and planning on them."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,6 +11,8 @@ from pcid_fast._kernels import Kernels
 from pcid_fast._kernels.planning import KEY_FIELD_BITS
 from pcid_fast._types import Array, Doubles, Indices, Singles
 
+_PLAN_VALUES = 1 << 21
+
 
 @dataclass(frozen=True, eq=False)
 class Tally:
@@ -19,37 +21,34 @@ class Tally:
     keys: Indices = field(default_factory=lambda: np.zeros(0, np.int64))
     counts: Indices = field(default_factory=lambda: np.zeros(0, np.int64))
     reward_sums: Doubles = field(default_factory=lambda: np.zeros(0))
+    reward_squares: Doubles = field(default_factory=lambda: np.zeros(0))
 
     @classmethod
-    def of(cls, fields: Sequence[Indices], counts: Indices, reward_sums: Doubles) -> "Tally":
+    def of(cls, fields: Sequence[Indices], *totals: Array) -> "Tally":
         """From levels, states, actions and next states, in any order and with repeats."""
         keys = functools.reduce(lambda high, low: (high << KEY_FIELD_BITS) | low, fields)
-        return cls._combined(keys, counts, reward_sums)
+        return cls._combined(keys, *totals)
 
     @classmethod
-    def _combined(cls, keys: Indices, counts: Indices, reward_sums: Doubles) -> "Tally":
+    def _combined(cls, keys: Indices, *totals: Array) -> "Tally":
         order = np.argsort(keys, kind="stable")
         keys = keys[order]
-        firsts = np.flatnonzero(np.diff(keys, prepend=-1))
-        return cls(
-            keys[firsts],
-            np.add.reduceat(counts[order], firsts),
-            np.add.reduceat(reward_sums[order], firsts),
-        )
+        is_first = np.ones(len(keys), bool)
+        is_first[1:] = keys[1:] != keys[:-1]
+        firsts = np.flatnonzero(is_first)
+        return cls(keys[firsts], *(np.add.reduceat(total[order], firsts) for total in totals))
+
+    @property
+    def columns(self) -> tuple[Array, ...]:
+        return self.keys, self.counts, self.reward_sums, self.reward_squares
 
     def __add__(self, other: "Tally") -> "Tally":
-        return self._combined(
-            np.concatenate([self.keys, other.keys]),
-            np.concatenate([self.counts, other.counts]),
-            np.concatenate([self.reward_sums, other.reward_sums]),
-        )
+        return self._combined(*map(np.concatenate, zip(self.columns, other.columns, strict=True)))
 
-    def __getitem__(self, chosen: Array | slice) -> "Tally":
-        return Tally(self.keys[chosen], self.counts[chosen], self.reward_sums[chosen])
-
-    def at(self, level: int) -> "Tally":
-        bounds = np.searchsorted(self.keys, np.array([level, level + 1]) << 3 * KEY_FIELD_BITS)
-        return self[bounds[0] : bounds[1]]
+    def without(self, levels: range) -> "Tally":
+        level = self.keys >> 3 * KEY_FIELD_BITS
+        kept = (level < levels.start) | (level >= levels.stop)
+        return Tally(*(column[kept] for column in self.columns))
 
     @functools.cached_property
     def fields(self) -> tuple[Indices, Indices, Indices, Indices]:
@@ -67,8 +66,9 @@ class Plan:
     """(tasks, states) at level 0."""
     actions: Array
     """(levels, tasks, states)."""
-    advantages: Singles
-    """(levels, tasks, states, actions): 0 for the best actions, down to −1."""
+    advantages: Singles | None
+    """(levels, tasks, states, actions): 0 for the best actions, down to −1. It is needed only by
+    decoders that weigh several states."""
 
 
 class Dynamics:
@@ -105,34 +105,47 @@ class Dynamics:
         table[states[own], actions[own], successors[own]] = self.probabilities[own]
         return table
 
-    def cover(self, kernels: Kernels, level: int, states: Indices | None = None) -> Plan:
+    def cover(
+        self, kernels: Kernels, level: int, states: Indices | None = None, advantages: bool = True
+    ) -> Plan:
         """Algorithm 3: for each of a level's states, the policy most likely to reach it."""
         targets = np.arange(self.n_states[level]) if states is None else states
-        return self.solve(kernels, level, None, (targets[:, None] == np.arange(self.width)) * 1.0)
+        return self._solve(
+            kernels, level, None, (targets[:, None] == np.arange(self.width)) * 1.0, advantages
+        )
+
+    def covers(
+        self, kernels: Kernels, level: int, states: Indices, advantages: bool
+    ) -> Iterator[tuple[slice, Plan]]:
+        """`cover`, in as many parts as memory demands."""
+        per_state = (level + 1) * self.width * (self.n_actions if advantages else 1)
+        size = max(1, _PLAN_VALUES // per_state)
+        for first in range(0, len(states), size):
+            part = slice(first, first + size)
+            yield part, self.cover(kernels, level, states[part], advantages)
 
     def reach(self, cover: Plan) -> Doubles:
         """The predicted chance that each policy of a cover arrives."""
         return cover.values[:, : len(self.start)] @ self.start
 
-    def best_plan(self, kernels: Kernels, rewards: Doubles) -> Plan:
+    def best_plan(self, kernels: Kernels, rewards: Doubles, advantages: bool = True) -> Plan:
         # An untried pair ends the model's episode, which must not pass for a way out of costs.
         levels_left = np.arange(len(rewards), 0, -1)[:, None, None]
         worst_case = rewards.min(initial=0) * levels_left
         known = np.where(self.visits > 0, rewards, np.minimum(rewards, 0) + worst_case)
-        return self.solve(kernels, len(rewards), known, np.zeros((1, self.width)))
+        return self._solve(kernels, len(rewards), known, np.zeros((1, self.width)), advantages)
 
-    def solve(self, kernels: Kernels, levels: int, rewards: Doubles | None, last: Doubles) -> Plan:
+    def _solve(
+        self,
+        kernels: Kernels,
+        levels: int,
+        rewards: Doubles | None,
+        last: Doubles,
+        advantages: bool,
+    ) -> Plan:
         """Backward induction over the first `levels` levels, from each row of values in `last`."""
         pairs = levels * self.width * self.n_actions
-        _checks.within_memory("The policies", pairs * len(last), "Lower max_states or the horizon.")
-        values, actions, advantages = kernels.backward_induction(
-            self._row_starts[: pairs + 1],
-            self._successors,
-            self.probabilities,
-            self.n_actions,
-            rewards,
-            last,
-            True,
-        )
-        assert advantages is not None
-        return Plan(values, actions, advantages)
+        size = len(last) * (pairs if advantages else levels * self.width)
+        _checks.within_memory("The policies", size, "Lower max_states or the horizon.")
+        rows = self._row_starts[: pairs + 1], self._successors, self.probabilities
+        return Plan(*kernels.backward_induction(*rows, self.n_actions, rewards, last, advantages))

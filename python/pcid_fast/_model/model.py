@@ -137,7 +137,15 @@ class Model:
     def _policy(self, plan: Plan) -> Policy:
         parts = self._parts
         value = float(parts.dynamics.reach(plan)[0])
-        return Policy(parts.featurizer, parts.decoders, plan, self._backend, self._threads, value)
+        return Policy(
+            parts.featurizer,
+            parts.decoders,
+            plan,
+            self.n_actions,
+            self._backend,
+            self._threads,
+            value,
+        )
 
 
 class _Transitions(Sequence[Doubles]):

@@ -18,8 +18,18 @@ _EXAMPLE_VALUES = 1 << 23
 class Examples:
     """A few observations of each state at one level."""
 
-    features: Features
+    table: Features
+    """Levels whose observations repeat exactly share one."""
+    rows: Indices
     states: Indices
+
+    @property
+    def features(self) -> Features:
+        return self.table[self.rows]
+
+    @classmethod
+    def none(cls, width: int) -> "Examples":
+        return cls(np.zeros((0, width), np.float32), *np.zeros((2, 0), np.int64))
 
     @classmethod
     def pick(cls, features: Features, states: Indices, horizon: int) -> "Examples":
@@ -28,7 +38,7 @@ class Examples:
         rank = np.arange(len(order)) - np.searchsorted(states[order], states[order])
         room = _EXAMPLE_VALUES // ((horizon + 1) * features.shape[1] * max(1, (rank == 0).sum()))
         chosen = order[rank < np.clip(room, 1, _EXAMPLES_PER_STATE)]
-        return cls(features[chosen], states[chosen])
+        return cls(features[chosen], np.arange(len(chosen)), states[chosen])
 
 
 @dataclass(frozen=True, eq=False)

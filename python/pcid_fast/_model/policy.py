@@ -23,6 +23,7 @@ class Policy:
     _featurizer: Featurizer
     _decoders: Sequence[Decoder]
     _plan: Plan
+    _n_actions: int
     _backend: str
     _threads: int | None
     predicted_value: float

@@ -1,0 +1,1 @@
+"""The tuning-free extension of PCID. docs/adaptive.md explains the method."""

@@ -1,0 +1,61 @@
+"""Regression that also says what it would predict for each row had it not seen that row."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from pcid_fast._learners.learner import Tools
+from pcid_fast._learners.regression import regress
+from pcid_fast._model.embeddings import Embedding
+from pcid_fast._types import Features, Indices, Singles
+
+_LARGEST_SYSTEM = 640
+
+
+def indicators(labels: Indices, n: int | None = None) -> Singles:
+    return (labels[:, None] == np.arange(labels.max() + 1 if n is None else n)).astype(np.float32)
+
+
+def ridge(
+    tools: Tools, centred: Singles, targets: Singles, strengths: list[float]
+) -> Iterator[tuple[Singles, Singles]]:
+    """For each penalty per row: the weights, and the held-out predictions less their mean."""
+    kernels, rows = tools.kernels, np.arange(len(centred))
+    if min(centred.shape) <= _LARGEST_SYSTEM:
+        penalties = len(rows) * np.array(strengths)
+        path = kernels.ridge_path(centred, targets - targets.mean(axis=0), penalties)
+        yield from zip(*path, strict=True)
+        return
+    # The cost is cubic. Rows with rare targets are the last to be left out of the fit.
+    rarity = targets @ (1 / np.maximum(targets.sum(axis=0), 1)) + 1e-9
+    rows = np.argsort(tools.rng.exponential(size=len(rows)) / rarity)[:_LARGEST_SYSTEM]
+    centre = centred[rows].mean(axis=0)
+    for weights, own in ridge(tools, centred[rows] - centre, targets[rows], strengths):
+        held_out = kernels.embed(centred, weights, np.zeros(targets.shape[1], np.float32))
+        held_out[rows] = own + centre @ weights
+        yield weights, held_out
+
+
+def cross_fitted(tools: Tools, features: Features, targets: Singles, folds: int) -> Singles:
+    """Held-out predictions from the learner's own regressor."""
+    fold = np.empty(len(features), np.int64)
+    # Dealing the rows out by target puts some of a rare target in every fold.
+    fold[np.argsort(targets.argmax(axis=1), kind="stable")] = np.arange(len(fold)) % folds
+    predictions = np.empty_like(targets)
+    for index in range(folds):
+        held = fold == index
+        predictions[held] = predict(
+            tools, fit(tools, features[~held], targets[~held]), features[held]
+        )
+    return predictions
+
+
+def fit(tools: Tools, features: Features, targets: Singles) -> Embedding:
+    return regress(tools.kernels, tools.regressor, features, targets, tools.rng)
+
+
+def predict(tools: Tools, embedding: Embedding, features: Features) -> Singles:
+    points = embedding(tools.kernels, features)
+    if not np.isfinite(points).all():
+        raise FloatingPointError
+    return points

@@ -1,0 +1,121 @@
+"""Explores level by level when states have to be inferred from noisy observations."""
+
+import contextlib
+import math
+
+import numpy as np
+
+from pcid_fast._learners.adaptive import needs
+from pcid_fast._learners.adaptive.explorer import LOOKAHEAD, Explorer, OutOfEpisodesError
+from pcid_fast._learners.adaptive.levels import Levels
+from pcid_fast._learners.adaptive.search import Finding, GiveUpError, Search
+from pcid_fast._learners.adaptive.visits import Visits
+
+_PILOT_EPISODES = 200
+_FEWEST_VISITS = 3
+_FEWEST_FOR_A_LEVEL = 240
+_MOST_ROUNDS = 7
+_MOST_UNSETTLED = 2
+_BLURRED_SEPARATION = 3.3
+
+
+class LearnedSearch(Search):
+    def __init__(self, explorer: Explorer, max_states: int) -> None:
+        super().__init__(explorer)
+        self.levels = Levels(explorer, max_states)
+        self._settled: set[int] = set()
+        self._unsettled_in_a_row = 0
+        explorer.restart([None] * (explorer.horizon + 1), self.levels.observe)
+
+    def pilot(self) -> list[Visits]:
+        """A first look at the first levels, with random actions."""
+        explorer, depth = self.explorer, min(self.explorer.horizon, LOOKAHEAD + 1)
+        no_policy = explorer.dynamics.cover(explorer.tools.kernels, 0)
+        no_preference = np.zeros((depth, 1, explorer.tools.sampler.n_actions))
+        with contextlib.suppress(OutOfEpisodesError):  # The search will find that out for itself.
+            explorer.run(no_policy, np.zeros(_PILOT_EPISODES, np.int64), no_preference)
+        return [self.levels[level].visits for level in range(depth + 1)]
+
+    def run(self) -> None:
+        explorer, level = self.explorer, 0
+        self.levels.examine(0)
+        self._require_room(0)
+        while level < explorer.horizon:
+            self._settle(level)
+            self.advance(level + 1)
+            level = self.levels.audit(level + 1)
+            if level == explorer.horizon:
+                needs.polish(explorer)
+                level = self.levels.audit(level)
+
+    def findings(self) -> list[Finding]:
+        levels = self.levels
+        return [
+            Finding(
+                levels.decoder(h), levels.examples(h), levels.separation(h), levels.is_shared(h)
+            )
+            for h in range(self.explorer.horizon + 1)
+        ]
+
+    def _settle(self, level: int) -> None:
+        """Tries a level's pairs until both its states and the next level's stop changing."""
+        levels, visits = self.levels, self._visits_if_reusing(level)
+        self.unresolved.pop(level + 1, None)
+        for _ in range(_MOST_ROUNDS):
+            spent = self.explorer.fill(level, lambda _, goal=visits: goal, LOOKAHEAD)  # type: ignore[misc]
+            if not spent and level in self._settled:
+                break
+            self._settled.discard(level)
+            changed = levels.examine(level + 1) and not levels.is_shared(level + 1)
+            # Only now that the next states are known can this level be tested against its future.
+            changed |= levels.examine(level)
+            self._require_room(level)
+            self._require_room(level + 1)
+            enough = self._visits_to_trust(level)
+            if not changed and visits >= enough:
+                self._unsettled_in_a_row = 0
+                break
+            growth = 1 if levels.is_shared(level + 1) else 1.4
+            visits = max(min(enough, 3 * visits), growth * visits)
+        else:
+            self.unresolved[level + 1] = "new states kept appearing as the data grew"
+            self._unsettled_in_a_row += 1
+            if self._unsettled_in_a_row >= _MOST_UNSETTLED:
+                raise GiveUpError
+        self._settled.add(level)
+        if (
+            levels[level + 1].blurred
+            or (levels.separation(level + 1) or math.inf) < _BLURRED_SEPARATION
+        ):
+            self.unresolved.setdefault(
+                level + 1, "states that behave differently look too much alike"
+            )
+
+    def _require_room(self, level: int) -> None:
+        if self.levels[level].crowded:
+            self.unresolved[level] = (
+                f"there are more than max_states={self.levels.max_states} states"
+            )
+            raise GiveUpError
+
+    def _visits_if_reusing(self, level: int) -> float:
+        """The more levels a codebook has served, the less it takes to believe in it again."""
+        epsilon = self.explorer.epsilon
+        floor = _FEWEST_VISITS + needs.visits_against_surprise(self.explorer.dynamics, epsilon)
+        return round(max(floor, 2 / epsilon / math.sqrt(self.levels.service(level))))
+
+    def _visits_to_trust(self, level: int) -> float:
+        """How many visits to each pair it takes to believe that no state has been missed."""
+        levels, dynamics = self.levels, self.explorer.dynamics
+        before, after = dynamics.n_states[level : level + 2]
+        # A missed split is silent and fatal, and a drop in the number of states is its symptom.
+        if levels.is_shared(level + 1):
+            return self._visits_if_reusing(level) * (4 if after < before else 1)
+        pairs = before * dynamics.n_actions
+        visits = max(2.5 / self.explorer.epsilon, _FEWEST_FOR_A_LEVEL / pairs)
+        if after >= max(before, 2) and not levels[level + 1].blurred:
+            return visits
+        width = self.explorer.tools.sampler.featurizer.width
+        thorough = max(3 * visits, min(10 * width, 4000) / pairs)
+        single_before = dynamics.n_states[1 : level + 1].count(1) if after == 1 else 0
+        return max(visits, thorough / math.sqrt(1 + single_before))
