@@ -37,6 +37,14 @@ def roll_in_calls(n):
         "hadamard_mix": (floats(n, WIDTH + 1),),
         "decode_linear floats": (floats(n, WIDTH), *affine, floats(3, 12)),
         "decode_linear bits": (bits(n, WIDTH), *affine, floats(3, 12)),
+        "act_on_beliefs": (
+            floats(n, WIDTH),
+            floats(WIDTH, 3) * 9,
+            floats(3),
+            floats(3),
+            -floats(3, 3, 4),
+            states,
+        ),
         "nearest_centre": (floats(n, 12), floats(3, 12)),
         "look_up_actions": (integers(4, 3, 3).astype(np.int16), integers(3, n), states),
     }
@@ -59,6 +67,10 @@ CALLS = {
     "embed": (floats(100, WIDTH), floats(WIDTH, 12), floats(12)),
     "threshold_clusters": (floats(100, 12) / 10 + np.eye(12)[integers(3, 100)], 1.0, 33),
     "count_transitions": (integers(3, 51, 40), integers(4, 50, 40), rng.random((50, 40)), 0),
+    "standardise": (floats(100, WIDTH),),
+    "principal_scores": (floats(100, WIDTH) - 0.5, floats(WIDTH, 6)),
+    "score_cuts": (floats(100, WIDTH + 6), integers(12, 100), integers(8, 100), np.arange(8) % 4),
+    "ridge_path": (floats(600, WIDTH) - 0.5, floats(600, 3) - 0.5, np.array([1e3, 1e2, 1, 1e-3])),
     "backward_induction": planning_arguments(),
 }
 

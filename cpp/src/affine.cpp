@@ -12,6 +12,7 @@ constexpr Index kTileVectors = 3;
 
 // Beyond this, the table for zeros and ones would no longer stay in the cache.
 constexpr Index kMaxTabulatedWeights = 1 << 15;
+constexpr Index kFewestRowsToTabulate = 64;
 
 using Pairs = double __attribute__((vector_size(4 * kLanes)));
 
@@ -96,7 +97,7 @@ AffineMap::AffineMap(const Features& features, ConstRows weights, std::span<cons
     }
   }
   if (std::holds_alternative<ByteRows>(features.values) && features.cols >= 4 * kLanes &&
-      features.cols * outputs_ <= kMaxTabulatedWeights) {
+      features.rows >= kFewestRowsToTabulate && features.cols * outputs_ <= kMaxTabulatedWeights) {
     tabulate_nibbles(weights);
   }
 }

@@ -31,11 +31,8 @@ class Batch:
     rewards: Doubles
 
 
-Wanted = Callable[[Dynamics], Doubles | float]
-"""How many visits each level, state and action should have."""
-
-Observer = Callable[[Batch, int, Features, bool], None]
-"""Sees a batch's features at a level, and whether the batch was run for that level's sake."""
+Observer = Callable[[Batch, int, Features, int], None]
+"""Sees a batch's features at a level, and how far that is past the level that it aimed at."""
 
 
 class Explorer:
@@ -86,18 +83,23 @@ class Explorer:
         self.count(around, max(level - 1, 0))
         self._starts = around.states[0] if level == 0 else starts
 
-    def fill(self, level: int, wanted: Wanted, lookahead: int) -> int:
+    def fill(self, level: int, wanted: Doubles | float, lookahead: int) -> int:
         """Visits a level's pairs as often as wanted, and returns the episodes that it took.
 
-        It gives up on what is left when fewer than ε/2 of the episodes are of any use.
+        `wanted` is one number, or one for each level, state and action. It gives up on what is left
+        when fewer than ε/2 of the episodes are of any use.
         """
         began = self.tools.sampler.episodes
         window_start, window_shortage = began, 0.0
         depth = min(self.horizon, level + 1 + lookahead)
         for attempt in range(_MOST_ROUNDS):
             dynamics = self.dynamics
-            goal = np.broadcast_to(wanted(dynamics), dynamics.shape)[level:depth]
             visits = dynamics.visits[level:depth]
+            goal = np.zeros_like(visits)
+            if isinstance(wanted, np.ndarray):
+                goal[:, : wanted.shape[1]] = wanted[level:depth]
+            else:
+                goal += wanted
             deficits = np.ceil(np.maximum(goal - visits, 0))
             own = slice(dynamics.n_states[level])
             needy = np.flatnonzero((visits[0, own] < _ENOUGH * goal[0, own]).any(axis=1))
@@ -148,6 +150,7 @@ class Explorer:
         kernels, decoders, observe = self.tools.kernels, self.decoders, self.observe
         n, target = len(tasks), len(plan.actions)
         depth = target + len(deficits)
+        aim = target if len(deficits) else depth + 1
         states, actions = np.empty((depth + 1, n), np.int16), np.empty((depth, n), np.int16)
         batch = Batch(states, actions, np.empty((depth, n)))
 
@@ -156,7 +159,7 @@ class Explorer:
             if level < target:
                 assert decoder is not None
                 states[level], chosen = decoder.act(kernels, features, plan, level, tasks)
-                observe(batch, level, features, False)
+                observe(batch, level, features, level - aim)
             else:
                 chosen = self._spread(look(level, features), deficits[level - target])
             actions[level] = chosen
@@ -166,7 +169,7 @@ class Explorer:
             decoder = decoders[level]
             found = decoder.decode_if_sure(kernels, features) if decoder else np.zeros(n, np.int64)
             states[level] = found
-            observe(batch, level, features, len(deficits) > 0)
+            observe(batch, level, features, level - aim)
             return found
 
         self.tools.sampler.run(n, depth, act, batch.rewards, look)

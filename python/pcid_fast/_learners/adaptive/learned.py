@@ -6,6 +6,7 @@ import math
 import numpy as np
 
 from pcid_fast._learners.adaptive import needs
+from pcid_fast._learners.adaptive.archive import Archive
 from pcid_fast._learners.adaptive.explorer import LOOKAHEAD, Explorer, OutOfEpisodesError
 from pcid_fast._learners.adaptive.levels import Levels
 from pcid_fast._learners.adaptive.search import Finding, GiveUpError, Search
@@ -22,10 +23,11 @@ _BLURRED_SEPARATION = 3.3
 class LearnedSearch(Search):
     def __init__(self, explorer: Explorer, max_states: int) -> None:
         super().__init__(explorer)
-        self.levels = Levels(explorer, max_states)
+        self._archive = Archive(explorer)
+        self.levels = Levels(explorer, self._archive, max_states)
         self._settled: set[int] = set()
         self._unsettled_in_a_row = 0
-        explorer.restart([None] * (explorer.horizon + 1), self.levels.observe)
+        explorer.restart([None] * (explorer.horizon + 1), self._archive.observe)
 
     def pilot(self) -> list[Visits]:
         """A first look at the first levels, with random actions."""
@@ -34,7 +36,7 @@ class LearnedSearch(Search):
         no_preference = np.zeros((depth, 1, explorer.tools.sampler.n_actions))
         with contextlib.suppress(OutOfEpisodesError):  # The search will find that out for itself.
             explorer.run(no_policy, np.zeros(_PILOT_EPISODES, np.int64), no_preference)
-        return [self.levels[level].visits for level in range(depth + 1)]
+        return self._archive.visits[: depth + 1]
 
     def run(self) -> None:
         explorer, level = self.explorer, 0
@@ -44,6 +46,7 @@ class LearnedSearch(Search):
             self._settle(level)
             self.advance(level + 1)
             level = self.levels.audit(level + 1)
+            self._archive.free_memory(level)
             if level == explorer.horizon:
                 needs.polish(explorer)
                 level = self.levels.audit(level)
@@ -52,7 +55,10 @@ class LearnedSearch(Search):
         levels = self.levels
         return [
             Finding(
-                levels.decoder(h), levels.examples(h), levels.separation(h), levels.is_shared(h)
+                levels[h].decoder,
+                self._archive.examples(h),
+                levels[h].separation,
+                levels.is_reusing(h),
             )
             for h in range(self.explorer.horizon + 1)
         ]
@@ -62,11 +68,11 @@ class LearnedSearch(Search):
         levels, visits = self.levels, self._visits_if_reusing(level)
         self.unresolved.pop(level + 1, None)
         for _ in range(_MOST_ROUNDS):
-            spent = self.explorer.fill(level, lambda _, goal=visits: goal, LOOKAHEAD)  # type: ignore[misc]
+            spent = self.explorer.fill(level, visits, LOOKAHEAD)
             if not spent and level in self._settled:
                 break
             self._settled.discard(level)
-            changed = levels.examine(level + 1) and not levels.is_shared(level + 1)
+            changed = levels.examine(level + 1) and not levels.is_reusing(level + 1)
             # Only now that the next states are known can this level be tested against its future.
             changed |= levels.examine(level)
             self._require_room(level)
@@ -75,7 +81,7 @@ class LearnedSearch(Search):
             if not changed and visits >= enough:
                 self._unsettled_in_a_row = 0
                 break
-            growth = 1 if levels.is_shared(level + 1) else 1.4
+            growth = 1 if levels.is_reusing(level + 1) else 1.4
             visits = max(min(enough, 3 * visits), growth * visits)
         else:
             self.unresolved[level + 1] = "new states kept appearing as the data grew"
@@ -85,7 +91,7 @@ class LearnedSearch(Search):
         self._settled.add(level)
         if (
             levels[level + 1].blurred
-            or (levels.separation(level + 1) or math.inf) < _BLURRED_SEPARATION
+            or (levels[level + 1].separation or math.inf) < _BLURRED_SEPARATION
         ):
             self.unresolved.setdefault(
                 level + 1, "states that behave differently look too much alike"
@@ -100,16 +106,17 @@ class LearnedSearch(Search):
 
     def _visits_if_reusing(self, level: int) -> float:
         """The more levels a codebook has served, the less it takes to believe in it again."""
-        epsilon = self.explorer.epsilon
-        floor = _FEWEST_VISITS + needs.visits_against_surprise(self.explorer.dynamics, epsilon)
-        return round(max(floor, 2 / epsilon / math.sqrt(self.levels.service(level))))
+        epsilon, shared = self.explorer.epsilon, self.levels[level].shared
+        surprise = needs.visits_against_surprise(self.explorer.dynamics, epsilon)
+        floor = max(_FEWEST_VISITS, 0.5 / epsilon) + surprise
+        return round(max(floor, 2 / epsilon / math.sqrt(len(shared.members) if shared else 1)))
 
     def _visits_to_trust(self, level: int) -> float:
         """How many visits to each pair it takes to believe that no state has been missed."""
         levels, dynamics = self.levels, self.explorer.dynamics
         before, after = dynamics.n_states[level : level + 2]
         # A missed split is silent and fatal, and a drop in the number of states is its symptom.
-        if levels.is_shared(level + 1):
+        if levels.is_reusing(level + 1):
             return self._visits_if_reusing(level) * (4 if after < before else 1)
         pairs = before * dynamics.n_actions
         visits = max(2.5 / self.explorer.epsilon, _FEWEST_FOR_A_LEVEL / pairs)

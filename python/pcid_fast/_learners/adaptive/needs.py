@@ -11,6 +11,8 @@ from pcid_fast._model.dynamics import Dynamics
 from pcid_fast._types import Doubles
 
 _SWEEPS = 16
+_RUN_ON = 50
+"""Steps past a level that the last rounds take, to top up later levels on the way."""
 
 
 def disagreement(dynamics: Dynamics) -> Doubles:
@@ -38,7 +40,7 @@ def polish(explorer: Explorer) -> None:
     reach = functools.cache(functools.partial(predicted_reach, kernels, dynamics))
     goal = _final_goal(explorer, reach)
     for level in range(explorer.horizon):
-        if explorer.fill(level, functools.partial(_padded, goal), explorer.horizon):
+        if explorer.fill(level, goal, _RUN_ON):
             goal = _final_goal(explorer, reach)
 
 
@@ -79,8 +81,3 @@ def _final_goal(explorer: Explorer, reach: Callable[[int], Doubles]) -> Doubles:
         weight[: len(chances), 0] = chances
         goal[level] = np.maximum(weight**1.5 * full[level], weight * unlucky[level])
     return np.floor(goal)
-
-
-def _padded(goal: Doubles, dynamics: Dynamics) -> Doubles:
-    extra = dynamics.width - goal.shape[1]
-    return np.pad(goal, ((0, 0), (0, extra), (0, 0))) if extra else goal

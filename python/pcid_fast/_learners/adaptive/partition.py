@@ -1,5 +1,6 @@
 """Finds the states in one level's observations: split, sharpen, merge."""
 
+import itertools
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,7 +9,7 @@ from pcid_fast._learners.adaptive import held_out, splitting
 from pcid_fast._learners.adaptive.codebook import Codebook, fit_codebook
 from pcid_fast._learners.adaptive.visits import Evidence
 from pcid_fast._learners.learner import Tools
-from pcid_fast._types import Doubles, Indices, Singles
+from pcid_fast._types import Array, Doubles, Indices, Singles
 
 _ROUNDS = 4
 _SHARPENINGS = 3
@@ -18,6 +19,8 @@ _INSEPARABLE = 2.9
 """The two halves of one Gaussian are 2.65 deviations apart."""
 _CLEARLY_APART = 6.0
 _SUSPECTS = 3
+_PLAIN = 2.5
+"""How many times the usual evidence a cut needs, to be reported although it came to nothing."""
 
 
 @dataclass(frozen=True)
@@ -25,8 +28,8 @@ class Partition:
     book: Codebook
     labels: Indices
     distances: Doubles
-    blurred: bool
-    """Whether clusters that behave differently had to be merged, because they look alike."""
+    blurred: bool = False
+    """Whether some class plainly holds several states, which the regressor cannot tell apart."""
 
 
 def partition(tools: Tools, sample: Evidence, labels: Indices, limit: int) -> Partition:
@@ -36,7 +39,7 @@ def partition(tools: Tools, sample: Evidence, labels: Indices, limit: int) -> Pa
         labels = _renumbered(labels)
         cut = splitting.split(tools, sample, labels, 2 * limit)
         if result and cut.max() == labels.max():
-            return replace(result, blurred=False)
+            return result
         before, result = labels.max() + 1, _sharpen(tools, sample, cut)
         while (fewer := _pruned(tools, sample, result)) is not None:
             result = _sharpen(tools, sample, fewer)
@@ -44,7 +47,8 @@ def partition(tools: Tools, sample: Evidence, labels: Indices, limit: int) -> Pa
         if result.book.n_classes > limit or (result.book.n_classes <= before and attempt > 0):
             break
     assert result is not None
-    return result
+    classes = range(result.book.n_classes)
+    return replace(result, blurred=not splitting.all_pure(tools, sample, labels, classes, _PLAIN))
 
 
 def informed_labels(sample: Evidence, distances: Doubles) -> Indices:
@@ -62,7 +66,7 @@ def informed_labels(sample: Evidence, distances: Doubles) -> Indices:
     return scores.argmax(axis=1)
 
 
-def _others_alike(cells: Indices, guesses: Singles) -> Doubles:
+def _others_alike(cells: Indices, guesses: Singles) -> Array:
     """For each row, how many other rows of its cell are in each class."""
     n_classes = guesses.shape[1]
     keys = (cells + 1) * n_classes + guesses.argmax(axis=1)
@@ -72,11 +76,11 @@ def _others_alike(cells: Indices, guesses: Singles) -> Doubles:
 
 def _sharpen(tools: Tools, sample: Evidence, labels: Indices) -> Partition:
     """Cluster labels are much cleaner than backward ones, so refit on those, and reassign."""
-    blurred, refits = False, 0
+    refits = 0
     while True:
         book, distances = fit_codebook(tools, sample.features, labels)
         if book.n_classes == 1:
-            return Partition(book, labels, distances, blurred)
+            return Partition(book, labels, distances)
         moved = _without_strays(sample, distances)
         refits += 1
         if moved.max() < labels.max() or (
@@ -84,10 +88,10 @@ def _sharpen(tools: Tools, sample: Evidence, labels: Indices) -> Partition:
         ):
             labels = moved
             continue
-        merged, inseparable = _merge(tools, sample, book, distances.argmin(axis=1))
+        merged = _merge(tools, sample, book, distances.argmin(axis=1))
         if merged.max() == labels.max():
-            return Partition(book, moved, distances, blurred)
-        labels, blurred, refits = merged[moved], blurred or inseparable, _SHARPENINGS - 2
+            return Partition(book, moved, distances)
+        labels, refits = merged[moved], _SHARPENINGS - 2
 
 
 def _pruned(tools: Tools, sample: Evidence, found: Partition) -> Indices | None:
@@ -111,23 +115,22 @@ def _without_strays(sample: Evidence, distances: Doubles) -> Indices:
     return labels if large.all() else _renumbered(informed_labels(sample, distances[:, large]))
 
 
-def _merge(tools: Tools, sample: Evidence, book: Codebook, looks: Indices) -> tuple[Indices, bool]:
-    """The new number of each class, and whether any were merged only for looking alike."""
+def _merge(tools: Tools, sample: Evidence, book: Codebook, looks: Indices) -> Indices:
+    """The new number of each class."""
     pairs = []
-    for first, second in zip(*np.triu_indices(book.n_classes, 1), strict=True):
+    for first, second in itertools.combinations(range(book.n_classes), 2):
         rows = np.flatnonzero((looks == first) | (looks == second))
         evidence = splitting.difference(tools, sample, rows, looks == first) if len(rows) else 0
         separation = book.separations[first, second]
         if evidence < SAME_STATE or separation < _INSEPARABLE:
-            pairs.append((evidence >= SAME_STATE, separation, evidence, first, second))
-    target, touched, inseparable = np.arange(book.n_classes), set[int](), False
+            pairs.append((evidence >= SAME_STATE, separation, first, second))
+    target, touched = np.arange(book.n_classes), set[int]()
     # A class takes part in one merge at a time, since its evidence is then out of date.
-    for _, _, evidence, first, second in sorted(pairs):
+    for _, _, first, second in sorted(pairs):
         if not touched & {first, second}:
             target[second] = first
             touched |= {first, second}
-            inseparable |= evidence > 4 * SAME_STATE
-    return _renumbered(target), inseparable
+    return _renumbered(target)
 
 
 def _renumbered(labels: Indices) -> Indices:

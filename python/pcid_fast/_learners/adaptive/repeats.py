@@ -92,7 +92,7 @@ class RepeatSearch(Search):
         explorer = self.explorer
         for level in range(explorer.horizon):
             # Going on past the level is free data for later ones, and at most doubles the steps.
-            explorer.fill(level, self._wanted, max(LOOKAHEAD, level))
+            explorer.fill(level, self._wanted(explorer.dynamics), max(LOOKAHEAD, level))
             self._require_repeats(level)
             self.advance(level + 1)
         needs.polish(explorer)

@@ -21,21 +21,26 @@ _FEWEST_TO_REGRESS = 100
 _MOST_CELLS = 64
 
 
-def find_cut(tools: Tools, sample: Evidence) -> Array | None:
+def find_cut(tools: Tools, sample: Evidence, caution: float = 1) -> Array | None:
     """One side of a convincing cut through the observations, if there is one."""
     if len(sample) < _FEWEST_TO_SPLIT:
         return None
     scaled = tools.kernels.standardise(sample.features)[0]
     probes = np.hstack([scaled, _components(tools, scaled, _COMPONENTS)])
-    side = _best_cut(tools, sample, probes, math.log(probes.shape[1]) + _ODDS)
+    side = _best_cut(tools, sample, probes, caution * (math.log(probes.shape[1]) + _ODDS))
     if side is None and (predictions := _predictions(tools, sample)):
         # Each row helps to predict the others, which can double the evidence that chance gives.
-        side = _best_cut(tools, sample, np.hstack(predictions), 2 * _ODDS)
+        side = _best_cut(tools, sample, np.hstack(predictions), caution * 2 * _ODDS)
     return side
 
 
-def all_pure(tools: Tools, sample: Evidence, labels: Indices, clusters: Iterable[int]) -> bool:
-    return all(find_cut(tools, sample[np.flatnonzero(labels == each)]) is None for each in clusters)
+def all_pure(
+    tools: Tools, sample: Evidence, labels: Indices, clusters: Iterable[int], caution: float = 1
+) -> bool:
+    return all(
+        find_cut(tools, sample[np.flatnonzero(labels == each)], caution) is None
+        for each in clusters
+    )
 
 
 def difference(tools: Tools, sample: Evidence, rows: Array, side: Array) -> float:

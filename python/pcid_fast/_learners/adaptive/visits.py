@@ -37,13 +37,11 @@ class Visits:
         self.batches: list[Batch] = []
         self._features: list[Features] = []
         self.size = 0
-        self.bytes = 0
 
     def add(self, batch: Batch, features: Features) -> None:
         self.batches.append(batch)
         self._features.append(features.copy())
         self.size += len(features)
-        self.bytes += features.nbytes
 
     @property
     def features(self) -> Features:

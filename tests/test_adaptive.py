@@ -1,0 +1,204 @@
+import json
+
+import numpy as np
+import pytest
+
+import pcid_fast as pf
+from pcid_fast.envs import BlockMDP, GaussianEmission
+from support import Altered, assert_solves, lock, with_emission
+
+
+def fit(env, **settings):
+    return pf.AdaptivePCID(**settings).fit(env)
+
+
+def embeddings(levels, states=3, width=20):
+    rng = np.random.default_rng(0)
+    return [np.linalg.qr(rng.normal(size=(width, states)))[0].T for _ in range(levels)]
+
+
+def noisy(means, rng):
+    return means + rng.normal(0, 0.1, means.shape)
+
+
+@pytest.mark.parametrize(
+    ("make", "episodes", "value", "epsilon"),
+    [
+        (lambda: lock(20, "bernoulli"), 4000, 0.9, 0.1),
+        (lambda: lock(20), 4000, 0.9, 0.1),
+        (lambda: lock(40, noise=0.3), 12_000, 0.8, 0.2),
+        (lambda: lock(15, "digits"), 12_000, 0.85, 0.1),
+        (lambda: pf.envs.diabolical_lock(20), 15_000, 0.95, 0.1),
+        (lambda: pf.envs.random_block_mdp(6), 15_000, 0.9, 0.2),
+    ],
+    ids=["bernoulli", "gaussian", "overlapping", "digits", "diabolical", "random"],
+)
+def test_the_defaults_solve_the_benchmarks(backend, make, episodes, value, epsilon):
+    env = make()
+    model = fit(env, backend=backend)
+    assert_solves(model, env, value, epsilon)
+    assert model.episodes < episodes
+
+
+def test_it_separates_start_states_that_differ_only_in_their_future():
+    env = pf.envs.diabolical_lock(3, seed=1)
+    assert not np.array_equal(*env.transitions[0][:2])
+    assert len(set(fit(env).decode(0, env.observe(0, [0, 1], seed=0)))) == 2
+
+
+def test_a_difference_that_shows_only_at_the_end_repairs_every_earlier_level():
+    # The start state is carried along unchanged, and decides only which last action pays.
+    transitions = np.tile(np.eye(2)[:, None], (5, 1, 2, 1))
+    rewards = np.zeros((5, 2, 2))
+    rewards[-1] = np.eye(2)
+    env = BlockMDP(transitions, rewards, [0.5, 0.5], GaussianEmission(embeddings(6, 2), 0.1))
+    model = fit(env)
+    assert model.n_states == [2] * 6
+    assert_solves(model, env)
+
+
+@pytest.mark.parametrize("noise", [0, 0.1])
+def test_states_that_differ_only_in_looks_are_one(noise):
+    def emit(level, states, rng):
+        looks = np.eye(9)[3 * states + rng.integers(3, size=len(states))]
+        return looks + rng.normal(0, noise, looks.shape)
+
+    env = with_emission(lock(5), emit)
+    model = fit(env)
+    assert model.n_states == [1, 3, 3, 3, 3, 3]
+    assert_solves(model, env)
+
+
+@pytest.mark.parametrize("structure", ["clusters", "directions"])
+def test_loud_irrelevant_structure_is_ignored(structure):
+    rotation = embeddings(1, 20)[0]
+
+    def emit(level, states, rng):
+        n = len(states)
+        loud = (
+            np.eye(17)[rng.integers(6, size=n)]
+            if structure == "clusters"
+            else rng.normal(size=(n, 17))
+        )
+        return noisy(np.c_[np.eye(3)[states], 100 * loud], rng) @ rotation
+
+    env = with_emission(lock(5), emit)
+    model = fit(env)
+    assert model.n_states == [1, 3, 3, 3, 3, 3]
+    assert_solves(model, env)
+
+
+def test_a_decoder_is_reused_until_the_looks_change():
+    first, second = embeddings(2)
+    env = with_emission(lock(12), GaussianEmission([first] * 7 + [second] * 6, 0.1))
+    model = fit(env)
+    assert [each.level for each in model.diagnostics[1:] if not each.reused] == [1, 7]
+    assert_solves(model, env)
+
+
+def test_diagnostics_need_no_truth_and_agree_with_it():
+    last = fit(lock(10, noise=0.2)).diagnostics[-1]
+    assert last.n_states == 3
+    assert last.separation == pytest.approx(np.sqrt(2) / 0.2, rel=0.1)
+    assert last.reach == pytest.approx(0.9, abs=0.1)
+
+
+def test_a_smaller_epsilon_buys_more_episodes():
+    assert fit(lock(), epsilon=0.02).episodes > 3 * fit(lock()).episodes
+
+
+@pytest.mark.parametrize("noise", [0, 0.1])
+@pytest.mark.parametrize("budget", [1, 150, 500])
+def test_running_out_of_episodes_warns_and_leaves_a_usable_model(budget, noise):
+    env = Altered(lock(60, noise=noise))
+    with pytest.warns(pf.PCIDWarning, match=f"max_episodes={budget} ran out at level") as caught:
+        model = fit(env, max_episodes=budget)
+    assert model.episodes == env.started == budget
+    assert str(caught[-1].message) in model.warnings
+    assert len(model.n_states) == 61
+    assert 0 <= pf.evaluation.policy_value(model.plan(), env, episodes=50) <= 1
+    assert model.plan(reward=lambda level, x, actions: actions).act(0, np.zeros((1, 63))).shape == (
+        1,
+    )
+
+
+def test_too_many_states_warn_and_name_the_level():
+    with pytest.warns(pf.PCIDWarning) as caught:
+        model = fit(lock(), max_states=2)
+    assert "At level 1, there are more than max_states=2 states" in str(caught[0].message)
+    assert max(model.n_states) <= 2
+
+
+def test_a_network_reads_what_no_linear_decoder_can():
+    def random_sign(level, states, rng):
+        return noisy(rng.choice([-1, 1], (len(states), 1)) * np.eye(4)[states], rng)
+
+    env = with_emission(lock(3), random_sign)
+    with pytest.warns(pf.PCIDWarning, match="look too much alike"):
+        assert pf.evaluation.evaluate(fit(env), env).cover_epsilon > 0.3
+    assert_solves(fit(env, regressor="mlp"), env)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("width", [1, 40])
+@pytest.mark.parametrize("noise", [0, 1])
+def test_pure_noise_and_constants_give_one_state_per_level(seed, width, noise):
+    env = with_emission(lock(8), GaussianEmission(np.full((3, width), 5), noise))
+    assert fit(env, seed=seed).n_states == [1] * 9
+
+
+def test_one_action():
+    env = BlockMDP(
+        [[[[0.5, 0.5]]], np.eye(2)[:, None]],
+        [[[0]], [[0], [1]]],
+        [1],
+        GaussianEmission(np.eye(2), 0.1),
+    )
+    assert fit(env).n_states == [1, 2, 2]
+
+
+@pytest.mark.parametrize("observations", ["bernoulli", "gaussian"])
+@pytest.mark.parametrize("horizon", [1, 2, 3])
+def test_the_shortest_horizons(observations, horizon):
+    env = lock(horizon, observations)
+    model = fit(env)
+    assert model.n_states == [1] + [3] * horizon
+    assert_solves(model, env)
+
+
+def test_duplicated_columns_and_mixed_scales(backend):
+    scales = 10.0 ** np.arange(-9, 12, 3)
+    env = Altered(lock(), lambda x, level: np.hstack([x * scales, x, x, 0 * x]))
+    assert fit(env, backend=backend).n_states == [1, 3, 3, 3, 3]
+
+
+def test_observations_that_stop_repeating_are_learned_instead():
+    def emit(level, states, rng):
+        return noisy(np.eye(3)[states], rng) if level > 6 else np.eye(3)[states]
+
+    env = with_emission(lock(10), emit)
+    model = fit(env)
+    assert model.n_states == [1] + [3] * 10
+    assert_solves(model, env)
+
+
+def test_hundreds_of_repeating_states_are_all_found():
+    # A walk on a 20 × 20 torus, which can be in (level + 1)² places.
+    places = np.arange(400).reshape(20, 20)
+    moves = [np.roll(places, step, axis).ravel() for step in (1, -1) for axis in (0, 1)]
+    table = np.eye(400)[np.transpose(moves)]
+    coordinates = GaussianEmission(np.transpose(np.divmod(np.arange(400), 20)), 0)
+    env = BlockMDP([table] * 9, np.zeros((9, 400, 4)), np.eye(400)[0], coordinates)
+    assert fit(env).n_states == [(level + 1) ** 2 for level in range(10)]
+
+
+@pytest.mark.parametrize("settings", [{"epsilon": 0}, {"epsilon": np.nan}, {"max_episodes": 0}])
+def test_wrong_settings_are_named(settings):
+    with pytest.raises(ValueError, match=next(iter(settings))):
+        pf.AdaptivePCID(**settings)
+
+
+def test_the_command_reports_a_spent_budget_as_a_warning(cli):
+    status, out, err = cli("run", "--algorithm", "adaptive", "--max-episodes", 300, "--json")
+    assert (status, json.loads(out)["episodes"]) == (0, 300)
+    assert "warning: max_episodes=300 ran out at level" in err
