@@ -10,16 +10,9 @@ void advance_all(const LevelTables tables, Indices states, Indices actions, Key 
   const Index thresholds = kThresholds < 0 ? tables.thresholds.cols : kThresholds;
   for (Index episode = 0; episode < std::ssize(states); ++episode) {
     const Index pair = states[episode] * tables.n_actions + actions[episode];
-    const std::uint64_t word = random_word(key, episode);
-    const float draw = unit_float(static_cast<std::uint32_t>(word >> 32));
-    Index branch = 0;
-    for (Index k = 0; k < thresholds; ++k) {
-      branch += draw >= tables.thresholds.data[pair * thresholds + k];
-    }
-    next_states[episode] = tables.successors.data[pair * (thresholds + 1) + branch];
-    const double* payout = tables.payouts.data + 2 * pair;
-    const bool paid = unit_float(static_cast<std::uint32_t>(word)) < payout[1];
-    rewards[episode] = paid ? payout[0] : 0.0;
+    const Outcome outcome = draw_outcome(tables, thresholds, pair, random_word(key, episode));
+    next_states[episode] = outcome.next_state;
+    rewards[episode] = outcome.reward;
   }
 }
 

@@ -22,8 +22,20 @@ MAX_VALUES = 2**28
 """The most numbers in any one sample or table."""
 
 
-class PCIDError(ValueError):
-    """A fault in the arguments or the data, whose message is all that a user needs."""
+class ExplainedError(Exception):
+    """A fault in the arguments, data or installation, whose message is all that a user needs."""
+
+
+class PCIDError(ExplainedError, ValueError):
+    pass
+
+
+class PCIDTypeError(ExplainedError, TypeError):
+    pass
+
+
+class MissingPackageError(ExplainedError, ImportError):
+    pass
 
 
 class PCIDWarning(UserWarning):
@@ -32,7 +44,7 @@ class PCIDWarning(UserWarning):
 
 def integer(name: str, value: object, low: int, high: int | None = None) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
-        raise TypeError(f"{name} must be an integer, not {value!r}.")
+        raise PCIDTypeError(f"{name} must be an integer, not {value!r}.")
     whole = int(value)
     if whole < low or (high is not None and whole > high):
         bounds = f"at least {low:,}" if high is None else f"from {low:,} to {high:,}"
@@ -49,7 +61,7 @@ def number(
 ) -> float:
     """A finite number in [low, high], or in (low, high] with `above`."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
-        raise TypeError(f"{name} must be a number, not {value!r}.")
+        raise PCIDTypeError(f"{name} must be a number, not {value!r}.")
     real = float(value)
     if not (math.isfinite(real) and low <= real <= high) or (above and real == low):
         bounds = f"above {low:g}" if above else f"at least {low:g}"
@@ -77,7 +89,7 @@ def real_array(name: str, value: object) -> Array:
     except ValueError as error:
         raise PCIDError(f"{name} must be a rectangular array: {error}") from None
     if array.dtype.kind not in "biuf":
-        raise TypeError(f"{name} must be real numbers or booleans, not of dtype {array.dtype}.")
+        raise PCIDTypeError(f"{name} must be real numbers or booleans, not of dtype {array.dtype}.")
     return array
 
 
@@ -94,7 +106,7 @@ def action_array(actions: object, n: int) -> Indices:
     """One integer for each episode. The caller checks their range."""
     array = np.asarray(actions)
     if array.dtype.kind not in "iu":
-        raise TypeError(f"actions must be integers, not of dtype {array.dtype}.")
+        raise PCIDTypeError(f"actions must be integers, not of dtype {array.dtype}.")
     if array.shape != (n,):
         raise PCIDError(f"actions must have shape {(n,)}, not {array.shape}.")
     return array.astype(np.int64, copy=False)
@@ -107,15 +119,13 @@ def within_memory(what: str, values: int, remedy: str) -> None:
         )
 
 
-def optional_module(module: str, purpose: str, extra: str) -> ModuleType:
+def optional_module(module: str, purpose: str, package: str | None = None) -> ModuleType:
+    """Imports a heavy library at the moment that it is needed."""
     try:
         return importlib.import_module(module)
     except ImportError as error:
+        package = package or module.partition(".")[0]
         raise MissingPackageError(
-            f"{purpose} needs {module.partition('.')[0]}, which cannot be imported ({error}). "
-            f"Install the {extra!r} extra: pip install '.[{extra}]' in pcid_fast's source folder."
+            f"{purpose} needs {package}, which cannot be imported ({error}). "
+            f"Run: pip install {package}"
         ) from None
-
-
-class MissingPackageError(ImportError):
-    """An optional dependency is not installed."""

@@ -1,9 +1,14 @@
 """What a learner may know about an environment."""
 
+import math
 from typing import Protocol
 
+import numpy as np
+
 from pcid_fast import _checks
-from pcid_fast._types import Array
+from pcid_fast._checks import PCIDError
+from pcid_fast._features import Featurizer
+from pcid_fast._types import Array, Doubles, Features
 
 
 class BatchEnv(Protocol):
@@ -25,7 +30,7 @@ def checked_sizes(env: BatchEnv) -> tuple[int, int]:
     """The horizon and the number of actions."""
     missing = [name for name in ("horizon", "n_actions", "reset", "step") if not hasattr(env, name)]
     if missing:
-        raise TypeError(
+        raise _checks.PCIDTypeError(
             f"{type(env).__name__} is not a BatchEnv: it has no {' or '.join(missing)}. "
             "For a Gymnasium environment, use pcid_fast.envs.from_gymnasium."
         )
@@ -33,3 +38,49 @@ def checked_sizes(env: BatchEnv) -> tuple[int, int]:
         _checks.integer("horizon", env.horizon, 1, _checks.MAX_HORIZON),
         _checks.integer("n_actions", env.n_actions, 1, _checks.MAX_ACTIONS),
     )
+
+
+class CheckedEnv:
+    """Gives an environment's observations as features, and refuses what breaks the protocol.
+
+    Features are valid until the next call, and are not yet known to be finite.
+    """
+
+    def __init__(self, env: BatchEnv, featurizer: Featurizer | None = None) -> None:
+        self.horizon, self.n_actions = checked_sizes(env)
+        self.featurizer = featurizer
+        self._env = env
+        self._n = self._level = 0
+
+    def reset(self, n: int, seed: int) -> Features:
+        self._n, self._level = n, 0
+        observations = self._env.reset(n, seed)
+        if isinstance(observations, tuple) and any(isinstance(each, dict) for each in observations):
+            raise PCIDError("reset must return the observations alone, without Gymnasium's info.")
+        self.featurizer = self.featurizer or Featurizer.like(observations)
+        return self.featurizer(observations, 0, n)
+
+    def step(self, actions: Array) -> tuple[Features, Doubles]:
+        level, outcome = self._level, self._env.step(actions)
+        self._level += 1
+        if not isinstance(outcome, tuple | list) or len(outcome) != 2:
+            raise PCIDError(
+                f"step must return (observations, rewards), but did not at level {level}."
+            )
+        assert self.featurizer is not None
+        return self.featurizer(outcome[0], level + 1, self._n), _checked_rewards(
+            outcome[1], level, self._n
+        )
+
+
+def _checked_rewards(rewards: object, level: int, n: int) -> Doubles:
+    if type(rewards) is not np.ndarray or rewards.dtype.char != "d":
+        rewards = _checks.real_array(f"The rewards at level {level}", rewards).astype(np.float64)
+    if rewards.shape != (n,):
+        raise PCIDError(
+            f"The rewards at level {level} must have shape {(n,)}, not {rewards.shape}."
+        )
+    # One dot product is the quickest way to look at every value.
+    if not math.isfinite(np.vdot(rewards, rewards)):
+        raise PCIDError(f"A reward at level {level} is NaN, infinite or absurdly large.")
+    return rewards

@@ -14,6 +14,23 @@ struct LevelTables {
   Rows<const double> payouts;    ///< Two columns: the reward, and the chance that it is paid.
 };
 
+struct Outcome {
+  Index next_state;
+  double reward;
+};
+
+/// One step from a pair, decided by a random `word`. `thresholds` is the width of that table.
+inline Outcome draw_outcome(const LevelTables& tables, Index thresholds, Index pair,
+                            std::uint64_t word) {
+  const float draw = unit_float(static_cast<std::uint32_t>(word >> 32));
+  Index branch = 0;
+  for (Index k = 0; k < thresholds; ++k)
+    branch += draw >= tables.thresholds.data[pair * thresholds + k];
+  const double* payout = tables.payouts.data + 2 * pair;
+  const bool paid = unit_float(static_cast<std::uint32_t>(word)) < payout[1];
+  return {tables.successors.data[pair * (thresholds + 1) + branch], paid ? payout[0] : 0.0};
+}
+
 /// Draws each episode's next state and reward. Requires states and actions within the tables.
 void advance(const LevelTables& tables, Indices states, Indices actions, Key key,
              std::span<Index> next_states, std::span<double> rewards);

@@ -5,16 +5,17 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import NoReturn
 
 from pcid_fast import _checks
-from pcid_fast._cli import run
+from pcid_fast._cli import figure1, plot, run, show, sweep
 from pcid_fast._version import __version__
 
 _FAILED, _WRONG_CALL, _INTERRUPTED = 1, 2, 130
 
 # A command's `prepare` refuses a wrong call, and returns the function that does the work.
-_COMMANDS = {"run": run}
+_COMMANDS = {"run": run, "show": show, "sweep": sweep, "plot": plot, "figure1": figure1}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -28,11 +29,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parse(argv)
     status = _WRONG_CALL
     try:
-        execute = _COMMANDS[arguments.command].prepare(arguments)
-        status = _FAILED
-        status = execute()
+        with ExitStack() as resources:
+            execute = _COMMANDS[arguments.command].prepare(arguments, resources)
+            status = _FAILED
+            status = execute()
         sys.stdout.flush()
-    except (_checks.PCIDError, _checks.MissingPackageError) as error:
+    except _checks.ExplainedError as error:
         print(f"pcid: error: {error}", file=sys.stderr)
     except KeyboardInterrupt:
         print("pcid: interrupted", file=sys.stderr)

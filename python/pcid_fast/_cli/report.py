@@ -1,6 +1,7 @@
 """Readable summaries."""
 
 from pcid_fast._experiments.trial import Record
+from pcid_fast._model.model import Model
 
 
 def run_report(record: Record) -> str:
@@ -46,3 +47,18 @@ def _verdict(record: Record) -> list[str]:
     if record["cover_epsilon"] is not None:
         return ["The cover is good: every true state is reached almost as often as it can be."]
     return []
+
+
+def model_report(model: Model) -> str:
+    lines = [
+        f"{model._parts.algorithm}: horizon {model.horizon}, {model.n_actions} actions, "
+        f"{model.episodes:,} episodes, predicted value {model.plan().predicted_value:.3f}",
+        f"{'level':>6}{'states':>8}{'episodes':>10}{'separation':>12}{'reach':>8}  decoder",
+    ]
+    for each in model.diagnostics:
+        separation = "-" if each.separation is None else f"{each.separation:.1f}"
+        lines.append(
+            f"{each.level:>6}{each.n_states:>8}{each.episodes:>10,}{separation:>12}"
+            f"{each.reach:>8.2f}  {'reused' if each.reused else 'new'}"
+        )
+    return "\n".join([*lines, *(f"warning: {message}" for message in model.warnings)])

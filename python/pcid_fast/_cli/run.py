@@ -1,16 +1,19 @@
 """`pcid run`: learn one environment and report."""
 
 import argparse
-import contextlib
 import json
+import os
 import sys
 from collections.abc import Callable
+from contextlib import ExitStack, redirect_stdout
 
+from pcid_fast import _files
+from pcid_fast._checks import PCIDError
 from pcid_fast._cli.progress import ProgressLine
 from pcid_fast._cli.report import run_report
-from pcid_fast._experiments.environments import make_env
-from pcid_fast._experiments.settings import OPTIONS, complete
+from pcid_fast._experiments.settings import DECODING_ALGORITHMS, OPTIONS, complete
 from pcid_fast._experiments.trial import Trial
+from pcid_fast._model.model import Model
 
 SUMMARY = "learn one environment and report the result"
 
@@ -26,31 +29,54 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             metavar={int: "N", float: "X", str: "NAME"}[option.kind],
             help=text,
         )
+    parser.add_argument("--save", metavar="PATH", help="write the model")
+    parser.add_argument("--plot", metavar="PATH", help="write a picture of the model")
     parser.add_argument("--json", action="store_true", help="print exactly one JSON object")
 
 
-def prepare(arguments: argparse.Namespace) -> Callable[[], int]:
+def prepare(arguments: argparse.Namespace, resources: ExitStack) -> Callable[[], int]:
     given = {name: value for name in OPTIONS if (value := getattr(arguments, name)) is not None}
     settings = complete(given, _flag)
+    _check_outputs(arguments, settings["algorithm"])
     # Standard output is for the result alone, whatever an environment prints.
-    with contextlib.redirect_stdout(sys.stderr):
-        trial = Trial.prepare(settings, make_env(settings))
+    with redirect_stdout(sys.stderr):
+        trial = Trial(settings)
 
     def execute() -> int:
         horizon = trial.env.horizon
-        with contextlib.redirect_stdout(sys.stderr), ProgressLine() as line:
+        with redirect_stdout(sys.stderr), ProgressLine() as line:
             model, seconds = trial.learn(
                 lambda level, episodes: line.show(
-                    f"Level {level} of {horizon}, {episodes:,} episodes", last=level == horizon
+                    f"Level {level} of {horizon}, {episodes:,} episodes", always=level == horizon
                 )
             )
+            if isinstance(model, Model) and arguments.save is not None:
+                with _files.explaining("write", arguments.save):
+                    model.save(arguments.save)
             record = trial.judge(model, seconds)
         for message in record["warnings"]:
             print(f"warning: {message}", file=sys.stderr)
         print(json.dumps(record, allow_nan=False) if arguments.json else run_report(record))
+        if isinstance(model, Model) and arguments.plot is not None:
+            from pcid_fast.plotting import _output, plot_model
+
+            _output.save_figure(plot_model(model), arguments.plot)
         return 0
 
     return execute
+
+
+def _check_outputs(arguments: argparse.Namespace, algorithm: str) -> None:
+    if algorithm not in DECODING_ALGORITHMS and (arguments.save or arguments.plot):
+        raise PCIDError(f"{algorithm} learns no model, so there is nothing to --save or --plot.")
+    if arguments.save is not None:
+        _files.require_writable(arguments.save)
+    if arguments.plot is not None:
+        from pcid_fast.plotting import _output
+
+        _output.require_picture_path(arguments.plot)
+        if os.path.realpath(arguments.plot) == os.path.realpath(arguments.save or ""):
+            raise PCIDError("--save and --plot must name different files.")
 
 
 def _flag(name: str) -> str:

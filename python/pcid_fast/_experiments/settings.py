@@ -8,9 +8,12 @@ from typing import Any
 from pcid_fast import _checks
 from pcid_fast._checks import PCIDError
 from pcid_fast._kernels import BACKENDS
-from pcid_fast._learners.adaptive.learner import MIN_EPSILON
-from pcid_fast._learners.pcid import MAX_CLUSTERING, MAX_SAMPLE
+from pcid_fast._learners.adaptive.learner import MIN_EPSILON, AdaptivePCID
+from pcid_fast._learners.kmeans import KMeansPCID
+from pcid_fast._learners.learner import Learner
+from pcid_fast._learners.pcid import MAX_CLUSTERING, MAX_SAMPLE, PCID
 from pcid_fast._learners.regression import REGRESSORS
+from pcid_fast.baselines._tabular import SCHEDULES, OracleQ, QLearning, TabularLearner
 from pcid_fast.envs._emissions import MAX_NOISE
 
 Settings = dict[str, Any]
@@ -22,8 +25,14 @@ BUILT_IN_ENVS = (
     "diabolical-lock",
     "random-block-mdp",
 )
-DECODING_ALGORITHMS = ("pcid", "adaptive")
-ALGORITHMS = (*DECODING_ALGORITHMS,)
+LEARNERS: dict[str, type[Learner | TabularLearner]] = {
+    "pcid": PCID,
+    "adaptive": AdaptivePCID,
+    "pcid-kmeans": KMeansPCID,
+    "oracle-q": OracleQ,
+    "q-learning": QLearning,
+}
+DECODING_ALGORITHMS = [name for name, kind in LEARNERS.items() if issubclass(kind, Learner)]
 DEFAULT_HORIZON = 20
 
 Check = Callable[[str, Any], Any]
@@ -62,10 +71,12 @@ def _env_name(name: str, value: Any) -> str:
 _OPTIONS = (
     Option("env", str, "lock-bernoulli", _env_name,
            f"{', '.join(BUILT_IN_ENVS)}, gym:ID, or package.module:factory"),
-    Option("algorithm", str, "pcid", _one_of(ALGORITHMS), ", ".join(ALGORITHMS)),
+    Option("algorithm", str, "pcid", _one_of(LEARNERS), ", ".join(LEARNERS)),
     Option("horizon", int, None, _whole(1, _checks.MAX_HORIZON),
            f"steps in an episode (default: {DEFAULT_HORIZON} for built-in environments)"),
     Option("seed", int, 0, _whole(0, _checks.MAX_SEED), "fixes the layout and the learner"),
+    Option("layout_seed", int, None, _whole(0, _checks.MAX_SEED),
+           "fixes the layout alone; for gym:ID it is the seed of every reset"),
     Option("switch_prob", float, 0.1, _real(0, 1), "the locks' α"),
     Option("noise", float, 0.1, _real(0, MAX_NOISE), "σ of lock-gaussian and random-block-mdp"),
     Option("max_episodes", int, None, _whole(1, _checks.MAX_EPISODES), "the budget of episodes"),
@@ -80,6 +91,17 @@ _OPTIONS = (
     Option("n_transitions", int, None, _whole(1, MAX_SAMPLE), "the paper's N_p", ["pcid"]),
     Option("threshold", float, 1.0, _real(0, 1e30, above=True), "the paper's τ", ["pcid"]),
     Option("epsilon", float, 0.1, _real(MIN_EPSILON, 1), "the cover's accuracy", ["adaptive"]),
+    Option("batch_size", int, 300, _whole(1, MAX_SAMPLE), "episodes a level", ["pcid-kmeans"]),
+    Option("n_clusters", int, 3, _whole(1, _checks.MAX_STATES), "k-means' k", ["pcid-kmeans"]),
+    Option("min_cluster_size", int, 30, _whole(1, MAX_SAMPLE),
+           "k is lowered while a cluster is smaller", ["pcid-kmeans"]),
+    Option("learning_rate", float, 0.1, _real(0, 1, above=True), "the constant step size",
+           ["oracle-q", "q-learning"]),
+    Option("bonus", float, 1e-4, _real(0, 1e30), "the weight of optimism", ["oracle-q"]),
+    Option("schedule", str, "constant", _one_of(SCHEDULES),
+           "the step size: constant, or harmonic as in Jin et al.", ["oracle-q"]),
+    Option("exploration_fraction", float, 0.01, _real(0, 1, above=True),
+           "the share of the budget over which ε falls", ["q-learning"]),
 )
 # fmt: on
 OPTIONS = {option.name: option for option in _OPTIONS}
@@ -101,10 +123,12 @@ def complete(given: Mapping[str, Any], spell: Callable[[str], str] = str) -> Set
         if not applies(name, algorithm):
             users = " and ".join(OPTIONS[name].algorithms)
             raise PCIDError(f"{spell(name)} is a setting of {users}, not of {algorithm}.")
-    settings = {
+    settings: Settings = {
         name: checked.get(name, option.default) if applies(name, algorithm) else None
         for name, option in OPTIONS.items()
     }
+    if algorithm not in DECODING_ALGORITHMS and settings["env"].startswith("gym:"):
+        raise PCIDError(f"{algorithm} reads latent states, which {settings['env']} does not offer.")
     if settings["env"] in BUILT_IN_ENVS:
         settings["horizon"] = settings["horizon"] or DEFAULT_HORIZON
     return settings

@@ -1,26 +1,27 @@
 """One run: learn, evaluate, and describe the outcome as a flat record."""
 
+import hashlib
+import json
 import time
 import warnings
 from dataclasses import dataclass, fields
 from typing import Any
 
 from pcid_fast._checks import PCIDError, PCIDWarning
-from pcid_fast._experiments.settings import Settings
-from pcid_fast._learners.adaptive.learner import AdaptivePCID
+from pcid_fast._experiments.environments import make_env
+from pcid_fast._experiments.settings import LEARNERS, Settings
 from pcid_fast._learners.learner import Learner, Progress
-from pcid_fast._learners.pcid import PCID
 from pcid_fast._model.model import Model
-from pcid_fast._protocol import BatchEnv
 from pcid_fast._version import __version__
-from pcid_fast.evaluation import evaluate
+from pcid_fast.baselines._tabular import TabularLearner, TabularResult
+from pcid_fast.evaluation import evaluate, optimal_value
+from pcid_fast.evaluation._exact import require_block_mdp
 
 RECORD_FORMAT = 1
 POOR_COVER = 0.1
 
 Record = dict[str, Any]
 
-_LEARNERS: dict[str, type[Learner]] = {"pcid": PCID, "adaptive": AdaptivePCID}
 _FIGURES = (
     "episodes",
     "steps",
@@ -35,6 +36,12 @@ _FIGURES = (
 )
 
 
+def key_of(settings: Settings) -> str:
+    """Leaves out what is None, so that a setting added later does not change old runs' keys."""
+    given = {name: value for name, value in settings.items() if value is not None}
+    return "run-" + hashlib.sha256(json.dumps(given, sort_keys=True).encode()).hexdigest()[:24]
+
+
 def make_record(settings: Settings, error: str | None = None, **figures: Any) -> Record:
     return {
         **settings,
@@ -43,29 +50,36 @@ def make_record(settings: Settings, error: str | None = None, **figures: Any) ->
         **figures,
         "status": "finished" if error is None else "failed",
         "error": error,
+        "key": key_of(settings),
         "format_version": RECORD_FORMAT,
         "package_version": __version__,
     }
 
 
-@dataclass(frozen=True)
+def make_learner(settings: Settings) -> Learner | TabularLearner:
+    learner = LEARNERS[settings["algorithm"]]
+    return learner(**{each.name: settings[each.name] for each in fields(learner)})
+
+
+@dataclass
 class Trial:
     """Making one refuses what cannot run, before any episode starts."""
 
     settings: Settings
-    env: BatchEnv
-    learner: Learner
+    default_threads: int | None = None
 
-    @classmethod
-    def prepare(cls, settings: Settings, env: BatchEnv) -> "Trial":
-        learner = _LEARNERS[settings["algorithm"]]
-        return cls(
-            settings, env, learner(**{each.name: settings[each.name] for each in fields(learner)})
-        )
+    def __post_init__(self) -> None:
+        threads = self.settings["threads"] or self.default_threads
+        self._learner = make_learner({**self.settings, "threads": threads})
+        self.env: Any = make_env(self.settings)
+        if isinstance(self._learner, TabularLearner):
+            require_block_mdp(self.env)
 
-    def learn(self, progress: Progress | None = None) -> tuple[Model, float]:
-        """The model, and the seconds that it took."""
-        budget = self.settings["max_episodes"]
+    def learn(self, progress: Progress | None = None) -> tuple[Model | TabularResult, float]:
+        """What was learned, and the seconds that it took."""
+        budget, began = self.settings["max_episodes"], time.perf_counter()
+        if isinstance(self._learner, TabularLearner):
+            return self._learner.fit(self.env), time.perf_counter() - began
 
         def watch(level: int, episodes: int) -> None:
             if budget is not None and episodes > budget:
@@ -78,26 +92,34 @@ class Trial:
 
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", PCIDWarning)  # The record carries them.
-            began = time.perf_counter()
-            model = self.learner.fit(self.env, progress=watch)
-        return model, time.perf_counter() - began
+            return self._learner.fit(self.env, progress=watch), time.perf_counter() - began
 
-    def judge(self, model: Model, seconds: float) -> Record:
+    def judge(self, learned: Model | TabularResult, seconds: float) -> Record:
+        figures: dict[str, Any]
+        if isinstance(learned, Model):
+            figures = self._measure(learned)
+        else:
+            figures = {
+                "n_states": list(self.env.n_states),
+                "value": learned.value,
+                "optimal_value": optimal_value(self.env),
+                "time_to_solve": learned.time_to_solve,
+            }
+        figures |= {"episodes": learned.episodes, "steps": learned.steps, "seconds": seconds}
+        return make_record(self.settings, horizon=int(self.env.horizon), **figures)
+
+    def _measure(self, model: Model) -> dict[str, Any]:
         result = evaluate(model, self.env, seed=self.settings["seed"])
         budget, solved = self.settings["max_episodes"], result.time_to_solve
-        bar = self.settings.get("epsilon") or POOR_COVER
+        bar = self.settings["epsilon"] or POOR_COVER
         gaps = enumerate(result.cover_epsilon_by_level or ())
-        return make_record(
-            {**self.settings, "horizon": model.horizon},
-            episodes=model.episodes,
-            steps=model.steps,
-            seconds=seconds,
-            n_states=model.n_states,
-            value=result.value,
-            optimal_value=result.optimal_value,
-            time_to_solve=None if budget and solved and solved > budget else solved,
-            cover_epsilon=result.cover_epsilon,
-            decoding_accuracy=result.decoding_accuracy,
-            first_poor_level=next((level for level, gap in gaps if gap > bar), None),
-            warnings=list(model.warnings),
-        )
+        return {
+            "n_states": model.n_states,
+            "value": result.value,
+            "optimal_value": result.optimal_value,
+            "time_to_solve": None if budget and solved and solved > budget else solved,
+            "cover_epsilon": result.cover_epsilon,
+            "decoding_accuracy": result.decoding_accuracy,
+            "first_poor_level": next((level for level, gap in gaps if gap > bar), None),
+            "warnings": list(model.warnings),
+        }

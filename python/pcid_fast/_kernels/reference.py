@@ -4,7 +4,10 @@ from pcid_fast._kernels.discovery import DiscoveryKernels
 from pcid_fast._kernels.learning import LearningKernels
 from pcid_fast._kernels.planning import PlanningKernels
 from pcid_fast._kernels.simulation import SimulationKernels
+from pcid_fast._kernels.tabular import TabularKernels
 
 
-class Kernels(SimulationKernels, LearningKernels, DiscoveryKernels, PlanningKernels):
+class Kernels(
+    SimulationKernels, LearningKernels, DiscoveryKernels, PlanningKernels, TabularKernels
+):
     """Also the type of the native kernels, which have the same methods."""

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from pcid_fast import _checks
+from pcid_fast._features import not_finite, require_finite
 from pcid_fast._learners.learner import Learner, Tools
 from pcid_fast._model.decoders import Decoder, NearestCentre
 from pcid_fast._model.diagnostics import LevelDiagnostics, separation
 from pcid_fast._model.dynamics import Dynamics, Plan, Tally
-from pcid_fast._model.embeddings import Embedding, Linear
-from pcid_fast._model.features import not_finite, require_finite
+from pcid_fast._model.embeddings import Embedding, Linear, finite
 from pcid_fast._model.parts import Examples, Parts
 from pcid_fast._types import Doubles, Features, Indices, Singles
 
@@ -31,11 +31,6 @@ class Sample:
     def __getitem__(self, rows: slice) -> "Sample":
         return Sample(
             self.states[rows], self.actions[rows], self.rewards[rows], self.features[rows]
-        )
-
-    def __add__(self, other: "Sample") -> "Sample":
-        return Sample(
-            *map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True))
         )
 
 
@@ -64,9 +59,7 @@ class InductiveLearner(Learner):
             regression, clustering, counting = self._samples(tools, cover.draw, level)
             embedding = self._embed_backward(tools, regression, cover.n_pairs)
             try:
-                points = embedding(tools.kernels, clustering.features)
-                if not np.isfinite(points).all():
-                    raise FloatingPointError
+                points = finite(embedding(tools.kernels, clustering.features))
                 cover.extend(self._cluster(tools, embedding, points, level), clustering, counting)
             except FloatingPointError:
                 raise not_finite(counting.features, level) from None

@@ -14,6 +14,8 @@ from pcid_fast._types import Array, Features, Singles
 REGRESSORS = ("linear", "mlp")
 
 _HIDDEN_UNITS = 32
+_PENALTY = 3.0
+_LOGISTIC_PENALTY = 0.1
 
 
 def checked_regressor(regressor: Any) -> Any:
@@ -25,7 +27,7 @@ def checked_regressor(regressor: Any) -> Any:
     elif isinstance(regressor, type) or not all(
         callable(getattr(regressor, name, None)) for name in ("fit", "predict")
     ):
-        raise TypeError(
+        raise _checks.PCIDTypeError(
             "regressor must be 'linear', 'mlp', or an instance with fit(X, Y) and predict(X), "
             f"not {regressor!r}."
         )
@@ -50,18 +52,19 @@ def fit_network(
     features: Features,
     targets: Singles,
     rng: np.random.Generator,
-    units: int = _HIDDEN_UNITS,
-    logistic: bool = False,
+    logistic_units: int | None = None,
 ) -> Network:
     """Trains with scikit-learn and keeps only the weights, which are saved without pickle."""
     centre, spread = features.mean(axis=0, dtype=float), features.std(axis=0, dtype=float)
+    if logistic_units:
+        spread[:] = 1  # The authors' network reads the features in their own units.
     scale = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
     network = _scikit_networks().MLPRegressor(
-        hidden_layer_sizes=(units,),
-        activation="logistic" if logistic else "relu",
+        hidden_layer_sizes=(logistic_units or _HIDDEN_UNITS,),
+        activation="logistic" if logistic_units else "relu",
         solver="lbfgs",
-        alpha=3.0,
-        max_iter=100,
+        alpha=_LOGISTIC_PENALTY if logistic_units else _PENALTY,
+        max_iter=60,
         random_state=int(rng.integers(2**31)),
     )
     with warnings.catch_warnings():
@@ -72,7 +75,7 @@ def fit_network(
     return Network(
         linear(hidden, network.intercepts_[0] - centre @ hidden),
         linear(network.coefs_[1], network.intercepts_[1]),
-        logistic,
+        logistic_units is not None,
     )
 
 
@@ -90,4 +93,4 @@ def _fit_foreign(
 
 
 def _scikit_networks() -> Any:
-    return _checks.optional_module("sklearn.neural_network", "The mlp regressor", "sklearn")
+    return _checks.optional_module("sklearn.neural_network", "The mlp regressor", "scikit-learn")

@@ -1,15 +1,11 @@
-"""The one loop that runs episodes. It checks what the environment returns, and counts."""
+"""The one loop that runs episodes. It counts every episode and step."""
 
-import math
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
 
-from pcid_fast import _checks
-from pcid_fast._checks import PCIDError
-from pcid_fast._model.features import Featurizer, not_finite
-from pcid_fast._protocol import BatchEnv, checked_sizes
+from pcid_fast._features import Featurizer, not_finite
+from pcid_fast._protocol import BatchEnv, CheckedEnv
 from pcid_fast._types import Doubles, Features, Indices
 
 Act = Callable[[int, Features], Indices]
@@ -24,19 +20,18 @@ class Sampler:
     def __init__(
         self, env: BatchEnv, rng: np.random.Generator, featurizer: Featurizer | None = None
     ) -> None:
-        self.horizon, self.n_actions = checked_sizes(env)
+        self._env = CheckedEnv(env, featurizer)
+        self.horizon, self.n_actions = self._env.horizon, self._env.n_actions
         self.episodes = 0
         self.steps = 0
-        self._env = env
         self._rng = rng
-        self._featurizer = featurizer
         self._returns: list[Doubles] = []
 
     @property
     def featurizer(self) -> Featurizer:
         """Known once the first episodes have started."""
-        assert self._featurizer is not None
-        return self._featurizer
+        assert self._env.featurizer is not None
+        return self._env.featurizer
 
     @property
     def returns(self) -> Doubles:
@@ -47,9 +42,9 @@ class Sampler:
         first = 0
         while first < n:
             size = _FIRST_BATCH
-            if self._featurizer is not None:
+            if self._env.featurizer is not None:
                 size = min(
-                    most or _BATCH_EPISODES, max(32, _BATCH_VALUES // self._featurizer.width)
+                    most or _BATCH_EPISODES, max(32, _BATCH_VALUES // self._env.featurizer.width)
                 )
             batches_left = -((first - n) // size)
             last = first - (first - n) // batches_left
@@ -73,26 +68,17 @@ class Sampler:
         self.episodes += n
         returns = rewards = np.zeros(n)
         self._returns.append(returns)
-        outcome: Any = self._env.reset(n, int(self._rng.integers(2**63)))
-        if self._featurizer is None:
-            self._featurizer = Featurizer.like(outcome)
-        featurize, step = self._featurizer, self._env.step
-        features = featurize(outcome, 0, n)
+        # Every generator accepts a seed of 31 bits.
+        features = self._env.reset(n, int(self._rng.integers(2**31)))
         for level in range(depth):
             try:
                 actions = act(level, features)
             except FloatingPointError:
                 raise not_finite(features, level) from None
             # Letting go of the last observations first lets the next ones reuse their warm memory.
-            del features, outcome
-            outcome = step(actions)
+            del features
+            features, rewards = self._env.step(actions)
             self.steps += n
-            if not isinstance(outcome, tuple | list) or len(outcome) != 2:
-                raise PCIDError(
-                    f"step must return (observations, rewards), but did not at level {level}."
-                )
-            features = featurize(outcome[0], level + 1, n)
-            rewards = _checked_rewards(outcome[1], level, n)
             returns += rewards
             if all_rewards is not None:
                 all_rewards[level] = rewards
@@ -102,16 +88,3 @@ class Sampler:
         except FloatingPointError:
             raise not_finite(features, depth) from None
         return features, rewards
-
-
-def _checked_rewards(rewards: object, level: int, n: int) -> Doubles:
-    if type(rewards) is not np.ndarray or rewards.dtype.char != "d":
-        rewards = _checks.real_array(f"The rewards at level {level}", rewards).astype(np.float64)
-    if rewards.shape != (n,):
-        raise PCIDError(
-            f"The rewards at level {level} must have shape {(n,)}, not {rewards.shape}."
-        )
-    # One dot product is the quickest way to look at every value.
-    if not math.isfinite(np.vdot(rewards, rewards)):
-        raise PCIDError(f"A reward at level {level} is NaN, infinite or absurdly large.")
-    return rewards

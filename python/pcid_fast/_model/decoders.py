@@ -13,7 +13,7 @@ import numpy as np
 from pcid_fast._kernels import Kernels
 from pcid_fast._kernels.discovery import beliefs_of
 from pcid_fast._model.dynamics import Plan
-from pcid_fast._model.embeddings import Embedding, Linear
+from pcid_fast._model.embeddings import Embedding, Linear, finite
 from pcid_fast._types import Features, Indices, Singles
 
 
@@ -53,6 +53,8 @@ class NearestCentre(Decoder):
 
     embedding: Embedding
     centres: Singles
+    euclidean: bool = False
+    """Uses ℓ2 distance instead, as the authors' code does."""
 
     @classmethod
     def single_state(cls, width: int) -> "NearestCentre":
@@ -67,6 +69,10 @@ class NearestCentre(Decoder):
 
     def decode(self, kernels: Kernels, features: Features) -> Indices:
         embedding = self.embedding
+        if self.euclidean:
+            bias = -np.square(self.centres).sum(axis=1) / 2
+            scores = kernels.embed(embedding(kernels, features), self.centres.T, bias)
+            return finite(scores).argmax(axis=1)
         if isinstance(embedding, Linear):
             return kernels.decode_linear(features, embedding.weights, embedding.bias, self.centres)
         return kernels.nearest_centre(embedding(kernels, features), self.centres)
@@ -94,10 +100,7 @@ class Discriminant(Decoder):
         return int(self.states.max()) + 1
 
     def embed(self, kernels: Kernels, features: Features) -> Singles:
-        scores = self.head(kernels, self._inputs(kernels, features))
-        if not np.isfinite(scores).all():
-            raise FloatingPointError
-        return scores
+        return finite(self.head(kernels, self._inputs(kernels, features)))
 
     def decode(self, kernels: Kernels, features: Features) -> Indices:
         return self.states[self.embed(kernels, features).argmax(axis=1)]

@@ -10,6 +10,13 @@ from pcid_fast._kernels import Kernels
 from pcid_fast._types import Features, Singles
 
 
+def finite(values: Singles) -> Singles:
+    """Raises as the kernels do. The caller that knows the level turns that into a message."""
+    if not np.isfinite(values).all():
+        raise FloatingPointError
+    return values
+
+
 @dataclass(frozen=True, eq=False)
 class Linear:
     weights: Singles
@@ -32,9 +39,7 @@ class Network:
     logistic: bool
 
     def __call__(self, kernels: Kernels, features: Features) -> Singles:
-        units = self.hidden(kernels, features)
-        if not np.isfinite(units).all():
-            raise FloatingPointError
+        units = finite(self.hidden(kernels, features))
         units = 0.5 + 0.5 * np.tanh(0.5 * units) if self.logistic else np.maximum(units, 0)
         return self.output(kernels, units)
 
@@ -47,8 +52,7 @@ class Foreign:
     outputs: int
 
     def __call__(self, kernels: Kernels, features: Features) -> Singles:
-        if not np.isfinite(features).all():
-            raise FloatingPointError
+        finite(features)
         expected = (len(features), self.outputs)
         if len(features) == 0:
             return np.zeros(expected, np.float32)

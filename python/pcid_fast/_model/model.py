@@ -7,9 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pcid_fast import _checks, _kernels
+from pcid_fast._features import not_finite
+from pcid_fast._files import PathLike
+from pcid_fast._model import saving
 from pcid_fast._model.diagnostics import LevelDiagnostics
 from pcid_fast._model.dynamics import Dynamics, Plan
-from pcid_fast._model.features import not_finite
 from pcid_fast._model.parts import Parts
 from pcid_fast._model.policy import Policy
 from pcid_fast._types import Array, Doubles, Indices
@@ -99,6 +101,14 @@ class Model:
         rewards = dynamics.mean_rewards() if reward is None else self._score(reward)
         return self._policy(dynamics.best_plan(self._kernels(), rewards))
 
+    def save(self, path: PathLike, *, allow_pickle: bool = False) -> None:
+        """Writes one .npz file at exactly `path`. If that fails, an older file there stays whole.
+
+        Args:
+            allow_pickle: Needed, here and in `load`, if the model holds a user's own regressor.
+        """
+        saving.save(self._parts, self._backend, path, allow_pickle)
+
     def __repr__(self) -> str:
         return (
             f"<Model by {self._parts.algorithm}: horizon {self.horizon}, up to "
@@ -107,7 +117,7 @@ class Model:
 
     def _score(self, reward: RewardFunction) -> Doubles:
         if not callable(reward):
-            raise TypeError(
+            raise _checks.PCIDTypeError(
                 f"reward must be a function (level, observations, actions), not {reward!r}."
             )
         rewards = np.zeros(self._parts.dynamics.shape)

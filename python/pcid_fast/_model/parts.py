@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pcid_fast._features import Featurizer
 from pcid_fast._model.decoders import Decoder
 from pcid_fast._model.diagnostics import LevelDiagnostics
 from pcid_fast._model.dynamics import Dynamics
-from pcid_fast._model.features import Featurizer
 from pcid_fast._types import Doubles, Features, Indices
 
 _EXAMPLES_PER_STATE = 16

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pcid_fast import _checks, _kernels
+from pcid_fast._features import Featurizer, not_finite
 from pcid_fast._model.decoders import Decoder
 from pcid_fast._model.dynamics import Plan
-from pcid_fast._model.features import Featurizer, not_finite
 from pcid_fast._types import Features, Indices
 
 

@@ -2,7 +2,9 @@
 
 from pcid_fast._protocol import BatchEnv
 from pcid_fast.envs._block_mdp import BlockMDP
+from pcid_fast.envs._checker import check_env
 from pcid_fast.envs._emissions import BernoulliEmission, GaussianEmission
+from pcid_fast.envs._gymnasium import from_gymnasium, gymnasium_agent
 from pcid_fast.envs._locks import combination_lock, diabolical_lock
 from pcid_fast.envs._random_mdp import random_block_mdp
 
@@ -11,7 +13,10 @@ __all__ = [
     "BernoulliEmission",
     "BlockMDP",
     "GaussianEmission",
+    "check_env",
     "combination_lock",
     "diabolical_lock",
+    "from_gymnasium",
+    "gymnasium_agent",
     "random_block_mdp",
 ]

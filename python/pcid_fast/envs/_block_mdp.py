@@ -67,13 +67,13 @@ class BlockMDP:
         if isinstance(emission, KernelEmission):
             emission._check_covers(self.n_states)
         elif not callable(emission):
-            raise TypeError(
+            raise _checks.PCIDTypeError(
                 "emission must be a GaussianEmission, a BernoulliEmission or a function "
                 f"(level, states, rng), not {type(emission).__name__}."
             )
         self._emission = emission
-        self._start_tables = _sampling_tables(self.start[None, None], np.zeros(1), np.ones(1))
-        self._tables = list(map(_sampling_tables, self.transitions, self._amounts, self._chances))
+        self._start_tables = sampling_tables(self.start[None, None], np.zeros(1), np.ones(1))
+        self._tables = list(map(sampling_tables, self.transitions, self._amounts, self._chances))
         self._batch: _Batch | None = None
 
     def reset(self, n: int, seed: int) -> Array:
@@ -107,7 +107,7 @@ class BlockMDP:
         level = _checks.integer("level", level, 0, self.horizon)
         array = np.asarray(states)
         if array.ndim != 1 or array.dtype.kind not in "iu":
-            raise TypeError("states must be a one-dimensional array of integers.")
+            raise _checks.PCIDTypeError("states must be a one-dimensional array of integers.")
         if ((array < 0) | (array >= self.n_states[level])).any():
             raise PCIDError(
                 f"states at level {level} must be from 0 to {self.n_states[level] - 1}."
@@ -164,7 +164,7 @@ def _distributions(name: str, table: ArrayLike, dimensions: int) -> Doubles:
     return array
 
 
-def _sampling_tables(transitions: Doubles, amounts: Doubles, chances: Doubles) -> _Tables:
+def sampling_tables(transitions: Doubles, amounts: Doubles, chances: Doubles) -> _Tables:
     """The tables of `Kernels.advance`: only the successors that are possible, in each row."""
     rows = transitions.reshape(-1, transitions.shape[2])
     branches = np.count_nonzero(rows, axis=1)[:, None]

@@ -106,7 +106,7 @@ class _DigitEmission:
     """A random image of the state's own digit, from Alpaydin and Kaynak's handwritten digits."""
 
     def __init__(self) -> None:
-        data = _checks.optional_module("sklearn.datasets", "The digits lock", "sklearn")
+        data = _checks.optional_module("sklearn.datasets", "The digits lock", "scikit-learn")
         digits = data.load_digits(n_class=3)
         self._images = digits.images[np.argsort(digits.target, kind="stable")].astype(np.float32)
         self._counts = np.bincount(digits.target)

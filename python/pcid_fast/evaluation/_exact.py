@@ -15,7 +15,9 @@ from pcid_fast.envs import BlockMDP
 
 def require_block_mdp(env: object) -> None:
     if not isinstance(env, BlockMDP):
-        raise TypeError(f"The true states are known only for a BlockMDP, not {type(env).__name__}.")
+        raise _checks.PCIDTypeError(
+            f"The true states are known only for a BlockMDP, not {type(env).__name__}."
+        )
 
 
 def optimal_value(env: BlockMDP) -> float:

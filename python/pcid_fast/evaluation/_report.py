@@ -39,7 +39,7 @@ def evaluate(
         episodes: How many episodes estimate the value; see `policy_value`.
     """
     if not isinstance(model, Model):
-        raise TypeError(f"model must be a pcid_fast.Model, not {type(model).__name__}.")
+        raise _checks.PCIDTypeError(f"model must be a pcid_fast.Model, not {type(model).__name__}.")
     with _kernels.using(model._kernels()):
         value = policy_value(model.plan(), env, episodes=episodes, seed=seed)
         if not isinstance(env, BlockMDP):

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
+from pcid_fast._features import require_finite
 from pcid_fast._learners.adaptive.explorer import LOOKAHEAD, Batch, Explorer
 from pcid_fast._learners.adaptive.visits import Evidence, Visits
-from pcid_fast._model.features import require_finite
 from pcid_fast._model.parts import Examples
 from pcid_fast._types import Features, Indices
 
@@ -45,6 +45,9 @@ class Archive:
 
     def _has_room(self, level: int, features: Features) -> bool:
         return self.visits[level].size * features[0].nbytes < _LOOKAHEAD_BYTES
+
+    def is_complete(self, level: int) -> bool:
+        return self._passed[level] >= _PASSING_VISITS
 
     def next_due(self, last: int) -> int | None:
         level = max((level for level in self.due if level <= last), default=None)

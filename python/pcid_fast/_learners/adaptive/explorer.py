@@ -16,6 +16,8 @@ LOOKAHEAD = 3
 _ENOUGH = 0.75
 _TIE_BREAK = 1e-4
 _MOST_ROUNDS = 12
+_BATCH_EPISODES = 512
+"""Each episode in a batch may need its own copy of a heavy simulator."""
 
 
 class OutOfEpisodesError(Exception):
@@ -141,7 +143,7 @@ class Explorer:
             # Equally good actions take turns, so that roll-ins test them all.
             noise = self.tools.rng.random(plan.advantages.shape, np.float32)
             plan = Plan(plan.values, plan.actions, plan.advantages + _TIE_BREAK * noise)
-        for rows in sampler.batches(min(room, len(tasks))):
+        for rows in sampler.batches(min(room, len(tasks)), _BATCH_EPISODES):
             self._run_batch(plan, tasks[rows], deficits)
         if room < len(tasks):
             raise OutOfEpisodesError

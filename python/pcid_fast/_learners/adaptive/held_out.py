@@ -6,7 +6,7 @@ import numpy as np
 
 from pcid_fast._learners.learner import Tools
 from pcid_fast._learners.regression import regress
-from pcid_fast._model.embeddings import Embedding
+from pcid_fast._model.embeddings import Embedding, finite
 from pcid_fast._types import Features, Indices, Singles
 
 _LARGEST_SYSTEM = 640
@@ -55,7 +55,4 @@ def fit(tools: Tools, features: Features, targets: Singles) -> Embedding:
 
 
 def predict(tools: Tools, embedding: Embedding, features: Features) -> Singles:
-    points = embedding(tools.kernels, features)
-    if not np.isfinite(points).all():
-        raise FloatingPointError
-    return points
+    return finite(embedding(tools.kernels, features))

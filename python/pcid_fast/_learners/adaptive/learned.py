@@ -27,6 +27,7 @@ class LearnedSearch(Search):
         self.levels = Levels(explorer, self._archive, max_states)
         self._settled: set[int] = set()
         self._unsettled_in_a_row = 0
+        self._unresolved: dict[int, str] = {}
         explorer.restart([None] * (explorer.horizon + 1), self._archive.observe)
 
     def pilot(self) -> list[Visits]:
@@ -63,10 +64,18 @@ class LearnedSearch(Search):
             for h in range(self.explorer.horizon + 1)
         ]
 
+    def faults(self) -> dict[int, str]:
+        blurred = {
+            level: "states that behave differently look too much alike"
+            for level, own in enumerate(self.levels)
+            if own.blurred or (own.separation or math.inf) < _BLURRED_SEPARATION
+        }
+        return blurred | self._unresolved
+
     def _settle(self, level: int) -> None:
         """Tries a level's pairs until both its states and the next level's stop changing."""
         levels, visits = self.levels, self._visits_if_reusing(level)
-        self.unresolved.pop(level + 1, None)
+        self._unresolved.pop(level + 1, None)
         for _ in range(_MOST_ROUNDS):
             spent = self.explorer.fill(level, visits, LOOKAHEAD)
             if not spent and level in self._settled:
@@ -84,22 +93,15 @@ class LearnedSearch(Search):
             growth = 1 if levels.is_reusing(level + 1) else 1.4
             visits = max(min(enough, 3 * visits), growth * visits)
         else:
-            self.unresolved[level + 1] = "new states kept appearing as the data grew"
+            self._unresolved[level + 1] = "new states kept appearing as the data grew"
             self._unsettled_in_a_row += 1
             if self._unsettled_in_a_row >= _MOST_UNSETTLED:
                 raise GiveUpError
         self._settled.add(level)
-        if (
-            levels[level + 1].blurred
-            or (levels[level + 1].separation or math.inf) < _BLURRED_SEPARATION
-        ):
-            self.unresolved.setdefault(
-                level + 1, "states that behave differently look too much alike"
-            )
 
     def _require_room(self, level: int) -> None:
         if self.levels[level].crowded:
-            self.unresolved[level] = (
+            self._unresolved[level] = (
                 f"there are more than max_states={self.levels.max_states} states"
             )
             raise GiveUpError

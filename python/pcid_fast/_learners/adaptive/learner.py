@@ -81,7 +81,7 @@ def _finish(search: Search) -> Parts:
     except GiveUpError:
         reached = "Learning stopped"
         remedy = "This does not look like a block MDP with few states that the regressor can read."
-    warnings = _unresolved(search.unresolved)
+    warnings = _unresolved(search.faults())
     if reached and search.frontier < explorer.horizon:
         warnings.append(
             f"{reached} at level {search.frontier + 1} of {explorer.horizon}, so the model knows "

@@ -1,9 +1,11 @@
 """Keeps each level's decoder in line with the observations seen there."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from pcid_fast._features import not_finite
 from pcid_fast._learners.adaptive import splitting
 from pcid_fast._learners.adaptive.archive import Archive
 from pcid_fast._learners.adaptive.explorer import Explorer
@@ -11,10 +13,10 @@ from pcid_fast._learners.adaptive.partition import informed_labels, partition
 from pcid_fast._learners.adaptive.sharing import SharedCodebook
 from pcid_fast._learners.adaptive.visits import Evidence
 from pcid_fast._model.decoders import Discriminant
-from pcid_fast._model.features import not_finite
 from pcid_fast._types import Array, Indices
 
 _MOST_REPAIRS = 4
+_PROVEN = 3
 _SAME_CLUSTERS = 0.95
 
 
@@ -46,6 +48,9 @@ class Levels:
 
     def __getitem__(self, level: int) -> Level:
         return self._levels[level]
+
+    def __iter__(self) -> Iterator[Level]:
+        return iter(self._levels)
 
     def is_reusing(self, level: int) -> bool:
         """Whether the level uses a codebook that another level taught."""
@@ -89,11 +94,7 @@ class Levels:
             labels = informed_labels(sample, distances)
             start = labels if shared is own.shared else start
             outgrown = shared.members == [level] and len(sample) > 1.5 * book.rows
-            if (
-                familiar
-                and not outgrown
-                and splitting.all_pure(tools, sample, labels, range(book.n_classes))
-            ):
+            if familiar and not outgrown and self._passes(level, shared, sample, labels):
                 own.blurred = False
                 self._reuse(level, shared, sample)
                 return
@@ -102,6 +103,14 @@ class Levels:
         others_rely = own.shared is not None and own.shared.members != [level]
         if not own.crowded and not (others_rely and _same_clusters(start, found.labels)):
             self._assign(level, SharedCodebook(found.book), np.ones(found.book.n_classes, bool))
+
+    def _passes(
+        self, level: int, shared: SharedCodebook, sample: Evidence, labels: Indices
+    ) -> bool:
+        # Fitting a user's regressor is slow, so a proven codebook meets it only in the last audit.
+        thorough = len(shared.members) < _PROVEN or self._archive.is_complete(level)
+        tools = self._tools if thorough else replace(self._tools, regressor="linear")
+        return splitting.all_pure(tools, sample, labels, range(shared.book.n_classes))
 
     def _candidates(self, level: int) -> list[SharedCodebook]:
         """Codebooks of the levels nearby, finest first. One with a single class says nothing."""

@@ -28,14 +28,16 @@ class Search(ABC):
         self.explorer = explorer
         self.frontier = 0
         """Every level up to this one has been learned."""
-        self.unresolved: dict[int, str] = {}
-        """What is wrong with some levels, as the end of a sentence about the level."""
 
     @abstractmethod
     def run(self) -> None: ...
 
     @abstractmethod
     def findings(self) -> list[Finding]: ...
+
+    def faults(self) -> dict[int, str]:
+        """What is wrong with some levels, each as the end of a sentence."""
+        return {}
 
     def advance(self, level: int) -> None:
         self.frontier = max(self.frontier, level)

@@ -1,0 +1,58 @@
+"""Prints the table in docs/environments.md. Seeds 0 to 99 are for development."""
+
+import sys
+import time
+from functools import partial
+
+import gymnasium
+import numpy as np
+
+import gridworlds
+import pcid_fast as pf
+from pcid_fast.envs import from_gymnasium, gymnasium_agent
+
+SEEDS = range(*map(int, sys.argv[1:] or (100, 105)))
+
+
+def explore(make, horizon, seed, layout_seed=None, **settings):
+    began = time.perf_counter()
+    model = pf.AdaptivePCID(seed=seed, **settings).fit(from_gymnasium(make, horizon, layout_seed))
+    return model, time.perf_counter() - began, gymnasium_agent(model.plan(), make())
+
+
+def frozen_lake(seed):
+    *cost, agent = explore(partial(gymnasium.make, "FrozenLake-v1"), 20, seed, epsilon=0.02)
+    return *cost, gridworlds.frozen_lake_value(20, agent) / gridworlds.frozen_lake_value(20)
+
+
+def deep_sea(size, seed):
+    make = partial(gridworlds.DeepSea, size, seed)
+    *cost, agent = explore(make, size, seed)
+    return *cost, gridworlds.play(agent, make(), size, 0)[0] / gridworlds.DEEP_SEA_OPTIMUM
+
+
+def maze(name, horizon, seed):
+    make = partial(gymnasium.make, name, disable_env_checker=True)
+    *cost, agent = explore(make, horizon, seed, layout_seed=seed)
+    reward, steps = gridworlds.play(agent, make(), horizon, seed)
+    return *cost, (reward > 0) * gridworlds.shortest_path(name, seed) / steps
+
+
+ROWS = {
+    "Slippery `FrozenLake-v1`, H=20, `epsilon=0.02`": frozen_lake,
+    "`DeepSea`, size 20": partial(deep_sea, 20),
+    "`DeepSea`, size 30": partial(deep_sea, 30),
+    "`MiniGrid-Empty-5x5-v0`, H=10": partial(maze, "MiniGrid-Empty-5x5-v0", 10),
+    "`MiniGrid-DoorKey-5x5-v0`, H=20, fixed layout": partial(maze, "MiniGrid-DoorKey-5x5-v0", 20),
+}
+
+print("| Environment | Most states at a level | Episodes | Seconds | Score, median | Worst |")
+print("|---|---|---|---|---|---|")
+for name, run in ROWS.items():
+    models, seconds, scores = zip(*map(run, SEEDS), strict=True)
+    print(
+        f"| {name} | {max(max(model.n_states) for model in models)} "
+        f"| {np.median([model.episodes for model in models]):,.0f} | {np.median(seconds):.1f} "
+        f"| {np.median(scores):.2f} | {min(scores):.2f} |",
+        flush=True,
+    )

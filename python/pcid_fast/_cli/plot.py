@@ -1,0 +1,32 @@
+"""`pcid plot`: draw a sweep's results."""
+
+import argparse
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+
+from pcid_fast.sweeps import read_results
+
+SUMMARY = "draw a sweep's time to solve against the horizon"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", metavar="DIR")
+    parser.add_argument(
+        "--out", metavar="PATH", help="the picture (default: DIR/time_to_solve.png)"
+    )
+
+
+def prepare(arguments: argparse.Namespace, resources: ExitStack) -> Callable[[], int]:
+    from pcid_fast.plotting import _output, plot_time_to_solve
+
+    records = read_results(arguments.folder)
+    picture = arguments.out or Path(arguments.folder, "time_to_solve.png")
+    _output.require_picture_path(picture)
+
+    def execute() -> int:
+        _output.save_figure(plot_time_to_solve(records), picture)
+        print(f"Drew {picture}")
+        return 0
+
+    return execute

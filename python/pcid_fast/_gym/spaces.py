@@ -1,0 +1,121 @@
+"""From Gymnasium's observations to arrays, and from action numbers to Gymnasium's actions."""
+
+import functools
+import hashlib
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from pcid_fast import _checks
+from pcid_fast._checks import PCIDError
+from pcid_fast._types import Array
+
+_TEXT_BITS = 64
+
+
+@dataclass(frozen=True)
+class _Leaf:
+    path: tuple[Any, ...]
+    width: int
+    dtype: Any
+    encode: Callable[[list[Any]], Array]
+    """From n values to (n, width)."""
+
+
+class ObservationCodec:
+    """An image keeps its shape. Anything else becomes a row, with a last column for "ended"."""
+
+    def __init__(self, space: spaces.Space[Any]) -> None:
+        self._leaves = list(_leaves(space, ()))
+        self._width = sum(leaf.width for leaf in self._leaves)
+        _checks.integer("The observation width", self._width, 1, _checks.MAX_WIDTH - 1)
+        dtype = np.result_type(np.uint8, *(leaf.dtype for leaf in self._leaves))
+        if isinstance(space, spaces.Box) and len(space.shape) > 1 and space.is_bounded("below"):
+            low = float(space.low.min())
+            self.ended = np.full(space.shape, low - 1 - abs(low), np.result_type(dtype, np.float32))
+        else:
+            self.ended = np.zeros(self._width + 1, dtype)
+            self.ended[-1] = 1
+
+    def encode(self, observations: list[Any]) -> Array:
+        rows, end = np.zeros((len(observations), self.ended.size), self.ended.dtype), 0
+        for leaf in self._leaves:
+            try:
+                values = observations
+                for key in leaf.path:
+                    values = [value[key] for value in values]
+                rows[:, end : (end := end + leaf.width)] = leaf.encode(values)
+            except (ValueError, TypeError, LookupError) as error:
+                place = "".join(f"[{key!r}]" for key in leaf.path)
+                raise PCIDError(
+                    f"observation{place} does not fit the observation space: {error}"
+                ) from None
+        return rows.reshape(len(observations), *self.ended.shape)
+
+
+def _leaves(space: spaces.Space[Any], path: tuple[Any, ...]) -> Iterator[_Leaf]:
+    if isinstance(space, spaces.Dict):
+        for key in sorted(space.spaces, key=str):
+            yield from _leaves(space[key], (*path, key))
+    elif isinstance(space, spaces.Tuple):
+        for index, part in enumerate(space.spaces):
+            yield from _leaves(part, (*path, index))
+    elif isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        sizes, starts = _choices(space)
+        yield _Leaf(path, int(sizes.sum()), np.uint8, functools.partial(_one_hot, sizes, starts))
+    elif isinstance(space, spaces.Box | spaces.MultiBinary):
+        width = math.prod(space.shape)
+        small = isinstance(space, spaces.MultiBinary) or space.dtype in (np.uint8, np.bool_)
+        dtype = np.uint8 if small else np.result_type(space.dtype, np.float32)
+        yield _Leaf(path, width, dtype, lambda values: np.reshape(values, (len(values), width)))
+    elif isinstance(space, spaces.Text) or np.dtype(space.dtype).kind == "U":
+        yield _Leaf(path, _TEXT_BITS, np.uint8, lambda texts: np.array(list(map(_digest, texts))))
+    else:
+        raise PCIDError(
+            f"Observations from a {type(space).__name__} space are not supported. Wrap the "
+            "environment so that it gives Box, Discrete, MultiDiscrete, MultiBinary or Text "
+            "observations, or a Tuple or Dict of those."
+        )
+
+
+def _choices(space: spaces.Discrete[Any] | spaces.MultiDiscrete) -> tuple[Array, Array]:
+    sizes = space.n if isinstance(space, spaces.Discrete) else space.nvec
+    return np.ravel(sizes).astype(np.int64), np.ravel(space.start).astype(np.int64)
+
+
+def _one_hot(sizes: Array, starts: Array, values: list[Any]) -> Array:
+    places = np.array(values, np.int64).reshape(len(values), len(sizes)) - starts
+    if ((places < 0) | (places >= sizes)).any():
+        raise ValueError(f"values must be from {starts} to {starts + sizes - 1}")
+    rows = np.zeros((len(values), sizes.sum()), np.uint8)
+    np.put_along_axis(rows, places + sizes.cumsum() - sizes, 1, axis=1)
+    return rows
+
+
+@functools.lru_cache(maxsize=4096)
+def _digest(text: str) -> Array:
+    """The same text gives the same bits, in any process."""
+    digest = hashlib.blake2b(str(text).encode(errors="replace"), digest_size=_TEXT_BITS // 8)
+    return np.unpackbits(np.frombuffer(digest.digest(), np.uint8))
+
+
+def action_decoder(space: spaces.Space[Any]) -> tuple[int, Callable[[int], Any]]:
+    """The number of actions, and a function from an action's number to the action."""
+    if isinstance(space, spaces.MultiBinary):
+        sizes, starts = np.full(math.prod(space.shape), 2), np.zeros(1, np.int64)
+    elif isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        sizes, starts = _choices(space)
+    else:
+        raise PCIDError(
+            f"PCID needs discrete actions, but the action space is {space}. Wrap the environment "
+            "to offer a few fixed ones, for example with gymnasium.wrappers.DiscretizeAction."
+        )
+    count = _checks.integer("n_actions", math.prod(sizes.tolist()), 1, _checks.MAX_ACTIONS)
+    if isinstance(space, spaces.Discrete):
+        return count, int(space.start).__add__
+    table = np.transpose(np.unravel_index(np.arange(count), sizes.tolist())) + starts
+    return count, lambda number: table[number].astype(space.dtype).reshape(space.shape)

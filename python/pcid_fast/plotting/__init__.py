@@ -1,0 +1,23 @@
+"""Pictures of models and sweeps. Each function returns a Matplotlib figure, and shows nothing."""
+
+from pcid_fast import _checks
+
+_checks.optional_module("matplotlib.figure", "Plotting")
+
+from pcid_fast.plotting._curves import plot_time_to_solve  # noqa: E402
+from pcid_fast.plotting._model import (  # noqa: E402
+    plot_embeddings,
+    plot_examples,
+    plot_graph,
+    plot_levels,
+    plot_model,
+)
+
+__all__ = [
+    "plot_embeddings",
+    "plot_examples",
+    "plot_graph",
+    "plot_levels",
+    "plot_model",
+    "plot_time_to_solve",
+]

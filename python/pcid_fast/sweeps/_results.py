@@ -1,0 +1,101 @@
+"""A sweep's folder: one line of JSON for each run, which one process at a time appends to."""
+
+import fcntl
+import json
+import os
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from pcid_fast import _files
+from pcid_fast._checks import PCIDError
+from pcid_fast._experiments.trial import RECORD_FORMAT, Record
+
+_RESULTS = "results.jsonl"
+_SET_ASIDE = "set-aside.txt"
+_TYPES = {"key": str, "status": str, "env": str, "algorithm": str, "seed": int}
+
+
+def read_results(folder: _files.PathLike) -> list[Record]:
+    """The records in a sweep's folder. It may still be running."""
+    path = Path(folder, _RESULTS)
+    with _files.explaining("read", path):
+        lines = path.read_bytes().splitlines()
+    return [record for line in lines if (record := _parse(line, path))]
+
+
+class Results:
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / _RESULTS
+        self.records: dict[str, Record] = {}
+        self._sort_out(())
+
+    def append(self, record: Record) -> None:
+        with _files.explaining("write", self._path):
+            _append(self._path, json.dumps(record, allow_nan=False).encode() + b"\n")
+        self.records[record["key"]] = record
+
+    def forget_failures(self, keys: Collection[str]) -> None:
+        self._sort_out({key for key in keys if self.records.get(key, {}).get("status") == "failed"})
+
+    def _sort_out(self, unwanted: Collection[str]) -> None:
+        """Leaves only whole records in the file. Every other line moves to a file beside it."""
+        with _files.explaining("write", self._path):
+            _append(self._path, b"")
+            data, kept, aside = self._path.read_bytes(), [], []
+            self.records.clear()
+            for line in filter(bytes.strip, data.splitlines()):
+                record = _parse(line, self._path)
+                if record and record["key"] not in unwanted:
+                    self.records[record["key"]] = record
+                    kept.append(line + b"\n")
+                else:
+                    aside.append(line + b"\n")
+            if aside:
+                _append(self._path.with_name(_SET_ASIDE), b"".join(aside))
+            if b"".join(kept) != data:
+                with _files.replacing(self._path) as stream:
+                    stream.writelines(kept)
+
+
+@contextmanager
+def open_results(folder: _files.PathLike) -> Iterator[Results]:
+    """Holds the folder's lock, which the system releases even if this process is killed."""
+    with ExitStack() as stack:
+        with _files.explaining("write in", folder):
+            os.makedirs(folder, exist_ok=True)
+            lock = stack.enter_context(Path(folder, ".lock").open("ab"))
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise PCIDError(
+                    f"Another sweep is running in {os.fspath(folder)!r}. "
+                    "Wait for it, or choose another folder."
+                ) from None
+        # Closing is not enough: a forked worker has a copy of the descriptor.
+        stack.callback(fcntl.flock, lock, fcntl.LOCK_UN)
+        yield Results(Path(folder))
+
+
+def _append(path: Path, data: bytes) -> None:
+    with path.open("ab") as stream:
+        stream.write(data)
+        stream.flush()
+        os.fsync(stream.fileno())
+
+
+def _parse(line: bytes, path: Path) -> Record | None:
+    try:
+        record = json.loads(line)
+    except (ValueError, RecursionError):
+        return None
+    if not isinstance(record, dict) or not isinstance(record.get("format_version"), int):
+        return None
+    if record["format_version"] > RECORD_FORMAT:
+        raise PCIDError(
+            f"{str(path)!r} has format version {record['format_version']}, from a newer pcid_fast "
+            f"than this one, which reads up to version {RECORD_FORMAT}. Upgrade pcid_fast."
+        )
+    return (
+        record if all(isinstance(record.get(key), kind) for key, kind in _TYPES.items()) else None
+    )
