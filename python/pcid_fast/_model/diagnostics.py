@@ -21,7 +21,7 @@ class LevelDiagnostics:
     reach: float
     """The predicted chance of reaching the level's hardest state."""
     reused: bool
-    """Whether the decoder is shared with an earlier level."""
+    """Whether the decoder was taught by another level."""
 
 
 def separation(points: Array, labels: Indices) -> float | None:

@@ -93,7 +93,9 @@ class Levels:
                 continue
             labels = informed_labels(sample, distances)
             start = labels if shared is own.shared else start
-            outgrown = shared.members == [level] and len(sample) > 1.5 * book.rows
+            outgrown = (
+                shared.members == [level] and book.n_classes > 1 and len(sample) > 1.5 * book.rows
+            )
             if familiar and not outgrown and self._passes(level, shared, sample, labels):
                 own.blurred = False
                 self._reuse(level, shared, sample)
@@ -113,13 +115,19 @@ class Levels:
         return splitting.all_pure(tools, sample, labels, range(shared.book.n_classes))
 
     def _candidates(self, level: int) -> list[SharedCodebook]:
-        """Codebooks of the levels nearby, finest first. One with a single class says nothing."""
+        """Codebooks of the levels nearby, finest first.
+
+        One with a single class says nothing about other levels, and its own keeps it while it can.
+        """
         own = self._levels[level]
         around = filter(self._has_decoder, (level, level - 1, level + 1, level - 2))
         nearby = dict.fromkeys(self._levels[each].shared for each in around)
         least = max(2, len(own.classes))
         useful = [s for s in nearby if s and (s is own.shared or s.book.n_classes >= least)]
-        return sorted(useful, key=lambda each: (-each.book.n_classes, -len(each.members)))
+        return sorted(
+            useful,
+            key=lambda each: (each.book.n_classes > 1, -each.book.n_classes, -len(each.members)),
+        )
 
     def _has_decoder(self, level: int) -> bool:
         return 0 <= level < len(self._levels) and self._levels[level].shared is not None

@@ -1,6 +1,7 @@
 """Finds the states in one level's observations: split, sharpen, merge."""
 
 import itertools
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,6 +11,9 @@ from pcid_fast._learners.adaptive.codebook import Codebook, fit_codebook
 from pcid_fast._learners.adaptive.visits import Evidence
 from pcid_fast._learners.learner import Tools
 from pcid_fast._types import Array, Doubles, Indices, Singles
+
+TRAINING_TRUST = 3.0
+"""Lets a clear past or future overrule the looks, or a codebook would learn its own mistakes."""
 
 _ROUNDS = 4
 _SHARPENINGS = 3
@@ -51,9 +55,13 @@ def partition(tools: Tools, sample: Evidence, labels: Indices, limit: int) -> Pa
     return replace(result, blurred=not splitting.all_pure(tools, sample, labels, classes, _PLAIN))
 
 
-def informed_labels(sample: Evidence, distances: Doubles) -> Indices:
-    """Each row's likeliest class, given its looks and how the other rows in its cells look."""
-    scores = -distances / 2
+def informed_labels(sample: Evidence, distances: Doubles, trust: float = math.inf) -> Indices:
+    """Each row's likeliest class, given its looks and how the other rows in its cells look.
+
+    Args:
+        trust: The most that a row's own looks can count for, as a log likelihood ratio.
+    """
+    scores = np.maximum((distances.min(axis=1, keepdims=True) - distances) / 2, -trust)
     guesses = held_out.indicators(scores.argmax(axis=1), scores.shape[1])
     overall = guesses.mean(axis=0) + 1e-3
     for cells in (sample.past, sample.future):
@@ -109,10 +117,14 @@ def _pruned(tools: Tools, sample: Evidence, found: Partition) -> Indices | None:
 
 
 def _without_strays(sample: Evidence, distances: Doubles) -> Indices:
-    labels = informed_labels(sample, distances)
+    labels = informed_labels(sample, distances, TRAINING_TRUST)
     sizes = np.bincount(labels, minlength=distances.shape[1])
     large = sizes >= min(splitting.SMALLEST_STATE, sizes.max())
-    return labels if large.all() else _renumbered(informed_labels(sample, distances[:, large]))
+    return (
+        labels
+        if large.all()
+        else _renumbered(informed_labels(sample, distances[:, large], TRAINING_TRUST))
+    )
 
 
 def _merge(tools: Tools, sample: Evidence, book: Codebook, looks: Indices) -> Indices:

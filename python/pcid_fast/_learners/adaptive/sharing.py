@@ -7,7 +7,7 @@ import numpy as np
 
 from pcid_fast._learners.adaptive import splitting
 from pcid_fast._learners.adaptive.codebook import Codebook, fit_codebook
-from pcid_fast._learners.adaptive.partition import SAME_STATE, informed_labels
+from pcid_fast._learners.adaptive.partition import SAME_STATE, TRAINING_TRUST, informed_labels
 from pcid_fast._learners.adaptive.visits import Evidence, Visits
 from pcid_fast._learners.learner import Tools
 from pcid_fast._types import Array
@@ -49,7 +49,7 @@ class SharedCodebook:
         self._rows_offered = offered
         samples = [each.evidence(tools.sampler.n_actions) for each in own]
         labels = np.concatenate(
-            [informed_labels(s, book.distances(tools, s.features)) for s in samples]
+            [informed_labels(s, book.distances(tools, s.features), TRAINING_TRUST) for s in samples]
         )
         # Rare classes are the last to lose rows.
         rows = np.argsort(tools.rng.exponential(size=offered) * np.bincount(labels)[labels])[:most]
