@@ -54,6 +54,11 @@ def test_a_poor_cover_names_the_first_level_that_went_wrong(cli):
         ("--env lock-gausian", "Did you mean 'lock-gaussian'"),
         ("--algorithm pcdi", "Did you mean 'pcid'"),
         ("--backend cuda", "--backend"),
+        ("--epsilon 0.2", "--epsilon is a setting of adaptive, not of pcid"),
+        ("--env gym:Nothing-v0 --horizon 3", "Gymnasium cannot make 'Nothing-v0'"),
+        ("--env absent:make", "no module 'absent'"),
+        ("--env json:absent", "no function or class 'absent'"),
+        ("--env json:JSONDecoder", "is not a BatchEnv"),
         ("--horizn 5", "Did you mean '--horizon'"),
     ],
 )
@@ -90,3 +95,42 @@ pf.PCID().fit(pf.envs.combination_lock(2))
     result = python("-c", script)
     assert result.stdout == "[1, 3, 3]\n"
     assert "The native backend cannot be loaded" in result.stderr
+
+
+FACTORIES = """
+import pcid_fast as pf
+
+def make(horizon=2):
+    print("chatter")
+    return pf.envs.combination_lock(horizon, "gaussian")
+
+def broken():
+    env = make()
+    env.step = lambda actions: int("the user's own fault")
+    return env
+"""
+
+
+def test_a_factory_gets_the_horizon_and_cannot_spoil_the_json(python, tmp_path):
+    (tmp_path / "mine.py").write_text(FACTORIES)
+    result = python("-P", "-m", "pcid_fast.run", "--env", "mine:make", "--horizon", 3, "--json")
+    assert json.loads(result.stdout)["n_states"] == [1, 3, 3, 3]
+
+
+def test_an_error_in_the_users_environment_keeps_its_traceback(python, tmp_path):
+    (tmp_path / "mine.py").write_text(FACTORIES)
+    result = python("-m", "pcid_fast.run", "--env", "mine:broken")
+    assert result.returncode == 1
+    assert 'mine.py", line 10' in result.stderr
+
+
+def test_a_missing_package_gets_the_remedy(python):
+    script = """
+import sys
+sys.modules["gymnasium"] = None
+from pcid_fast._cli.main import main
+sys.exit(main(["run", "--env", "gym:FrozenLake-v1", "--horizon", "3"]))
+"""
+    result = python("-c", script)
+    assert (result.returncode, result.stderr.count("\n")) == (2, 1)
+    assert "pip install gymnasium" in result.stderr

@@ -1,0 +1,107 @@
+"""No array crashes or hangs the interpreter. Under the sanitizers, these also catch stray reads."""
+
+import contextlib
+
+import numpy as np
+import pytest
+
+import pcid_fast as pf
+from pcid_fast import _kernels
+from support import lock
+
+# One letter names one size throughout a call, so that most calls get past the checks.
+SIGNATURES = {
+    "advance": "i:n i:n 2 i:pB f:pb d:p2 stream",
+    "q_learning": "d:1 1 i:pB f:pb d:p2 1.0 settings 5 stream",
+    "emit_gaussian": "i:n f:sw 1.0 stream",
+    "emit_bernoulli": "i:n f:sw stream",
+    "emit_coins": "i:n u:s1 u:s1 size stream",
+    "hadamard_mix": "f:nw",
+    "least_squares": "x:nw f:nk 1",
+    "threshold_clusters": "f:nk 1.0 size",
+    "embed": "x:nw f:wk f:k",
+    "nearest_centre": "f:nk f:sk",
+    "decode_linear": "x:nw f:wk f:k f:sk",
+    "look_up_actions": "h:sk i:n i:n",
+    "act_on_beliefs": "x:nw f:wk f:k f:k f:sks i:n",
+    "standardise": "x:nw",
+    "principal_scores": "f:nw f:wk",
+    "ridge_path": "f:nw f:nk d:s",
+    "score_cuts": "f:nw i:n i:n i:k",
+    "count_transitions": "i:Bn i:bn d:bn size",
+    "backward_induction": "i:B i:n d:n 1 none d:s1 1",
+}
+ERRORS = (ValueError, TypeError, FloatingPointError)
+
+
+def hostile_array(rng, kind, shape):
+    if rng.random() < 0.04:
+        shape = rng.integers(4, size=rng.integers(4))
+    if kind == "x":
+        kind = rng.choice(["f", "b"])
+    dtype = {"f": "f4", "d": "f8", "i": "i8", "u": "u8", "h": "i2", "b": "u1"}[kind]
+    array = np.asarray(
+        rng.normal(size=shape) if kind in "fd" else rng.integers(rng.integers(1, 3), size=shape)
+    )
+    if array.size and rng.random() < 0.15:
+        extremes = [np.nan, np.inf, -1e38, 1e-40] if kind in "fd" else [-1, 255, 2**62, -(2**63)]
+        array.flat[rng.integers(array.size)] = extremes[rng.integers(4)]
+    array = array.astype(dtype)
+    return array[::-1] if array.ndim and rng.random() < 0.1 else array
+
+
+def test_every_native_kernel_has_a_twin_and_a_signature_here():
+    def names(kernels):
+        return {name for name in dir(kernels) if not name.startswith("_")}
+
+    assert (
+        names(_kernels.select("native"))
+        == names(_kernels.select("numpy"))
+        == {*SIGNATURES, "stream"}
+    )
+
+
+@pytest.mark.parametrize("name", SIGNATURES)
+def test_a_kernel_answers_or_refuses(kernels, name):
+    if type(kernels) is _kernels.Kernels:
+        pytest.skip("NumPy guards its own memory")
+    rng, answered = np.random.default_rng(0), 0
+    for _ in range(300):
+        sizes = {letter: rng.choice([0, 1, 2, 3, 4, 9, 33, 70]) for letter in "npswkb"}
+        sizes |= {"B": sizes["b"] + 1, "1": 1, "2": 2}
+        constants = {
+            "stream": kernels.stream(1),
+            "none": None,
+            "settings": rng.choice([0, 1, -1, np.nan, np.inf], 4).tolist(),
+            "size": int(rng.choice([-1, 0, 1, 7, 33, 64, 2**62])),
+            "1.0": float(rng.choice([0, 1, -1, np.nan, np.inf])),
+            **{digit: int(digit) for digit in "125"},
+        }
+        arguments = [
+            hostile_array(rng, word[0], [sizes[c] for c in word[2:]])
+            if ":" in word
+            else constants[word]
+            for word in SIGNATURES[name].split()
+        ]
+        with contextlib.suppress(*ERRORS):
+            getattr(kernels, name)(*arguments)
+            answered += 1
+    assert answered >= 5
+
+
+@pytest.mark.parametrize("learner", [pf.PCID, pf.AdaptivePCID])
+@pytest.mark.parametrize("observations", ["gaussian", "bernoulli"])
+def test_the_public_functions_answer_or_refuse(learner, observations, backend):
+    env, rng, answered = lock(2, observations), np.random.default_rng(0), 0
+    model = learner(backend=backend).fit(env)
+    policy = model.plan()
+    for _ in range(300):
+        array = hostile_array(rng, rng.choice(list("fdiub")), [rng.choice([0, 1, 70]), 5])
+        with contextlib.suppress(ValueError, TypeError):
+            assert set(model.decode(1, array)) <= {0, 1, 2}
+            assert set(policy.act(1, array)) <= {0, 1, 2, 3}
+            answered += 1
+        with contextlib.suppress(ValueError, TypeError):
+            env.reset(70, 0)
+            env.step(hostile_array(rng, rng.choice(list("fiuh")), [70]))
+    assert answered > 200
