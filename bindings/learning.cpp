@@ -12,9 +12,10 @@ ConstRows as_centres(const Array<float>& centres, Index width) {
   return view;
 }
 
-py::tuple call_least_squares(const Kernels& kernels, const Array<float>& features,
+py::tuple call_least_squares(const Kernels& kernels, const py::array& features,
                              const Array<float>& targets, bool intercept) {
-  const ConstRows inputs = as_rows(features, "features");
+  const FeatureInput in(features);
+  const Features& inputs = in.features;
   const ConstRows outputs = as_rows(targets, "targets");
   require(features.size() > 0 && targets.size() > 0 && inputs.rows == outputs.rows,
           "the features and targets must be non-empty, with the same number of rows");

@@ -10,7 +10,6 @@
 #include <string>
 #include <vector>
 
-#include "pcid/affine.hpp"
 #include "pcid/context.hpp"
 
 namespace pcid::bindings {

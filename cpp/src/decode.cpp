@@ -5,6 +5,7 @@
 #include <limits>
 #include <vector>
 
+#include "pcid/affine.hpp"
 #include "pcid/simd.hpp"
 
 namespace pcid {

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "eigen_views.hpp"
+
 namespace pcid {
 namespace {
 
@@ -14,14 +16,12 @@ using RowMatrix = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::R
 
 constexpr Index kBlock = 256;
 
-// The transpose, which is how Eigen's default column-major order sees our rows.
-Eigen::Map<const Eigen::MatrixXf> transposed(ConstRows rows) {
-  return {rows.data, rows.cols, rows.rows};
-}
-
-Vector column_means(ConstRows rows) {
+template <class T>
+Vector column_means(Rows<const T> rows) {
   Vector sums = Vector::Zero(rows.cols);
-  for (Index row = 0; row < rows.rows; ++row) sums += transposed(rows).col(row).cast<double>();
+  for (Index row = 0; row < rows.rows; ++row) {
+    for (Index col = 0; col < rows.cols; ++col) sums[col] += rows[row][col];
+  }
   return sums / static_cast<double>(rows.rows);
 }
 
@@ -89,19 +89,18 @@ Matrix solve_minimum_norm(const Context& context, Matrix gram, Matrix right) {
   return swaps.transpose() * right;
 }
 
+template <class T>
 struct Problem {
-  ConstRows features;
+  Rows<const T> features;
   ConstRows targets;
   Vector feature_means;
   Vector target_means;
   bool standardise;
 };
 
-// With at least as many rows as features: the normal equations.
-Matrix solve_tall(const Context& context, const Problem& problem) {
-  const Index width = problem.features.cols;
-  Matrix gram = Matrix::Zero(width, width);
-  Matrix right = Matrix::Zero(width, problem.targets.cols);
+// The lower triangle of the centred features' Gram matrix, and their product with the targets.
+void accumulate(const Context& context, const Problem<float>& problem, Matrix& gram,
+                Matrix& right) {
   Matrix features, targets;
   for (Index first = 0; first < problem.features.rows; first += kBlock) {
     context.poll();
@@ -113,6 +112,39 @@ Matrix solve_tall(const Context& context, const Problem& problem) {
     gram.selfadjointView<Eigen::Lower>().rankUpdate(features);
     right.noalias() += features * targets.transpose();
   }
+}
+
+// A block's sums of products of bytes are exact in single precision, which is twice as fast.
+void accumulate(const Context& context, const Problem<std::uint8_t>& problem, Matrix& gram,
+                Matrix& right) {
+  static_assert(kBlock * 255 * 255 < 1 << 24);
+  Eigen::MatrixXf features, products(gram.rows(), gram.cols());
+  for (Index first = 0; first < problem.features.rows; first += kBlock) {
+    context.poll();
+    const Index last = std::min(first + kBlock, problem.features.rows);
+    features.resize(gram.rows(), last - first);
+    std::copy(problem.features[first], problem.features[last], features.data());
+    products.setZero().selfadjointView<Eigen::Lower>().rankUpdate(features);
+    gram += products.cast<double>();
+    for (Index row = first; row < last; ++row) {
+      for (Index output = 0; output < right.cols(); ++output) {
+        const double target = problem.targets[row][output];
+        if (target != 0) right.col(output) += target * features.col(row - first).cast<double>();
+      }
+    }
+  }
+  const Vector sums = problem.feature_means * static_cast<double>(problem.features.rows);
+  gram.noalias() -= sums * problem.feature_means.transpose();
+  right.noalias() -= sums * problem.target_means.transpose();
+}
+
+// With at least as many rows as features: the normal equations.
+template <class T>
+Matrix solve_tall(const Context& context, const Problem<T>& problem) {
+  const Index width = problem.features.cols;
+  Matrix gram = Matrix::Zero(width, width);
+  Matrix right = Matrix::Zero(width, problem.targets.cols);
+  accumulate(context, problem, gram, right);
   const Vector scale = problem.standardise ? inverse_roots(gram.diagonal()) : Vector::Ones(width);
   gram = scale.asDiagonal() * gram * scale.asDiagonal();
   return scale.asDiagonal() *
@@ -120,10 +152,12 @@ Matrix solve_tall(const Context& context, const Problem& problem) {
 }
 
 // With more features than rows: the same solution through the smaller Gram matrix of the rows.
-Matrix solve_wide(const Context& context, const Problem& problem) {
+template <class T>
+Matrix solve_wide(const Context& context, const Problem<T>& problem) {
   const Index rows = problem.features.rows;
   const Index width = problem.features.cols;
-  Matrix features = transposed(problem.features).cast<double>().colwise() - problem.feature_means;
+  Matrix features =
+      transposed(problem.features).template cast<double>().colwise() - problem.feature_means;
   const Vector scale =
       problem.standardise ? inverse_roots(features.rowwise().squaredNorm()) : Vector::Ones(width);
   features = scale.asDiagonal() * features;
@@ -134,24 +168,32 @@ Matrix solve_wide(const Context& context, const Problem& problem) {
     gram.selfadjointView<Eigen::Lower>().rankUpdate(block);
   }
   Matrix right =
-      (transposed(problem.targets).cast<double>().colwise() - problem.target_means).transpose();
+      (transposed(problem.targets).template cast<double>().colwise() - problem.target_means)
+          .transpose();
   const Matrix combination = solve_minimum_norm(context, std::move(gram), std::move(right));
   return scale.asDiagonal() * Matrix(features * combination);
 }
 
-}  // namespace
-
-void least_squares(const Context& context, ConstRows features, ConstRows targets, bool intercept,
-                   Rows<double> weights, std::span<double> bias) {
-  const auto centre = [&](ConstRows rows) {
+template <class T>
+void solve(const Context& context, Rows<const T> features, ConstRows targets, bool intercept,
+           Rows<double> weights, std::span<double> bias) {
+  const auto centre = [&](auto rows) {
     return intercept ? column_means(rows) : Vector::Zero(rows.cols);
   };
-  const Problem problem{features, targets, centre(features), centre(targets), intercept};
+  const Problem<T> problem{features, targets, centre(features), centre(targets), intercept};
   const Matrix solution =
       features.rows >= features.cols ? solve_tall(context, problem) : solve_wide(context, problem);
   Eigen::Map<RowMatrix>(weights.data, weights.rows, weights.cols) = solution;
   Eigen::Map<Vector>(bias.data(), std::ssize(bias)) =
       problem.target_means - solution.transpose() * problem.feature_means;
+}
+
+}  // namespace
+
+void least_squares(const Context& context, const Features& features, ConstRows targets,
+                   bool intercept, Rows<double> weights, std::span<double> bias) {
+  std::visit([&](auto rows) { solve(context, rows, targets, intercept, weights, bias); },
+             features.values);
 }
 
 }  // namespace pcid

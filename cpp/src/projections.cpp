@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "eigen_views.hpp"
+
 namespace pcid {
 namespace {
 
@@ -13,9 +15,6 @@ using Matrix = Eigen::MatrixXd;
 using Singles = Eigen::MatrixXf;
 
 constexpr int kPowerSteps = 4;
-
-// The transpose, which is how Eigen's default column-major order sees our rows.
-Eigen::Map<const Singles> transposed(ConstRows rows) { return {rows.data, rows.cols, rows.rows}; }
 
 template <class T>
 void standardise_rows(Rows<const T> rows, Rows<float> out, double* __restrict means,

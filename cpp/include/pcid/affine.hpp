@@ -1,25 +1,12 @@
 // An affine map with few outputs, where a general matrix product would waste its tiles.
 #pragma once
 
-#include <variant>
 #include <vector>
 
 #include "pcid/arrays.hpp"
 #include "pcid/simd.hpp"
 
 namespace pcid {
-
-using ByteRows = Rows<const std::uint8_t>;
-
-/// Observations as rows. Bytes are read as they are, which saves three quarters of the traffic.
-struct Features {
-  template <class T>
-  Features(Rows<const T> view) : values(view), rows(view.rows), cols(view.cols) {}
-
-  std::variant<ConstRows, ByteRows> values;
-  Index rows;
-  Index cols;
-};
 
 class AffineMap {
  public:

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <span>
+#include <variant>
 
 namespace pcid {
 
@@ -24,6 +25,18 @@ struct Rows {
 };
 
 using ConstRows = Rows<const float>;
+
+using ByteRows = Rows<const std::uint8_t>;
+
+/// Observations as rows. Bytes are read as they are, which saves three quarters of the traffic.
+struct Features {
+  template <class T>
+  Features(Rows<const T> view) : values(view), rows(view.rows), cols(view.cols) {}
+
+  std::variant<ConstRows, ByteRows> values;
+  Index rows;
+  Index cols;
+};
 
 constexpr Index ceil_div(Index value, Index divisor) { return (value + divisor - 1) / divisor; }
 

@@ -1,7 +1,6 @@
 // From observations to states, and from states to actions.
 #pragma once
 
-#include "pcid/affine.hpp"
 #include "pcid/context.hpp"
 
 namespace pcid {

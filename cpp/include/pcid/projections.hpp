@@ -1,7 +1,6 @@
 // Directions in which observations vary, or along which they predict something.
 #pragma once
 
-#include "pcid/affine.hpp"
 #include "pcid/context.hpp"
 
 namespace pcid {

@@ -51,21 +51,26 @@ class LearningKernels:
     def least_squares(
         self, features: Array, targets: Array, intercept: bool, /
     ) -> tuple[Doubles, Doubles]:
-        inputs, outputs = features.astype(np.float64), targets.astype(np.float64)
-        input_means = inputs.mean(axis=0) * intercept
+        n, outputs = len(features), targets.astype(np.float64)
+        input_means = features.mean(axis=0, dtype=np.float64) * intercept
         output_means = outputs.mean(axis=0) * intercept
-        inputs -= input_means
+        inputs = features - input_means
         outputs -= output_means
         scale = np.ones(inputs.shape[1])
         if intercept:
             norms = np.sqrt(np.einsum("ij,ij->j", inputs, inputs))
             scale = np.divide(1, norms, out=np.zeros_like(norms), where=norms > 0)
-        if len(inputs) >= inputs.shape[1]:
-            gram = (inputs.T @ inputs) * np.outer(scale, scale)
-            weights = _solve_minimum_norm(gram, scale[:, None] * (inputs.T @ outputs))
-        else:
+        if n < inputs.shape[1]:
             inputs *= scale
             weights = inputs.T @ _solve_minimum_norm(inputs @ inputs.T, outputs)
+        else:
+            if features.dtype == np.uint8 and n * int(features.max()) ** 2 < 1 << 24:
+                exact = features.astype(np.float32)
+                gram = exact.T @ exact - n * np.outer(input_means, input_means)
+            else:
+                gram = inputs.T @ inputs
+            right = scale[:, None] * (inputs.T @ outputs)
+            weights = _solve_minimum_norm(gram * np.outer(scale, scale), right)
         weights *= scale[:, None]
         return weights, output_means - input_means @ weights
 
