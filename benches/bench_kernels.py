@@ -70,6 +70,13 @@ CALLS = {
     "standardise": (floats(100, WIDTH),),
     "principal_scores": (floats(100, WIDTH) - 0.5, floats(WIDTH, 6)),
     "score_cuts": (floats(100, WIDTH + 6), integers(12, 100), integers(8, 100), np.arange(8) % 4),
+    "informed_labels": (
+        rng.random((300, 3)),
+        integers(12, 300),
+        integers(8, 300),
+        np.arange(8) % 4,
+        3.0,
+    ),
     "ridge_path": (floats(600, WIDTH) - 0.5, floats(600, 3) - 0.5, np.array([1e3, 1e2, 1, 1e-3])),
     "backward_induction": planning_arguments(),
 }

@@ -2,6 +2,7 @@
 
 #include "pcid/beliefs.hpp"
 #include "pcid/cuts.hpp"
+#include "pcid/labels.hpp"
 #include "pcid/projections.hpp"
 #include "support.hpp"
 
@@ -71,27 +72,51 @@ py::tuple call_ridge_path(const Kernels& kernels, const Array<float>& features,
   return py::make_tuple(weights.array, held_out.array);
 }
 
+struct Contexts {
+  Contexts(Index rows, const Array<Index>& past_cells, const Array<Index>& future_cells,
+           const Array<Index>& future_groups)
+      : past{as_span(past_cells, "past"), {}},
+        future{as_span(future_cells, "future"), as_span(future_groups, "future_groups")} {
+    require(rows > 0 && std::ssize(past.of_row) == rows && std::ssize(future.of_row) == rows,
+            "there must be rows, and a past and a future for each");
+    const Index last_past = std::max<Index>(*std::ranges::max_element(past.of_row), -1);
+    require(last_past < kMaxCells &&
+                *std::ranges::max_element(future.of_row) < std::ssize(future.groups),
+            "a cell is out of range");
+    require_within(future.groups, kMaxCells, "future_groups");
+    one_group.resize(last_past + 1);
+    past.groups = one_group;
+  }
+
+  Cells past;
+  Cells future;
+  std::vector<Index> one_group;
+};
+
 py::tuple call_score_cuts(const Kernels& kernels, const Array<float>& probes,
                           const Array<Index>& past, const Array<Index>& future,
                           const Array<Index>& future_groups) {
   const ConstRows values = as_rows(probes, "probes");
-  const Indices before = as_span(past, "past");
-  const Cells after{as_span(future, "future"), as_span(future_groups, "future_groups")};
-  require(
-      values.rows > 0 && std::ssize(before) == values.rows && before.size() == after.of_row.size(),
-      "there must be rows, and a past and a future for each");
-  const Index last_past = std::max<Index>(*std::ranges::max_element(before), -1);
-  require(
-      last_past < kMaxCells && *std::ranges::max_element(after.of_row) < std::ssize(after.groups),
-      "a cell is out of range");
-  require_within(after.groups, kMaxCells, "future_groups");
-  const std::vector<Index> one_group(last_past + 1);
+  const Contexts cells(values.rows, past, future, future_groups);
   const Output<float> thresholds(values.cols);
   const Output<double> evidence(values.cols);
   run(kernels, [&](const Context& context) {
-    score_cuts(context, values, {before, one_group}, after, thresholds.span, evidence.span);
+    score_cuts(context, values, cells.past, cells.future, thresholds.span, evidence.span);
   });
   return py::make_tuple(thresholds.array, evidence.array);
+}
+
+py::array call_informed_labels(const Kernels& kernels, const Array<double>& distances,
+                               const Array<Index>& past, const Array<Index>& future,
+                               const Array<Index>& future_groups, double trust) {
+  const auto table = as_rows(distances, "distances");
+  require(table.cols > 0, "there must be a class");
+  const Contexts cells(table.rows, past, future, future_groups);
+  const Output<Index> labels(table.rows);
+  run(kernels, [&](const Context&) {
+    informed_labels(table, cells.past, cells.future, trust, labels.span);
+  });
+  return labels.array;
 }
 
 }  // namespace
@@ -101,7 +126,8 @@ void bind_discovery(KernelsClass& kernels) {
       .def("standardise", call_standardise)
       .def("principal_scores", call_principal_scores)
       .def("ridge_path", call_ridge_path)
-      .def("score_cuts", call_score_cuts);
+      .def("score_cuts", call_score_cuts)
+      .def("informed_labels", call_informed_labels);
 }
 
 }  // namespace pcid::bindings

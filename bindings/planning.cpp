@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <limits>
-#include <optional>
 
 #include "pcid/counting.hpp"
 #include "support.hpp"
@@ -34,7 +33,7 @@ py::tuple call_count_transitions(const Kernels& kernels, const Array<Index>& sta
 py::tuple call_backward_induction(const Kernels& kernels, const Array<Index>& row_starts,
                                   const Array<Index>& successors,
                                   const Array<double>& probabilities, Index n_actions,
-                                  const std::optional<Array<double>>& rewards,
+                                  const py::object& optional_rewards,
                                   const Array<double>& terminal_values, bool with_advantages) {
   const auto terminal = as_rows(terminal_values, "terminal_values");
   const Indices starts = as_span(row_starts, "row_starts");
@@ -55,7 +54,10 @@ py::tuple call_backward_induction(const Kernels& kernels, const Array<Index>& ro
           "the rows do not lie within the successors and probabilities");
   require_within(dynamics.successors.subspan(starts.front(), starts.back() - starts.front()), width,
                  "successors");
-  const auto paid = rewards ? as_span(*rewards, "rewards", 3) : std::span<const double>();
+  const auto rewards = optional_rewards.is_none() ? Array<double>(py::handle())
+                                                  : Array<double>::from(optional_rewards);
+  require(rewards || optional_rewards.is_none(), "rewards must be real numbers");
+  const auto paid = rewards ? as_span(rewards, "rewards", 3) : std::span<const double>();
   require(!rewards || std::ssize(paid) == pairs, "there must be a reward for each row");
 
   const Output<double> values(terminal.rows, width);

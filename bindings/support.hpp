@@ -19,8 +19,16 @@ namespace py = pybind11;
 /// Any strides are accepted, and copied if need be. Any real dtype becomes a floating type, but
 /// nothing is cast to an integer unless that is exact.
 template <class T>
-using Array =
-    py::array_t<T, py::array::c_style | (std::is_floating_point_v<T> ? py::array::forcecast : 0)>;
+struct Array : py::array_t<T, py::array::c_style |
+                                  (std::is_floating_point_v<T> ? py::array::forcecast : 0)> {
+  using Base = typename Array::array_t;
+  explicit Array(py::handle source) : Base(source, py::object::borrowed_t{}) {}
+
+  /// Null if `source` cannot be converted.
+  static Array from(py::handle source) {
+    return Base::check_(source) ? Array(source) : Array(Base::ensure(source));
+  }
+};
 
 struct Kernels {
   int threads;
@@ -77,7 +85,8 @@ struct FeatureInput {
 
   template <class T>
   Features view(const py::array& array) {
-    const Array<T> converted(array);
+    const auto converted = Array<T>::from(array);
+    if (!converted) throw py::type_error("features must be real numbers");
     owner = converted;
     return as_rows(converted, "features");
   }
@@ -144,3 +153,17 @@ auto run(const Kernels& kernels, const Kernel& kernel) {
 }
 
 }  // namespace pcid::bindings
+
+/// pybind11's own caster allocates an empty array for each argument, and converts even one that
+/// needs no conversion. That took longer than a kernel does on a small batch.
+template <class T>
+struct pybind11::detail::pyobject_caster<pcid::bindings::Array<T>> {
+  PYBIND11_TYPE_CASTER(pcid::bindings::Array<T>, const_name("numpy.ndarray"));
+
+  pyobject_caster() : value(handle()) {}
+
+  bool load(handle source, bool) {
+    value = pcid::bindings::Array<T>::from(source);
+    return static_cast<bool>(value);
+  }
+};

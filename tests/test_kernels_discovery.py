@@ -94,3 +94,13 @@ def test_the_backends_agree_on_random_cuts(kernels):
     arguments = probes, past, future, np.arange(9) // 3
     expected = _kernels.select("numpy").score_cuts(*arguments)
     np.testing.assert_allclose(kernels.score_cuts(*arguments), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("cells", ["past", "future"])
+def test_a_unanimous_cell_overrules_looks_only_as_far_as_they_are_distrusted(kernels, cells):
+    distances = np.repeat([[0.0, 99], [99, 0], [1, 0], [99, 0]], [200, 200, 1, 1], axis=0)
+    own, none = np.repeat([0, 1, 0], [200, 200, 2]), np.full(402, -1)
+    contexts = (own, none) if cells == "past" else (none, own)
+    for trust, last in ((np.inf, 1), (3, 0)):
+        labels = kernels.informed_labels(distances, *contexts, np.array([0, 0]), trust)
+        assert list(labels) == [0] * 200 + [1] * 200 + [0, last]

@@ -28,6 +28,7 @@ SIGNATURES = {
     "principal_scores": "f:nw f:wk",
     "ridge_path": "f:nw f:nk d:s",
     "score_cuts": "f:nw i:n i:n i:k",
+    "informed_labels": "d:nw i:n i:n i:k 1.0",
     "count_transitions": "i:Bn i:bn d:bn size",
     "backward_induction": "i:B i:n d:n 1 none d:s1 1",
 }

@@ -5,14 +5,17 @@
 #include <Eigen/Eigenvalues>
 #include <algorithm>
 #include <cmath>
+#include <vector>
 
 #include "eigen_views.hpp"
+#include "pcid/decode.hpp"
 
 namespace pcid {
 namespace {
 
 using Matrix = Eigen::MatrixXd;
 using Singles = Eigen::MatrixXf;
+using RowSingles = Eigen::Matrix<float, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
 
 constexpr int kPowerSteps = 4;
 
@@ -46,7 +49,7 @@ void standardise_rows(Rows<const T> rows, Rows<float> out, double* __restrict me
 
 // Gram-Schmidt, twice, which keeps a column orthogonal even when rounding is all that is left of
 // it.
-void orthonormalise(Singles& columns) {
+Singles orthonormalised(Singles columns) {
   for (Index k = 0; k < columns.cols(); ++k) {
     for (int pass = 0; pass < 2; ++pass) {
       for (Index earlier = 0; earlier < k; ++earlier) {
@@ -56,6 +59,7 @@ void orthonormalise(Singles& columns) {
       columns.col(k) *= norm > 1e-18f ? 1 / norm : 0.0f;
     }
   }
+  return columns;
 }
 
 }  // namespace
@@ -68,15 +72,23 @@ void standardise(const Features& features, Rows<float> out, std::span<double> me
 
 void principal_scores(const Context& context, ConstRows centred, ConstRows directions,
                       Rows<float> scores) {
-  const auto data = transposed(centred);
-  Singles axes = transposed(directions).transpose(), along;
+  // The products are too narrow for Eigen's tiles, so each is an affine map of rows.
+  const Singles flipped = transposed(centred).transpose();
+  const ConstRows columns{flipped.data(), centred.cols, centred.rows};
+  const std::vector<float> no_bias(directions.cols);
+  const auto multiply = [&](ConstRows rows, const RowSingles& by, RowSingles& product) {
+    product.resize(rows.rows, by.cols());
+    embed(context, rows, {by.data(), by.rows(), by.cols()}, no_bias,
+          {product.data(), rows.rows, by.cols()});
+  };
+  RowSingles axes = transposed(directions).transpose(), along;
   for (int step = 0; step < kPowerSteps; ++step) {
     context.poll();
-    along.noalias() = data.transpose() * axes;
-    axes.noalias() = data * along;
-    orthonormalise(axes);
+    multiply(centred, axes, along);
+    multiply(columns, along, axes);
+    axes = orthonormalised(axes);
   }
-  along.noalias() = data.transpose() * axes;
+  multiply(centred, axes, along);
   const Matrix precise = along.cast<double>();
   const Eigen::SelfAdjointEigenSolver<Matrix> solver(precise.transpose() * precise);
   const Singles rotation = solver.eigenvectors().rowwise().reverse().cast<float>();

@@ -52,6 +52,13 @@ def _evidence(sides: Singles, cells: Indices, groups: Indices) -> Doubles:
     return np.maximum(np.max(totals, axis=0), 0)
 
 
+def _others_alike(cells: Indices, nearest: Indices, n_classes: int) -> Indices:
+    """For each row, how many other rows of its cell are nearest to each class."""
+    keys = (cells + 1) * n_classes + nearest
+    counts = np.bincount(keys, minlength=(cells.max() + 2) * n_classes).reshape(-1, n_classes)
+    return counts[cells + 1] - (nearest[:, None] == np.arange(n_classes))
+
+
 class DiscoveryKernels:
     def act_on_beliefs(
         self,
@@ -118,3 +125,21 @@ class DiscoveryKernels:
         return thresholds, _evidence(sides, past, one_group) + _evidence(
             sides, future, future_groups
         )
+
+    def informed_labels(
+        self,
+        distances: Doubles,
+        past: Indices,
+        future: Indices,
+        future_groups: Indices,
+        trust: float,
+        /,
+    ) -> Indices:
+        nearest, n_classes = distances.argmin(axis=1), distances.shape[1]
+        overall = np.bincount(nearest, minlength=n_classes) / len(nearest) + 1e-3
+        groups = np.append(future_groups, -1)[future]
+        by_past, by_future, by_group = (
+            _others_alike(cells, nearest, n_classes) + overall for cells in (past, future, groups)
+        )
+        behind = np.minimum((distances - distances.min(axis=1, keepdims=True)) / 2, trust)
+        return (np.log(by_past * by_future / by_group) - behind).argmax(axis=1)

@@ -91,7 +91,7 @@ class Levels:
             familiar = book.recognises(distances)
             if not familiar and shared is not own.shared:
                 continue
-            labels = informed_labels(sample, distances)
+            labels = informed_labels(tools, sample, distances)
             start = labels if shared is own.shared else start
             outgrown = (
                 shared.members == [level] and book.n_classes > 1 and len(sample) > 1.5 * book.rows

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pcid_fast._learners.adaptive import held_out, splitting
+from pcid_fast._learners.adaptive import splitting
 from pcid_fast._learners.adaptive.codebook import Codebook, fit_codebook
 from pcid_fast._learners.adaptive.visits import Evidence
 from pcid_fast._learners.learner import Tools
-from pcid_fast._types import Array, Doubles, Indices, Singles
+from pcid_fast._types import Doubles, Indices
 
 TRAINING_TRUST = 3.0
 """Lets a clear past or future overrule the looks, or a codebook would learn its own mistakes."""
@@ -55,31 +55,15 @@ def partition(tools: Tools, sample: Evidence, labels: Indices, limit: int) -> Pa
     return replace(result, blurred=not splitting.all_pure(tools, sample, labels, classes, _PLAIN))
 
 
-def informed_labels(sample: Evidence, distances: Doubles, trust: float = math.inf) -> Indices:
+def informed_labels(
+    tools: Tools, sample: Evidence, distances: Doubles, trust: float = math.inf
+) -> Indices:
     """Each row's likeliest class, given its looks and how the other rows in its cells look.
 
     Args:
         trust: The most that a row's own looks can count for, as a log likelihood ratio.
     """
-    scores = np.maximum((distances.min(axis=1, keepdims=True) - distances) / 2, -trust)
-    guesses = held_out.indicators(scores.argmax(axis=1), scores.shape[1])
-    overall = guesses.mean(axis=0) + 1e-3
-    for cells in (sample.past, sample.future):
-        others = _others_alike(cells, guesses)
-        if cells is sample.future and len(sample.future_actions):
-            baseline = _others_alike(np.where(cells < 0, -1, sample.future_actions[cells]), guesses)
-            scores += np.log((others + overall) / (baseline + overall)) * (cells >= 0)[:, None]
-        else:
-            scores += np.log(others + overall)
-    return scores.argmax(axis=1)
-
-
-def _others_alike(cells: Indices, guesses: Singles) -> Array:
-    """For each row, how many other rows of its cell are in each class."""
-    n_classes = guesses.shape[1]
-    keys = (cells + 1) * n_classes + guesses.argmax(axis=1)
-    counts = np.bincount(keys, minlength=(cells.max() + 2) * n_classes).reshape(-1, n_classes)
-    return counts[cells + 1] - guesses
+    return tools.kernels.informed_labels(distances, *sample.cells, trust)
 
 
 def _sharpen(tools: Tools, sample: Evidence, labels: Indices) -> Partition:
@@ -89,7 +73,7 @@ def _sharpen(tools: Tools, sample: Evidence, labels: Indices) -> Partition:
         book, distances = fit_codebook(tools, sample.features, labels)
         if book.n_classes == 1:
             return Partition(book, labels, distances)
-        moved = _without_strays(sample, distances)
+        moved = _without_strays(tools, sample, distances)
         refits += 1
         if moved.max() < labels.max() or (
             refits < _SHARPENINGS and np.mean(moved != labels) > 0.01
@@ -110,20 +94,20 @@ def _pruned(tools: Tools, sample: Evidence, found: Partition) -> Indices | None:
     sizes = np.bincount(found.labels)
     close = np.flatnonzero(found.book.separations.min(axis=1) < _CLEARLY_APART)
     for suspect in close[np.argsort(sizes[close], kind="stable")][:_SUSPECTS]:
-        labels = informed_labels(sample, np.delete(found.distances, suspect, axis=1))
+        labels = informed_labels(tools, sample, np.delete(found.distances, suspect, axis=1))
         if splitting.all_pure(tools, sample, labels, np.unique(labels[found.labels == suspect])):
             return _renumbered(labels)
     return None
 
 
-def _without_strays(sample: Evidence, distances: Doubles) -> Indices:
-    labels = informed_labels(sample, distances, TRAINING_TRUST)
+def _without_strays(tools: Tools, sample: Evidence, distances: Doubles) -> Indices:
+    labels = informed_labels(tools, sample, distances, TRAINING_TRUST)
     sizes = np.bincount(labels, minlength=distances.shape[1])
     large = sizes >= min(splitting.SMALLEST_STATE, sizes.max())
     return (
         labels
         if large.all()
-        else _renumbered(informed_labels(sample, distances[:, large], TRAINING_TRUST))
+        else _renumbered(informed_labels(tools, sample, distances[:, large], TRAINING_TRUST))
     )
 
 

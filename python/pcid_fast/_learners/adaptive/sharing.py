@@ -49,7 +49,10 @@ class SharedCodebook:
         self._rows_offered = offered
         samples = [each.evidence(tools.sampler.n_actions) for each in own]
         labels = np.concatenate(
-            [informed_labels(s, book.distances(tools, s.features), TRAINING_TRUST) for s in samples]
+            [
+                informed_labels(tools, s, book.distances(tools, s.features), TRAINING_TRUST)
+                for s in samples
+            ]
         )
         # Rare classes are the last to lose rows.
         rows = np.argsort(tools.rng.exponential(size=offered) * np.bincount(labels)[labels])[:most]

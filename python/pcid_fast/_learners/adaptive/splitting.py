@@ -26,7 +26,7 @@ def find_cut(tools: Tools, sample: Evidence, caution: float = 1) -> Array | None
     if len(sample) < _FEWEST_TO_SPLIT:
         return None
     scaled = tools.kernels.standardise(sample.features)[0]
-    probes = np.hstack([scaled, _components(tools, scaled, _COMPONENTS)])
+    probes = np.concatenate([scaled, _components(tools, scaled, _COMPONENTS)], axis=1)
     side = _best_cut(tools, sample, probes, caution * (math.log(probes.shape[1]) + _ODDS))
     if side is None and (predictions := _predictions(tools, sample)):
         # Each row helps to predict the others, which can double the evidence that chance gives.
@@ -66,8 +66,7 @@ def split(tools: Tools, sample: Evidence, labels: Indices, limit: int) -> Indice
 
 
 def _best_cut(tools: Tools, sample: Evidence, probes: Singles, bar: float) -> Array | None:
-    contexts = sample.past, sample.future, sample.future_actions
-    thresholds, evidence = tools.kernels.score_cuts(probes, *contexts)
+    thresholds, evidence = tools.kernels.score_cuts(probes, *sample.cells)
     best = evidence.argmax()
     side = probes[:, best] > thresholds[best]
     smaller = min(np.count_nonzero(side), np.count_nonzero(~side))

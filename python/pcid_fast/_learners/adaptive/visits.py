@@ -22,6 +22,10 @@ class Evidence:
     future_actions: Indices
     """The action of each cell of the future."""
 
+    @property
+    def cells(self) -> tuple[Indices, Indices, Indices]:
+        return self.past, self.future, self.future_actions
+
     def __len__(self) -> int:
         return len(self.past)
 
