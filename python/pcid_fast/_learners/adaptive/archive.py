@@ -14,6 +14,7 @@ _FIRST_AUDIT = 100
 _PASSING_VISITS = 400
 """Roll-ins are free test data. A level keeps them until it has had this many."""
 _LOOKAHEAD_BYTES = 8 << 20
+_LEVEL_BYTES = 64 << 20
 _KEPT_BYTES = 192 << 20
 
 
@@ -30,7 +31,7 @@ class Archive:
     def observe(self, batch: Batch, level: int, features: Features, ahead: int) -> None:
         if ahead >= 0 and self._explorer.decoders[level] is None:
             require_finite(features, level)
-        if 0 <= ahead <= LOOKAHEAD + 1 and (ahead <= 1 or self._has_room(level, features)):
+        if 0 <= ahead <= LOOKAHEAD + 1 and self._has_room(level, features, ahead):
             is_news = ahead <= 1
         elif (passed := self._passed[level]) < _PASSING_VISITS:
             now = self._passed[level] = passed + len(features)
@@ -43,8 +44,11 @@ class Archive:
         if is_news:
             self.due.add(level)
 
-    def _has_room(self, level: int, features: Features) -> bool:
-        return self.visits[level].size * features[0].nbytes < _LOOKAHEAD_BYTES
+    def _has_room(self, level: int, features: Features, ahead: int) -> bool:
+        used = self.visits[level].size * features[0].nbytes
+        if ahead > 1:
+            return used < _LOOKAHEAD_BYTES
+        return used < _LEVEL_BYTES or self._explorer.decoders[level] is None
 
     def is_complete(self, level: int) -> bool:
         return self._passed[level] >= _PASSING_VISITS

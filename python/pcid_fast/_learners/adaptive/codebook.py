@@ -97,7 +97,8 @@ def _best_ridge(
     between = sizes @ np.square((targets.T @ scaled) / sizes[:, None]) / len(scaled)
     boost = 1 / np.sqrt(np.maximum(1 - between, 0) + 0.01)
     strengths = _STRENGTHS if len(scaled) > 1.5 * scaled.shape[1] else _STRENGTHS[:-1]
-    path = held_out.ridge(tools, scaled * boost, targets, strengths)
+    scaled *= boost.astype(np.float32)
+    path = held_out.ridge(tools, scaled, targets, strengths)
     standard = (targets - targets.mean(axis=0)) / np.sqrt(sizes)
 
     def explained(fit: tuple[Singles, Singles]) -> float:

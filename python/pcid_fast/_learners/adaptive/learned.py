@@ -17,6 +17,8 @@ _FEWEST_VISITS = 3
 _FEWEST_FOR_A_LEVEL = 240
 _MOST_ROUNDS = 7
 _MOST_UNSETTLED = 2
+_STEADY = 0.15
+"""Among many states, a few rare ones come and go however much is collected."""
 _BLURRED_SEPARATION = 3.3
 
 
@@ -81,7 +83,10 @@ class LearnedSearch(Search):
             if not spent and level in self._settled:
                 break
             self._settled.discard(level)
-            changed = levels.examine(level + 1) and not levels.is_reusing(level + 1)
+            before = len(levels[level + 1].classes)
+            levels.examine(level + 1)
+            drift = abs(len(levels[level + 1].classes) - before)
+            changed = drift > _STEADY * before and not levels.is_reusing(level + 1)
             # Only now that the next states are known can this level be tested against its future.
             changed |= levels.examine(level)
             self._require_room(level)
@@ -118,11 +123,12 @@ class LearnedSearch(Search):
         levels, dynamics = self.levels, self.explorer.dynamics
         before, after = dynamics.n_states[level : level + 2]
         # A missed split is silent and fatal, and a drop in the number of states is its symptom.
+        dropped = after < (1 - _STEADY) * before
         if levels.is_reusing(level + 1):
-            return self._visits_if_reusing(level) * (4 if after < before else 1)
+            return self._visits_if_reusing(level) * (4 if dropped else 1)
         pairs = before * dynamics.n_actions
         visits = max(2.5 / self.explorer.epsilon, _FEWEST_FOR_A_LEVEL / pairs)
-        if after >= max(before, 2) and not levels[level + 1].blurred:
+        if after > 1 and not dropped and not levels[level + 1].blurred:
             return visits
         width = self.explorer.tools.sampler.featurizer.width
         thorough = max(3 * visits, min(10 * width, 4000) / pairs)
