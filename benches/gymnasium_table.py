@@ -15,9 +15,19 @@ SEEDS = range(*map(int, sys.argv[1:] or (100, 105)))
 
 
 def explore(make, horizon, seed, layout_seed=None, **settings):
+    """The model, the seconds in all and inside the environment, and an agent."""
+    env, inside = from_gymnasium(make, horizon, layout_seed), []
+
+    def timed(method, *arguments):
+        began = time.perf_counter()
+        result = method(*arguments)
+        inside.append(time.perf_counter() - began)
+        return result
+
+    env.reset, env.step = partial(timed, env.reset), partial(timed, env.step)
     began = time.perf_counter()
-    model = pf.AdaptivePCID(seed=seed, **settings).fit(from_gymnasium(make, horizon, layout_seed))
-    return model, time.perf_counter() - began, gymnasium_agent(model.plan(), make())
+    model = pf.AdaptivePCID(seed=seed, threads=1, **settings).fit(env)
+    return model, time.perf_counter() - began, sum(inside), gymnasium_agent(model.plan(), make())
 
 
 def frozen_lake(seed):
@@ -46,13 +56,13 @@ ROWS = {
     "`MiniGrid-DoorKey-5x5-v0`, H=20, fixed layout": partial(maze, "MiniGrid-DoorKey-5x5-v0", 20),
 }
 
-print("| Environment | Most states at a level | Episodes | Seconds | Score, median | Worst |")
-print("|---|---|---|---|---|---|")
+print("| Environment | States | Episodes | Seconds | In the environment | Score | Worst |")
+print("|---|---|---|---|---|---|---|")
 for name, run in ROWS.items():
-    models, seconds, scores = zip(*map(run, SEEDS), strict=True)
+    models, seconds, inside, scores = zip(*map(run, SEEDS), strict=True)
     print(
         f"| {name} | {max(max(model.n_states) for model in models)} "
         f"| {np.median([model.episodes for model in models]):,.0f} | {np.median(seconds):.1f} "
-        f"| {np.median(scores):.2f} | {min(scores):.2f} |",
+        f"| {sum(inside) / sum(seconds):.0%} | {np.median(scores):.2f} | {min(scores):.2f} |",
         flush=True,
     )

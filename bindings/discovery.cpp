@@ -97,6 +97,7 @@ py::tuple call_score_cuts(const Kernels& kernels, const Array<float>& probes,
                           const Array<Index>& past, const Array<Index>& future,
                           const Array<Index>& future_groups) {
   const ConstRows values = as_rows(probes, "probes");
+  require(values.cols > 0, "there must be a probe");
   const Contexts cells(values.rows, past, future, future_groups);
   const Output<float> thresholds(values.cols);
   const Output<double> evidence(values.cols);

@@ -62,18 +62,20 @@ Matrix solve_minimum_norm(const Context& context, Matrix gram, Matrix right) {
   gram.triangularView<Eigen::StrictlyUpper>() = gram.transpose();
   Eigen::Transpositions<Eigen::Dynamic> swaps(gram.rows());
   const Index rank = factorise(context, gram, swaps);
+  if (rank == 0) return Matrix::Zero(right.rows(), right.cols());
   const Index nullity = gram.rows() - rank;
   const Matrix factor = gram.topLeftCorner(rank, rank);
   const auto lower = factor.triangularView<Eigen::Lower>();
 
   Matrix null_space(gram.rows(), nullity);
-  null_space.topRows(rank) = -gram.bottomLeftCorner(nullity, rank).transpose();
-  null_space.topRows(rank) = lower.transpose().solve(Matrix(null_space.topRows(rank)));
-  null_space.bottomRows(nullity).setIdentity();
-  context.poll();
-  Matrix null_gram = Matrix::Identity(nullity, nullity);
-  null_gram.noalias() += null_space.topRows(rank).transpose() * null_space.topRows(rank);
-  const Eigen::LLT<Matrix> null_solver(null_gram);
+  Eigen::LLT<Matrix> null_solver;
+  if (nullity > 0) {
+    Matrix dependence = -gram.bottomLeftCorner(nullity, rank).transpose();
+    lower.transpose().solveInPlace(dependence);
+    null_space << dependence, Matrix::Identity(nullity, nullity);
+    context.poll();
+    null_solver.compute(null_space.transpose() * null_space);
+  }
   const auto remove_null_part = [&] {
     if (nullity > 0) right -= null_space * null_solver.solve(null_space.transpose() * right);
   };

@@ -174,8 +174,8 @@ class Explorer:
             observe(batch, level, features, level - aim)
             return found
 
-        self.tools.sampler.run(n, depth, act, batch.rewards, look)
         self.spent[min(target + 1, self.horizon)] += n
+        self.tools.sampler.run(n, depth, act, batch.rewards, look)
         self.count(batch)
 
     def _spread(self, states: Indices, deficits: Doubles) -> Indices:
@@ -184,9 +184,8 @@ class Explorer:
         order = np.argsort(states, kind="stable")
         ordered = states[order]
         first, last = (np.searchsorted(ordered, ordered, side) for side in ("left", "right"))
-        position = (np.arange(len(states)) - first + rng.random(len(states))[first]) / (
-            last - first
-        )
+        rank = np.arange(len(states)) - first
+        position = (rank + rng.random(len(states))[first]) / (last - first)
         known = (ordered >= 0) & (ordered < len(deficits))
         shares = (deficits[ordered * known] * known[:, None] + 1e-9).cumsum(axis=1)
         actions = np.empty(len(states), np.int64)

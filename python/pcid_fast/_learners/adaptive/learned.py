@@ -16,7 +16,6 @@ _PILOT_EPISODES = 200
 _FEWEST_VISITS = 3
 _FEWEST_FOR_A_LEVEL = 240
 _MOST_ROUNDS = 7
-_MOST_UNSETTLED = 2
 _STEADY = 0.15
 """Among many states, a few rare ones come and go however much is collected."""
 _BLURRED_SEPARATION = 3.3
@@ -27,9 +26,8 @@ class LearnedSearch(Search):
         super().__init__(explorer)
         self._archive = Archive(explorer)
         self.levels = Levels(explorer, self._archive, max_states)
-        self._settled: set[int] = set()
-        self._unsettled_in_a_row = 0
-        self._unresolved: dict[int, str] = {}
+        self._visited: set[int] = set()
+        self._unsettled: set[int] = set()
         explorer.restart([None] * (explorer.horizon + 1), self._archive.observe)
 
     def pilot(self) -> list[Visits]:
@@ -72,17 +70,23 @@ class LearnedSearch(Search):
             for level, own in enumerate(self.levels)
             if own.blurred or (own.separation or math.inf) < _BLURRED_SEPARATION
         }
-        return blurred | self._unresolved
+        crowded = {
+            level: f"there are more than max_states={self.levels.max_states} states"
+            for level, own in enumerate(self.levels)
+            if own.crowded
+        }
+        unsettled = dict.fromkeys(self._unsettled, "new states kept appearing as the data grew")
+        return blurred | unsettled | crowded
 
     def _settle(self, level: int) -> None:
         """Tries a level's pairs until both its states and the next level's stop changing."""
         levels, visits = self.levels, self._visits_if_reusing(level)
-        self._unresolved.pop(level + 1, None)
+        self._unsettled.discard(level + 1)
         for _ in range(_MOST_ROUNDS):
             spent = self.explorer.fill(level, visits, LOOKAHEAD)
-            if not spent and level in self._settled:
+            if not spent and level in self._visited:
                 break
-            self._settled.discard(level)
+            self._visited.discard(level)
             before = len(levels[level + 1].classes)
             levels.examine(level + 1)
             drift = abs(len(levels[level + 1].classes) - before)
@@ -93,22 +97,17 @@ class LearnedSearch(Search):
             self._require_room(level + 1)
             enough = self._visits_to_trust(level)
             if not changed and visits >= enough:
-                self._unsettled_in_a_row = 0
                 break
             growth = 1 if levels.is_reusing(level + 1) else 1.4
             visits = max(min(enough, 3 * visits), growth * visits)
         else:
-            self._unresolved[level + 1] = "new states kept appearing as the data grew"
-            self._unsettled_in_a_row += 1
-            if self._unsettled_in_a_row >= _MOST_UNSETTLED:
+            self._unsettled.add(level + 1)
+            if level in self._unsettled:
                 raise GiveUpError
-        self._settled.add(level)
+        self._visited.add(level)
 
     def _require_room(self, level: int) -> None:
         if self.levels[level].crowded:
-            self._unresolved[level] = (
-                f"there are more than max_states={self.levels.max_states} states"
-            )
             raise GiveUpError
 
     def _visits_if_reusing(self, level: int) -> float:
