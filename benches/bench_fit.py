@@ -9,7 +9,7 @@ import pcid_fast as pf
 def test_pcid(compare, observations, backend):
     env = pf.envs.combination_lock(100, observations)
     learner = pf.PCID(backend=backend, threads=1)
-    model = compare(f"PCID, Lock-{observations}", backend, lambda: learner.fit(env), rounds=3)
+    model = compare(f"PCID, Lock-{observations}", backend, lambda: learner.fit(env), rounds=2)
     assert model.n_states[-1] == 3
 
 

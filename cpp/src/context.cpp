@@ -128,6 +128,14 @@ Pool& pool() {
   return *instance;
 }
 
+void share(const Context& context, Index count, Index range_size,
+           const std::function<void(Index, Index)>& work) {
+  const Index threads = std::min<Index>(context.threads, ceil_div(count, range_size));
+  Job job(count, range_size, static_cast<int>(threads), work);
+  pool().run(job);
+  job.rethrow();
+}
+
 }  // namespace
 
 void for_each_range(const Context& context, Index count, Index item_cost,
@@ -136,9 +144,15 @@ void for_each_range(const Context& context, Index count, Index item_cost,
       kRangeAlignment * ceil_div(kValuesPerRange, kRangeAlignment * std::max<Index>(item_cost, 1));
   const Index ranges = ceil_div(count, range_size);
   if (context.threads <= 1 || ranges < kMinRangesToShare) return work(0, count);
-  Job job(count, range_size, static_cast<int>(std::min<Index>(context.threads, ranges)), work);
-  pool().run(job);
-  job.rethrow();
+  share(context, count, range_size, work);
+}
+
+void for_each_task(const Context& context, Index count, const std::function<void(Index)>& work) {
+  const auto run = [&](Index begin, Index end) {
+    for (Index task = begin; task < end; ++task) work(task);
+  };
+  if (context.threads <= 1 || count <= 1) return run(0, count);
+  share(context, count, 1, run);
 }
 
 }  // namespace pcid

@@ -4,6 +4,8 @@
 #include <Eigen/Core>
 #include <algorithm>
 #include <cmath>
+#include <type_traits>
+#include <vector>
 
 #include "eigen_views.hpp"
 
@@ -15,6 +17,8 @@ using Vector = Eigen::VectorXd;
 using RowMatrix = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
 
 constexpr Index kBlock = 256;
+constexpr Index kParts = 4;
+constexpr Index kWidestShared = 1024;  // Each part has its own Gram matrix.
 
 template <class T>
 Vector column_means(Rows<const T> rows) {
@@ -100,53 +104,66 @@ struct Problem {
   bool standardise;
 };
 
-// The lower triangle of the centred features' Gram matrix, and their product with the targets.
-void accumulate(const Context& context, const Problem<float>& problem, Matrix& gram,
-                Matrix& right) {
-  Matrix features, targets;
-  for (Index first = 0; first < problem.features.rows; first += kBlock) {
-    context.poll();
-    const Index last = std::min(first + kBlock, problem.features.rows);
-    features = transposed(problem.features.slice(first, last)).cast<double>().colwise() -
-               problem.feature_means;
-    targets = transposed(problem.targets.slice(first, last)).cast<double>().colwise() -
-              problem.target_means;
-    gram.selfadjointView<Eigen::Lower>().rankUpdate(features);
-    right.noalias() += features * targets.transpose();
-  }
+struct Sums {
+  Matrix gram;  // Its lower triangle.
+  Matrix right;
+};
+
+// Adds a block of rows, centred.
+void accumulate(const Problem<float>& problem, Index first, Index last, Sums& sums) {
+  const Matrix features = transposed(problem.features.slice(first, last)).cast<double>().colwise() -
+                          problem.feature_means;
+  const Matrix targets = transposed(problem.targets.slice(first, last)).cast<double>().colwise() -
+                         problem.target_means;
+  sums.gram.selfadjointView<Eigen::Lower>().rankUpdate(features);
+  sums.right.noalias() += features * targets.transpose();
 }
 
-// A block's sums of products of bytes are exact in single precision, which is twice as fast.
-void accumulate(const Context& context, const Problem<std::uint8_t>& problem, Matrix& gram,
-                Matrix& right) {
+// Adds a block of rows, not centred: their products are then exact in single precision, which is
+// twice as fast.
+void accumulate(const Problem<std::uint8_t>& problem, Index first, Index last, Sums& sums) {
   static_assert(kBlock * 255 * 255 < 1 << 24);
-  Eigen::MatrixXf features, products(gram.rows(), gram.cols());
-  for (Index first = 0; first < problem.features.rows; first += kBlock) {
-    context.poll();
-    const Index last = std::min(first + kBlock, problem.features.rows);
-    features.resize(gram.rows(), last - first);
-    std::copy(problem.features[first], problem.features[last], features.data());
-    products.setZero().selfadjointView<Eigen::Lower>().rankUpdate(features);
-    gram += products.cast<double>();
-    for (Index row = first; row < last; ++row) {
-      for (Index output = 0; output < right.cols(); ++output) {
-        const double target = problem.targets[row][output];
-        if (target != 0) right.col(output) += target * features.col(row - first).cast<double>();
-      }
+  const Index width = problem.features.cols;
+  Eigen::MatrixXf features(width, last - first), products = Eigen::MatrixXf::Zero(width, width);
+  std::copy(problem.features[first], problem.features[last], features.data());
+  products.selfadjointView<Eigen::Lower>().rankUpdate(features);
+  sums.gram += products.cast<double>();
+  for (Index row = first; row < last; ++row) {
+    for (Index output = 0; output < sums.right.cols(); ++output) {
+      const double target = problem.targets[row][output];
+      if (target != 0) sums.right.col(output) += target * features.col(row - first).cast<double>();
     }
   }
-  const Vector sums = problem.feature_means * static_cast<double>(problem.features.rows);
-  gram.noalias() -= sums * problem.feature_means.transpose();
-  right.noalias() -= sums * problem.target_means.transpose();
 }
 
 // With at least as many rows as features: the normal equations.
 template <class T>
 Matrix solve_tall(const Context& context, const Problem<T>& problem) {
-  const Index width = problem.features.cols;
-  Matrix gram = Matrix::Zero(width, width);
-  Matrix right = Matrix::Zero(width, problem.targets.cols);
-  accumulate(context, problem, gram, right);
+  const Index rows = problem.features.rows, width = problem.features.cols;
+  // The blocks are dealt out the same way for any number of threads, and so round the same way.
+  const Index n_parts = width > kWidestShared ? 1 : std::min(kParts, ceil_div(rows, kBlock));
+  std::vector<Sums> parts(n_parts,
+                          {Matrix::Zero(width, width), Matrix::Zero(width, problem.targets.cols)});
+  for (Index round = 0; round < rows; round += n_parts * kBlock) {
+    context.poll();
+    const Index count = std::min(n_parts * kBlock, rows - round);
+    for_each_task(context, n_parts, [&](Index part) {
+      const Index first = round + count * part / n_parts,
+                  last = round + count * (part + 1) / n_parts;
+      if (first < last) accumulate(problem, first, last, parts[part]);
+    });
+  }
+  Matrix& gram = parts[0].gram;
+  Matrix& right = parts[0].right;
+  for (Index part = 1; part < n_parts; ++part) {
+    gram += parts[part].gram;
+    right += parts[part].right;
+  }
+  if constexpr (std::is_same_v<T, std::uint8_t>) {
+    const Vector totals = problem.feature_means * static_cast<double>(rows);
+    gram.noalias() -= totals * problem.feature_means.transpose();
+    right.noalias() -= totals * problem.target_means.transpose();
+  }
   const Vector scale = problem.standardise ? inverse_roots(gram.diagonal()) : Vector::Ones(width);
   gram = scale.asDiagonal() * gram * scale.asDiagonal();
   return scale.asDiagonal() *

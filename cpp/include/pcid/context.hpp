@@ -20,6 +20,9 @@ struct Context {
 void for_each_range(const Context& context, Index count, Index item_cost,
                     const std::function<void(Index, Index)>& work);
 
+/// Calls `work(task)` for each task in [0, count), on up to `context.threads` threads.
+void for_each_task(const Context& context, Index count, const std::function<void(Index)>& work);
+
 constexpr Index kRangeAlignment = 32;
 
 }  // namespace pcid
