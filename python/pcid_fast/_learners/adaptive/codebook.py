@@ -16,6 +16,9 @@ _SURE = 5.0
 """The log likelihood ratio at which a label is worth counting."""
 _MOST_UNSURE = 0.3
 _FAR = 16.0
+_MANY = 10
+_TOUCHING = 4.0
+"""Neighbouring slices of a uniform cloud are 3.5 deviations apart."""
 _STRENGTHS = [10.0, 0.5, 1e-2, 1e-6]
 
 
@@ -38,6 +41,11 @@ class Codebook:
     @property
     def n_classes(self) -> int:
         return len(self.centres)
+
+    @property
+    def is_continuum(self) -> bool:
+        """Whether there are many classes and most of them touch a neighbour, as slices do."""
+        return self.n_classes >= _MANY and bool(np.median(self.separations.min(axis=1)) < _TOUCHING)
 
     def distances(self, tools: Tools, features: Features) -> Doubles:
         inputs = held_out.predict(tools, self.body, features) if self.body else features

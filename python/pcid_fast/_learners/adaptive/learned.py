@@ -42,7 +42,7 @@ class LearnedSearch(Search):
     def run(self) -> None:
         explorer, level = self.explorer, 0
         self.levels.examine(0)
-        self._require_room(0)
+        self._require_few_states(0)
         while level < explorer.horizon:
             self._settle(level)
             self.advance(level + 1)
@@ -76,7 +76,12 @@ class LearnedSearch(Search):
             if own.crowded
         }
         unsettled = dict.fromkeys(self._unsettled, "new states kept appearing as the data grew")
-        return blurred | unsettled | crowded
+        continuous = {
+            level: "the state seems to be continuous"
+            for level, own in enumerate(self.levels)
+            if own.is_continuum
+        }
+        return blurred | unsettled | continuous | crowded
 
     def _settle(self, level: int) -> None:
         """Tries a level's pairs until both its states and the next level's stop changing."""
@@ -93,8 +98,8 @@ class LearnedSearch(Search):
             changed = drift > _STEADY * before and not levels.is_reusing(level + 1)
             # Only now that the next states are known can this level be tested against its future.
             changed |= levels.examine(level)
-            self._require_room(level)
-            self._require_room(level + 1)
+            self._require_few_states(level)
+            self._require_few_states(level + 1)
             enough = self._visits_to_trust(level)
             if not changed and visits >= enough:
                 break
@@ -106,8 +111,8 @@ class LearnedSearch(Search):
                 raise GiveUpError
         self._visited.add(level)
 
-    def _require_room(self, level: int) -> None:
-        if self.levels[level].crowded:
+    def _require_few_states(self, level: int) -> None:
+        if self.levels[level].crowded or self.levels[level].is_continuum:
             raise GiveUpError
 
     def _visits_if_reusing(self, level: int) -> float:

@@ -34,6 +34,10 @@ class Level:
         return self.shared.book.decoder(self.classes) if self.shared else None
 
     @property
+    def is_continuum(self) -> bool:
+        return self.shared is not None and self.shared.book.is_continuum
+
+    @property
     def separation(self) -> float | None:
         if self.shared is None or len(self.classes) < 2:
             return None

@@ -17,6 +17,8 @@ TRAINING_TRUST = 3.0
 
 _ROUNDS = 4
 _SHARPENINGS = 3
+_PATIENCE = 8
+"""By this many fits, the fragments of real states have merged."""
 SAME_STATE = 5.0
 """Two clusters are one state unless the log Bayes factor for a difference passes this."""
 _INSEPARABLE = 2.9
@@ -45,6 +47,8 @@ def partition(tools: Tools, sample: Evidence, labels: Indices, limit: int) -> Pa
         if result and cut.max() == labels.max():
             return result
         before, result = labels.max() + 1, _sharpen(tools, sample, cut)
+        if result.book.is_continuum:
+            return result
         while (fewer := _pruned(tools, sample, result)) is not None:
             result = _sharpen(tools, sample, fewer)
         labels = result.labels
@@ -68,10 +72,11 @@ def informed_labels(
 
 def _sharpen(tools: Tools, sample: Evidence, labels: Indices) -> Partition:
     """Cluster labels are much cleaner than backward ones, so refit on those, and reassign."""
-    refits = 0
+    refits = fits = 0
     while True:
         book, distances = fit_codebook(tools, sample.features, labels)
-        if book.n_classes == 1:
+        fits += 1
+        if book.n_classes == 1 or (fits >= _PATIENCE and book.is_continuum):
             return Partition(book, labels, distances)
         moved = _without_strays(tools, sample, distances)
         refits += 1
