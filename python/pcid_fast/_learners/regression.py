@@ -57,7 +57,7 @@ def fit_network(
     """Trains with scikit-learn and keeps only the weights, which are saved without pickle."""
     centre, spread = features.mean(axis=0, dtype=float), features.std(axis=0, dtype=float)
     if logistic_units:
-        spread[:] = 1  # The authors' network reads the features in their own units.
+        spread[:] = 1  # Standardised, the noise would drown so few units.
     scale = np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0)
     network = _scikit_networks().MLPRegressor(
         hidden_layer_sizes=(logistic_units or _HIDDEN_UNITS,),
