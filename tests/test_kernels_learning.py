@@ -89,6 +89,40 @@ def test_decoding_matches_the_definition(kernels, width, outputs, values):
     np.testing.assert_array_equal(kernels.decode_linear(features, weights, bias, centres), nearest)
 
 
+@pytest.mark.parametrize("width", [32, 33, 60, 61, 103, 700])
+@pytest.mark.parametrize("outputs", [1, 12, 16, 37])
+@pytest.mark.parametrize("scale", [1e-30, 1e-3, 1e3])
+def test_bits_decode_as_floats_do_even_near_a_tie(kernels, width, outputs, scale):
+    rng = np.random.default_rng([width, outputs])
+    bits = rng.integers(2, size=(2005, width), dtype=np.uint8)
+    bits[rng.integers(1, len(bits), 5), rng.integers(width, size=5)] = [2, 3, 16, 128, 255]
+    weights = floats(scale * rng.normal(size=(width, outputs)) * rng.exponential(size=(width, 1)))
+    bias = floats(scale * rng.normal(size=outputs))
+    centres = floats(bits[:4] @ weights + bias)
+    np.testing.assert_array_equal(
+        kernels.decode_linear(bits, weights, bias, centres),
+        kernels.decode_linear(floats(bits), weights, bias, centres),
+    )
+
+
+def test_rounding_errors_that_add_up_do_not_change_the_state(kernels):
+    # Beside one large weight, each of the others is too small to show in sixteen bits.
+    weights = floats([[1000]] + [[0.01]] * 1500)
+    bits = np.zeros((300, 1501), np.uint8)
+    bits[::2, 1:] = 1
+    states = kernels.decode_linear(bits, weights, floats([0]), floats([[0], [15]]))
+    np.testing.assert_array_equal(states, [1, 0] * 150)
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+@pytest.mark.parametrize("part", range(2))
+def test_decoding_bits_notices_a_bad_weight_or_bias(kernels, bad, part):
+    affine = [np.ones((40, 2), np.float32), np.ones(2, np.float32)]
+    affine[part].flat[1] = bad
+    with pytest.raises(FloatingPointError):
+        kernels.decode_linear(np.ones((300, 40), np.uint8), *affine, floats([[0, 0], [1, 1]]))
+
+
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
 @pytest.mark.parametrize("column", [0, 4])
 def test_decoding_notices_a_bad_value_even_in_a_feature_with_no_weight(kernels, bad, column):

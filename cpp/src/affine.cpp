@@ -10,10 +10,6 @@ namespace {
 constexpr Index kOutputsPerVector = kLanes / 2;
 constexpr Index kTileVectors = 3;
 
-// Beyond this, the table for zeros and ones would no longer stay in the cache.
-constexpr Index kMaxTabulatedWeights = 1 << 15;
-constexpr Index kFewestRowsToTabulate = 64;
-
 using Pairs = double __attribute__((vector_size(4 * kLanes)));
 
 inline Floats repeat_pair(const float* pair) {
@@ -96,10 +92,6 @@ AffineMap::AffineMap(const Features& features, ConstRows weights, std::span<cons
       paired[2 * output] = weights[input][output];
     }
   }
-  if (std::holds_alternative<ByteRows>(features.values) && features.cols >= 4 * kLanes &&
-      features.rows >= kFewestRowsToTabulate && features.cols * outputs_ <= kMaxTabulatedWeights) {
-    tabulate_nibbles(weights);
-  }
 }
 
 void AffineMap::apply(Index first, Index last, float* out) const {
@@ -107,7 +99,6 @@ void AffineMap::apply(Index first, Index last, float* out) const {
     return apply_to_floats(floats->slice(first, last), out);
   }
   const ByteRows bytes = std::get<ByteRows>(features_.values).slice(first, last);
-  if (!nibble_sums_.empty() && apply_to_bits(bytes, out)) return;
   const std::vector<float> widened(bytes[0], bytes[bytes.rows]);
   apply_to_floats({widened.data(), bytes.rows, bytes.cols}, out);
 }

@@ -2,10 +2,13 @@
 
 #include <algorithm>
 #include <atomic>
+#include <functional>
 #include <limits>
+#include <numeric>
 #include <vector>
 
 #include "pcid/affine.hpp"
+#include "pcid/screen.hpp"
 #include "pcid/simd.hpp"
 
 namespace pcid {
@@ -86,6 +89,15 @@ bool nearest_by_tiles(const Context& context, Index row_cost, ConstRows centres,
   return finite;
 }
 
+bool decode_in_floats(const Context& context, const Features& features, ConstRows weights,
+                      std::span<const float> bias, ConstRows centres, std::span<Index> nearest) {
+  const AffineMap map(features, weights, bias);
+  const auto project = [&](Index first, Index last, Rows<float> tile) {
+    map.apply(first, last, tile.data);
+  };
+  return nearest_by_tiles(context, features.cols, centres, nearest, project);
+}
+
 }  // namespace
 
 void embed(const Context& context, const Features& features, ConstRows weights,
@@ -114,11 +126,23 @@ bool nearest_centre(const Context& context, ConstRows points, ConstRows centres,
 
 bool decode_linear(const Context& context, const Features& features, ConstRows weights,
                    std::span<const float> bias, ConstRows centres, std::span<Index> nearest) {
-  const AffineMap map(features, weights, bias);
-  const auto project = [&](Index first, Index last, Rows<float> tile) {
-    map.apply(first, last, tile.data);
-  };
-  return nearest_by_tiles(context, features.cols, centres, nearest, project);
+  const auto* bytes = std::get_if<ByteRows>(&features.values);
+  if (!bytes || !screen_bits(context, *bytes, weights, bias, centres, nearest)) {
+    return decode_in_floats(context, features, weights, bias, centres, nearest);
+  }
+  if (std::accumulate(nearest.begin(), nearest.end(), Index{0}, std::bit_or{}) >= 0) return true;
+  std::vector<std::uint8_t> undecided;
+  for (Index row = 0; row < bytes->rows; ++row) {
+    if (nearest[row] == kUndecided)
+      undecided.insert(undecided.end(), (*bytes)[row], (*bytes)[row + 1]);
+  }
+  std::vector<Index> answers(std::ssize(undecided) / bytes->cols);
+  const bool finite =
+      decode_in_floats(context, ByteRows{undecided.data(), std::ssize(answers), bytes->cols},
+                       weights, bias, centres, answers);
+  auto answer = answers.begin();
+  for (Index& state : nearest) state = state == kUndecided ? *answer++ : state;
+  return finite;
 }
 
 void look_up_actions(Rows<const TableAction> table, Indices policies, Indices states,

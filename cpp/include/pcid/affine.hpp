@@ -23,17 +23,13 @@ class AffineMap {
   void apply(Index first, Index last, float* out) const;
 
  private:
-  void tabulate_nibbles(ConstRows weights);
   void apply_to_floats(ConstRows inputs, float* out) const;
-  /// Writes nothing, and returns false, unless every input is 0 or 1.
-  bool apply_to_bits(ByteRows inputs, float* out) const;
 
   Features features_;
   Index outputs_;
   Index padded_outputs_;
   std::vector<float> paired_weights_;
   std::vector<float> bias_;
-  std::vector<Floats> nibble_sums_;
 };
 
 }  // namespace pcid
