@@ -28,9 +28,6 @@ find_package(Eigen3 3.4 CONFIG REQUIRED PATHS "${eigen_prefix}" NO_DEFAULT_PATH)
 file(GLOB kernel_sources CONFIGURE_DEPENDS cpp/src/*.cpp)
 file(GLOB binding_sources CONFIGURE_DEPENDS bindings/*.cpp)
 
-# Without fused multiply-adds, a seed gives the same observations on every processor.
-set_source_files_properties(cpp/src/simulate.cpp cpp/src/emit.cpp
-                            PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
 # The bindings compile as one unit, so that pybind11 is parsed once.
 set_source_files_properties(${kernel_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
@@ -43,7 +40,7 @@ function(add_kernel_module name)
   target_link_libraries(${name} PRIVATE Eigen3::Eigen Threads::Threads)
   target_compile_definitions(${name} PRIVATE PCID_MODULE=${name} EIGEN_MPL2_ONLY
                                              EIGEN_DONT_PARALLELIZE)
-  target_compile_options(${name} PRIVATE -fno-math-errno -Wall -Wextra -Wpedantic -Wshadow
+  target_compile_options(${name} PRIVATE -fno-math-errno -fno-trapping-math -Wall -Wextra -Wpedantic -Wshadow
                                          $<$<BOOL:${PCID_WERROR}>:-Werror> ${ARGN})
   install(TARGETS ${name} LIBRARY DESTINATION pcid_fast/_kernels)
 endfunction()

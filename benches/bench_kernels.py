@@ -31,7 +31,7 @@ def roll_in_calls(n):
     tables = pf.envs.combination_lock(2)._tables[0]
     calls = {
         "advance": (states, integers(4, n), *tables, stream),
-        "emit_gaussian": (states, floats(3, WIDTH), 0.1, stream),
+        "emit_gaussian": (states, floats(3, 3), WIDTH, 0.1, stream),
         "emit_bernoulli": (states, floats(3, WIDTH), stream),
         "emit_coins": (states, *coins, WIDTH, stream),
         "hadamard_mix": (floats(n, WIDTH + 1),),
@@ -78,6 +78,7 @@ CALLS = {
         3.0,
     ),
     "ridge_path": (floats(600, WIDTH) - 0.5, floats(600, 3) - 0.5, np.array([1e3, 1e2, 1, 1e-3])),
+    "cross_fit": (floats(500, 128) - 0.5, floats(500, 40), np.arange(500) % 3, 1e-6),
     "backward_induction": planning_arguments(),
 }
 

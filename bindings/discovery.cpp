@@ -4,12 +4,14 @@
 #include "pcid/cuts.hpp"
 #include "pcid/labels.hpp"
 #include "pcid/projections.hpp"
+#include "pcid/ridge.hpp"
 #include "support.hpp"
 
 namespace pcid::bindings {
 namespace {
 
 constexpr Index kMaxCells = 1 << 22;
+constexpr Index kMaxProbes = 1 << 25;
 
 py::tuple call_act_on_beliefs(const Kernels& kernels, const py::array& features,
                               const Array<float>& weights, const Array<float>& bias,
@@ -72,6 +74,23 @@ py::tuple call_ridge_path(const Kernels& kernels, const Array<float>& features,
   return py::make_tuple(weights.array, held_out.array);
 }
 
+py::array call_cross_fit(const Kernels& kernels, const Array<float>& features,
+                         const Array<float>& targets, const Array<Index>& folds, double penalty) {
+  const ConstRows inputs = as_rows(features, "features");
+  const ConstRows outputs = as_rows(targets, "targets");
+  const Indices fold = as_span(folds, "folds");
+  require(inputs.rows > 0 && inputs.cols > 0 && outputs.cols > 0 && outputs.rows == inputs.rows &&
+              std::ssize(fold) == inputs.rows,
+          "there must be rows, with features, targets and a fold for each");
+  require_within(fold, inputs.rows, "folds");
+  const Output<float> predictions(outputs.rows, outputs.cols);
+  run(kernels, [&](const Context& context) {
+    cross_fit(context, inputs, outputs, fold, std::ranges::max(fold) + 1, penalty,
+              predictions.rows);
+  });
+  return predictions.array;
+}
+
 struct Contexts {
   Contexts(Index rows, const Array<Index>& past_cells, const Array<Index>& future_cells,
            const Array<Index>& future_groups)
@@ -97,7 +116,7 @@ py::tuple call_score_cuts(const Kernels& kernels, const Array<float>& probes,
                           const Array<Index>& past, const Array<Index>& future,
                           const Array<Index>& future_groups) {
   const ConstRows values = as_rows(probes, "probes");
-  require(values.cols > 0, "there must be a probe");
+  require(values.cols > 0 && values.cols <= kMaxProbes, "there must be probes, and not too many");
   const Contexts cells(values.rows, past, future, future_groups);
   const Output<float> thresholds(values.cols);
   const Output<double> evidence(values.cols);
@@ -127,6 +146,7 @@ void bind_discovery(KernelsClass& kernels) {
       .def("standardise", call_standardise)
       .def("principal_scores", call_principal_scores)
       .def("ridge_path", call_ridge_path)
+      .def("cross_fit", call_cross_fit)
       .def("score_cuts", call_score_cuts)
       .def("informed_labels", call_informed_labels);
 }

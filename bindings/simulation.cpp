@@ -71,10 +71,11 @@ py::tuple call_advance(const Kernels& kernels, const Array<Index>& states,
 }
 
 py::array call_emit_gaussian(const Kernels& kernels, const Array<Index>& states,
-                             const Array<float>& means, float noise, Stream& stream) {
+                             const Array<float>& means, Index width, float noise, Stream& stream) {
   const ConstRows table = as_rows(means, "means");
+  require(table.cols <= width, "the means must not be wider than the observations");
   const Indices view = as_states(states, table.rows);
-  const Output<float> out(view.size(), table.cols);
+  const Output<float> out(view.size(), width);
   run(kernels, [&, key = stream.next()](const Context& context) {
     emit_gaussian(context, view, table, noise, key, out.rows);
   });

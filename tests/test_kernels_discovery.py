@@ -35,16 +35,17 @@ def test_standardising_leaves_a_constant_at_zero(kernels, dtype):
     )
 
 
-def test_principal_scores_match_the_singular_value_decomposition(kernels):
+@pytest.mark.parametrize(("rows", "width"), [(300, 20), (301, 77)])
+def test_principal_scores_match_the_singular_value_decomposition(kernels, rows, width):
     rng = np.random.default_rng(0)
     data = (
-        rng.normal(size=(300, 20))
-        * np.r_[30, 10, np.ones(18)]
-        @ np.linalg.qr(rng.normal(size=(20, 20)))[0]
+        rng.normal(size=(rows, width))
+        * np.r_[30, 10, np.ones(width - 2)]
+        @ np.linalg.qr(rng.normal(size=(width, width)))[0]
     )
     data -= data.mean(axis=0)
     left, values, _ = np.linalg.svd(data, full_matrices=False)
-    scores = kernels.principal_scores(floats(data), floats(rng.normal(size=(20, 4))))
+    scores = kernels.principal_scores(floats(data), floats(rng.normal(size=(width, 4))))
     np.testing.assert_allclose(np.abs(scores[:, :2]), np.abs(left * values)[:, :2], atol=0.01)
 
 
@@ -71,6 +72,18 @@ def test_held_out_predictions_match_refitting_without_each_row(kernels, rows, wi
             np.testing.assert_allclose(held_out[index, row], expected, atol=1e-3)
 
 
+def test_cross_fitting_matches_least_squares_on_the_other_folds(kernels):
+    rng = np.random.default_rng(2)
+    features, targets = floats(rng.normal(size=(70, 9))), floats(3 + rng.normal(size=(70, 5)))
+    features[:, 1], features[:, 2] = features[:, 0], 0
+    folds = rng.integers(3, size=70)
+    predictions = kernels.cross_fit(features, targets, folds, 1e-8)
+    inputs = np.c_[features, np.ones(70)]
+    for held in folds == np.arange(3)[:, None]:
+        weights = np.linalg.lstsq(inputs[~held], targets[~held], rcond=None)[0]
+        np.testing.assert_allclose(predictions[held], inputs[held] @ weights, atol=1e-4)
+
+
 def test_a_cut_that_the_past_predicts_has_the_bayes_factor_of_the_formula(kernels):
     past = np.repeat([0, 1, -1], [10, 10, 4])
     probes = floats(np.c_[8 * (past == 1), np.arange(24) % 2, np.ones(24)])
@@ -87,11 +100,13 @@ def test_the_future_counts_only_given_the_action(kernels):
     assert kernels.score_cuts(probes, no_past, cells, np.array([0, 1]))[1][0] == 0
 
 
-def test_the_backends_agree_on_random_cuts(kernels):
+@pytest.mark.parametrize("cells", [9, 80])
+def test_the_backends_agree_on_random_cuts(kernels, cells):
     rng = np.random.default_rng(1)
-    past, future = rng.integers(-1, 9, (2, 400))
-    probes = floats(rng.normal(size=(400, 30)) + np.outer(past + future % 2, rng.random(30)))
-    arguments = probes, past, future, np.arange(9) // 3
+    past, future = rng.integers(-1, cells, (2, 45 * cells))
+    noise = rng.normal(size=(len(past), 30))
+    probes = floats(noise + np.outer(past % 9 + future % 2, rng.random(30)))
+    arguments = probes, past, future, np.arange(cells) // 3
     expected = _kernels.select("numpy").score_cuts(*arguments)
     np.testing.assert_allclose(kernels.score_cuts(*arguments), expected, atol=1e-4)
 

@@ -36,6 +36,17 @@ def test_least_squares_matches_the_pseudo_inverse(kernels, rows, width, rank, dt
     np.testing.assert_allclose(weights, np.linalg.pinv(features, 1e-9) @ targets, atol=1e-7)
 
 
+@pytest.mark.parametrize("rows", [70, 256, 1301])
+def test_least_squares_on_bits_matches_numpy(kernels, rows):
+    rng = np.random.default_rng(rows)
+    bits = rng.integers(2, size=(rows, 37), dtype=np.uint8)
+    targets = floats(np.eye(4)[rng.integers(4, size=rows)])
+    expected = np.linalg.lstsq(np.c_[bits, np.ones(rows)], targets, rcond=None)[0]
+    np.testing.assert_allclose(
+        np.vstack(kernels.least_squares(bits, targets, True)), expected, atol=1e-9
+    )
+
+
 def test_least_squares_does_not_depend_on_units(kernels):
     rng = np.random.default_rng(0)
     plain = rng.normal(size=(200, 3))

@@ -13,7 +13,7 @@ from support import lock
 SIGNATURES = {
     "advance": "i:n i:n 2 i:pB f:pb d:p2 stream",
     "q_learning": "d:1 1 i:pB f:pb d:p2 1.0 settings 5 stream",
-    "emit_gaussian": "i:n f:sw 1.0 stream",
+    "emit_gaussian": "i:n f:sw size 1.0 stream",
     "emit_bernoulli": "i:n f:sw stream",
     "emit_coins": "i:n u:s1 u:s1 size stream",
     "hadamard_mix": "f:nw",
@@ -27,6 +27,7 @@ SIGNATURES = {
     "standardise": "x:nw",
     "principal_scores": "f:nw f:wk",
     "ridge_path": "f:nw f:nk d:s",
+    "cross_fit": "f:nw f:nk i:n 1.0",
     "score_cuts": "f:nw i:n i:n i:k",
     "informed_labels": "d:nw i:n i:n i:k 1.0",
     "count_transitions": "i:Bn i:bn d:bn size",
@@ -68,7 +69,7 @@ def test_a_kernel_answers_or_refuses(kernels, name):
         pytest.skip("NumPy guards its own memory")
     rng, answered = np.random.default_rng(0), 0
     for _ in range(300):
-        sizes = {letter: rng.choice([0, 1, 2, 3, 4, 9, 33, 70]) for letter in "npswkb"}
+        sizes = {letter: rng.choice([0, 1, 2, 3, 4, 9, 33, 70, 131]) for letter in "npswkb"}
         sizes |= {"B": sizes["b"] + 1, "1": 1, "2": 2}
         constants = {
             "stream": kernels.stream(1),

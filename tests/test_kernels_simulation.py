@@ -40,7 +40,9 @@ def test_an_action_out_of_range_is_refused(kernels, action):
 
 def test_gaussian_noise_has_the_normal_distribution(kernels):
     means = np.zeros((1, 103), np.float32)
-    draws = kernels.emit_gaussian(zeros(20_000), means, 1.0, kernels.stream(2)).ravel()
+    draws = kernels.emit_gaussian(
+        zeros(20_000), means, means.shape[1], 1.0, kernels.stream(2)
+    ).ravel()
     for point in (-4, -3, -2, -1, -0.3, 0, 0.5, 1.5, 2.5, 3.5):
         chance = 0.5 * (1 + math.erf(point / math.sqrt(2)))
         error = math.sqrt(chance * (1 - chance) / len(draws))
@@ -49,7 +51,9 @@ def test_gaussian_noise_has_the_normal_distribution(kernels):
 
 def test_gaussian_noise_is_independent_across_coordinates_episodes_and_steps(kernels):
     means, stream = np.zeros((1, 24), np.float32), kernels.stream(3)
-    first, second = (kernels.emit_gaussian(zeros(20_032), means, 1.0, stream) for _ in range(2))
+    first, second = (
+        kernels.emit_gaussian(zeros(20_032), means, means.shape[1], 1.0, stream) for _ in range(2)
+    )
     columns = np.hstack([first[:-32], first[1:-31], first[32:], second[:-32]])
     for values in (columns, columns**2):
         assert np.abs(np.corrcoef(values.T) - np.eye(96)).max() < 0.04
@@ -59,7 +63,9 @@ def test_gaussian_noise_is_independent_across_coordinates_episodes_and_steps(ker
 def test_gaussian_observations_are_centred_on_their_state(kernels, width):
     means = np.arange(2 * width, dtype=np.float32).reshape(2, width)
     states = np.arange(10_001) % 2
-    residuals = kernels.emit_gaussian(states, means, 0.3, kernels.stream(4)) - means[states]
+    residuals = (
+        kernels.emit_gaussian(states, means, means.shape[1], 0.3, kernels.stream(4)) - means[states]
+    )
     assert residuals.mean(axis=0) == pytest.approx(0, abs=0.015)
     assert residuals.std(axis=0) == pytest.approx(0.3, abs=0.01)
 
@@ -96,7 +102,10 @@ def test_hadamard_entries_are_the_parity_of_the_bits_in_common(kernels, width, o
 def test_neighbouring_seeds_share_no_noise(kernels):
     means = np.zeros((1, 8), np.float32)
     streams = [kernels.stream(seed) for seed in range(4)]
-    rows = [kernels.emit_gaussian(zeros(100), means, 1.0, stream) for stream in streams * 3]
+    rows = [
+        kernels.emit_gaussian(zeros(100), means, means.shape[1], 1.0, stream)
+        for stream in streams * 3
+    ]
     assert len(np.unique(np.vstack(rows), axis=0)) == 1200
 
 
@@ -105,6 +114,16 @@ def test_native_noise_depends_on_neither_the_threads_nor_the_instruction_set():
 
     def draw(kernels):
         means = np.zeros((1, 103), np.float32)
-        return kernels.emit_gaussian(zeros(5000), means, 1.0, kernels.stream(7))
+        return kernels.emit_gaussian(zeros(5000), means, means.shape[1], 1.0, kernels.stream(7))
 
-    np.testing.assert_array_equal(draw(_baseline.Kernels(1)), draw(_kernels.select("native", 3)))
+    alone = draw(_kernels.select("native", 1))
+    np.testing.assert_array_equal(draw(_kernels.select("native", 3)), alone)
+    np.testing.assert_allclose(draw(_baseline.Kernels(1)), alone, atol=1e-5)
+
+
+@pytest.mark.parametrize("given", [1, 3, 8, 9, 21])
+def test_narrow_means_are_padded_with_zeros(kernels, given):
+    means = np.arange(2 * given, dtype=np.float32).reshape(2, given)
+    states = np.arange(77) % 2
+    rows = kernels.emit_gaussian(states, means, 21, 0.0, kernels.stream(0))
+    np.testing.assert_array_equal(rows, np.pad(means, ((0, 0), (0, 21 - given)))[states])

@@ -3,7 +3,11 @@
 #include <Eigen/Cholesky>
 #include <Eigen/Core>
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cmath>
+#include <functional>
+#include <numeric>
 #include <type_traits>
 #include <vector>
 
@@ -119,19 +123,62 @@ void accumulate(const Problem<float>& problem, Index first, Index last, Sums& su
   sums.right.noalias() += features * targets.transpose();
 }
 
+// Among zeros and ones, a product of two columns is the number of bits that they have in common.
+void add_products_of_bits(const ByteRows block, Matrix& gram) {
+  constexpr Index kWords = kBlock / 64;
+  const Index width = block.cols;
+  std::vector<std::array<std::uint64_t, kWords>> columns(width);
+  std::vector<std::uint8_t> eight_rows(width);
+  for (Index first = 0; first < block.rows; first += 8) {
+    std::uint8_t* const __restrict packed = eight_rows.data();
+    std::fill_n(packed, width, 0);
+    for (Index row = first; row < std::min(first + 8, block.rows); ++row) {
+      const std::uint8_t* const bits = block[row];
+      for (Index col = 0; col < width; ++col) packed[col] = 2 * packed[col] + bits[col];
+    }
+    for (Index col = 0; col < width; ++col)
+      columns[col][first / 64] |= std::uint64_t{packed[col]} << first % 64;
+  }
+  for (Index col = 0; col < width; ++col) {
+    const auto own = columns[col];
+    for (Index other = col; other < width; ++other) {
+      int common = 0;
+      for (Index word = 0; word < kWords; ++word)
+        common += std::popcount(own[word] & columns[other][word]);
+      gram(other, col) += common;
+    }
+  }
+}
+
 // Adds a block of rows, not centred: their products are then exact in single precision, which is
 // twice as fast.
 void accumulate(const Problem<std::uint8_t>& problem, Index first, Index last, Sums& sums) {
   static_assert(kBlock * 255 * 255 < 1 << 24);
-  const Index width = problem.features.cols;
-  Eigen::MatrixXf features(width, last - first), products = Eigen::MatrixXf::Zero(width, width);
-  std::copy(problem.features[first], problem.features[last], features.data());
-  products.selfadjointView<Eigen::Lower>().rankUpdate(features);
-  sums.gram += products.cast<double>();
+  const ByteRows block = problem.features.slice(first, last);
+  const Index width = block.cols;
+  if (std::accumulate(block[0], block[block.rows], std::uint8_t{0}, std::bit_or<std::uint8_t>{}) <=
+      1) {
+    add_products_of_bits(block, sums.gram);
+  } else {
+    Eigen::MatrixXf features(width, block.rows), products = Eigen::MatrixXf::Zero(width, width);
+    std::copy(block[0], block[block.rows], features.data());
+    products.selfadjointView<Eigen::Lower>().rankUpdate(features);
+    sums.gram += products.cast<double>();
+  }
+  // Targets are mostly zeros. Listing the others first avoids a branch that cannot be predicted.
+  std::vector<Index> outputs(sums.right.cols());
   for (Index row = first; row < last; ++row) {
+    const float* const targets = problem.targets[row];
+    Index count = 0;
     for (Index output = 0; output < sums.right.cols(); ++output) {
-      const double target = problem.targets[row][output];
-      if (target != 0) sums.right.col(output) += target * features.col(row - first).cast<double>();
+      outputs[count] = output;
+      count += targets[output] != 0;
+    }
+    const std::uint8_t* const values = problem.features[row];
+    for (const Index output : std::span(outputs).first(count)) {
+      double* const __restrict right = &sums.right(0, output);
+      const double target = targets[output];
+      for (Index col = 0; col < width; ++col) right[col] += target * values[col];
     }
   }
 }

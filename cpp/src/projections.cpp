@@ -1,6 +1,5 @@
 #include "pcid/projections.hpp"
 
-#include <Eigen/Cholesky>
 #include <Eigen/Core>
 #include <Eigen/Eigenvalues>
 #include <algorithm>
@@ -8,14 +7,13 @@
 #include <vector>
 
 #include "eigen_views.hpp"
-#include "pcid/decode.hpp"
+#include "pcid/simd.hpp"
 
 namespace pcid {
 namespace {
 
 using Matrix = Eigen::MatrixXd;
 using Singles = Eigen::MatrixXf;
-using RowSingles = Eigen::Matrix<float, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
 
 constexpr int kPowerSteps = 4;
 
@@ -49,7 +47,7 @@ void standardise_rows(Rows<const T> rows, Rows<float> out, double* __restrict me
 
 // Gram-Schmidt, twice, which keeps a column orthogonal even when rounding is all that is left of
 // it.
-Singles orthonormalised(Singles columns) {
+void orthonormalise(Singles& columns) {
   for (Index k = 0; k < columns.cols(); ++k) {
     for (int pass = 0; pass < 2; ++pass) {
       for (Index earlier = 0; earlier < k; ++earlier) {
@@ -59,7 +57,78 @@ Singles orthonormalised(Singles columns) {
       columns.col(k) *= norm > 1e-18f ? 1 / norm : 0.0f;
     }
   }
-  return columns;
+}
+
+// A few axes are too few for Eigen's tiles. These products take `kAxes` axes at a time, and
+// matrices whose columns, the observations among them, are padded with zeros to whole tiles.
+constexpr Index kAxes = 3, kTile = 4;
+
+Quad lane_sums(const Floats (&vectors)[kTile]) {
+  Quad quads[kTile];
+  for (int k = 0; k < kTile; ++k) {
+    quads[k] = load<Quad>(&vectors[k]);
+    if constexpr (kLanes > 4)
+      quads[k] += load<Quad>(reinterpret_cast<const float*>(&vectors[k]) + 4);
+  }
+  const auto pair_sums = [](Quad first, Quad second) {
+    return __builtin_shufflevector(first, second, 0, 2, 4, 6) +
+           __builtin_shufflevector(first, second, 1, 3, 5, 7);
+  };
+  return pair_sums(pair_sums(quads[0], quads[1]), pair_sums(quads[2], quads[3]));
+}
+
+// along = pointsᵀ × axes.
+void project(const Singles& points, const Singles& axes, Singles& along) {
+  const Index width = points.rows();
+  for (Index point = 0; point < points.cols(); point += kTile) {
+    for (Index axis = 0; axis < axes.cols(); axis += kAxes) {
+      const float *values = &points(0, point), *weights = &axes(0, axis);
+      Floats sums[kAxes][kTile] = {};
+      for (Index at = 0; at < width; at += kLanes) {
+#pragma GCC unroll 4
+        for (int k = 0; k < kTile; ++k) {
+          const Floats value = load<Floats>(values + k * width + at);
+#pragma GCC unroll 3
+          for (int a = 0; a < kAxes; ++a)
+            sums[a][k] += value * load<Floats>(weights + a * width + at);
+        }
+      }
+#pragma GCC unroll 3
+      for (int a = 0; a < kAxes; ++a) store(&along(point, axis + a), lane_sums(sums[a]));
+    }
+  }
+}
+
+// `kVectors` vectors of axes = points × along, from coordinate `at` on.
+template <int kVectors>
+void combine_tile(const Singles& points, const Singles& along, Index at, Index axis,
+                  Singles& axes) {
+  const Index width = points.rows(), count = points.cols();
+  const float *values = &points(at, 0), *weights = &along(0, axis);
+  Floats sums[kAxes][kVectors] = {};
+  for (Index point = 0; point < count; ++point, values += width) {
+#pragma GCC unroll 4
+    for (int k = 0; k < kVectors; ++k) {
+      const Floats value = load<Floats>(values + k * kLanes);
+#pragma GCC unroll 3
+      for (int a = 0; a < kAxes; ++a) sums[a][k] += value * weights[a * count + point];
+    }
+  }
+#pragma GCC unroll 3
+  for (int a = 0; a < kAxes; ++a) {
+#pragma GCC unroll 4
+    for (int k = 0; k < kVectors; ++k) store(&axes(at + k * kLanes, axis + a), sums[a][k]);
+  }
+}
+
+void combine(const Singles& points, const Singles& along, Singles& axes) {
+  for (Index axis = 0; axis < axes.cols(); axis += kAxes) {
+    Index at = 0;
+    for (; at + kTile * kLanes <= points.rows(); at += kTile * kLanes) {
+      combine_tile<kTile>(points, along, at, axis, axes);
+    }
+    for (; at < points.rows(); at += kLanes) combine_tile<1>(points, along, at, axis, axes);
+  }
 }
 
 }  // namespace
@@ -72,71 +141,29 @@ void standardise(const Features& features, Rows<float> out, std::span<double> me
 
 void principal_scores(const Context& context, ConstRows centred, ConstRows directions,
                       Rows<float> scores) {
-  // The products are too narrow for Eigen's tiles, so each is an affine map of rows.
-  const Singles flipped = transposed(centred).transpose();
-  const ConstRows columns{flipped.data(), centred.cols, centred.rows};
-  const std::vector<float> no_bias(directions.cols);
-  const auto multiply = [&](ConstRows rows, const RowSingles& by, RowSingles& product) {
-    product.resize(rows.rows, by.cols());
-    embed(context, rows, {by.data(), by.rows(), by.cols()}, no_bias,
-          {product.data(), rows.rows, by.cols()});
-  };
-  RowSingles axes = transposed(directions).transpose(), along;
+  const Index rows = centred.rows, width = centred.cols, n_axes = directions.cols;
+  Singles points(kLanes * ceil_div(width, kLanes), kTile * ceil_div(rows, kTile));
+  for (Index row = 0; row < rows; ++row) {
+    store(&points(points.rows() - kLanes, row), Floats{});
+    std::copy_n(centred[row], width, &points(0, row));
+  }
+  points.rightCols(points.cols() - rows).setZero();
+  Singles axes = Singles::Zero(points.rows(), kAxes * ceil_div(n_axes, kAxes));
+  axes.topLeftCorner(width, n_axes) = transposed(directions).transpose();
+  Singles along(points.cols(), axes.cols());
   for (int step = 0; step < kPowerSteps; ++step) {
     context.poll();
-    multiply(centred, axes, along);
-    multiply(columns, along, axes);
-    axes = orthonormalised(axes);
+    project(points, axes, along);
+    combine(points, along, axes);
+    orthonormalise(axes);
   }
-  multiply(centred, axes, along);
-  const Matrix precise = along.cast<double>();
-  const Eigen::SelfAdjointEigenSolver<Matrix> solver(precise.transpose() * precise);
+  project(points, axes, along);
+  const auto found = along.topLeftCorner(rows, n_axes);
+  const Matrix precise = found.cast<double>();
+  const Eigen::SelfAdjointEigenSolver<Matrix> solver(precise.transpose().lazyProduct(precise));
   const Singles rotation = solver.eigenvectors().rowwise().reverse().cast<float>();
-  Eigen::Map<Singles>(scores.data, scores.cols, scores.rows) =
-      rotation.transpose() * along.transpose();
-}
-
-void ridge_path(const Context& context, ConstRows features, ConstRows targets,
-                std::span<const double> penalties, std::span<float> weights,
-                std::span<float> held_out) {
-  const Index rows = features.rows, width = features.cols, outputs = targets.cols;
-  const auto count = static_cast<double>(rows);
-  const bool tall = rows > width;
-  const Index size = tall ? width : rows;
-  const Matrix inputs = transposed(features).cast<double>();
-  const Matrix wanted = transposed(targets).cast<double>().transpose();
-  Matrix gram = Matrix::Zero(size, size);
-  if (tall) {
-    gram.selfadjointView<Eigen::Lower>().rankUpdate(inputs);
-  } else {
-    gram.selfadjointView<Eigen::Lower>().rankUpdate(inputs.transpose());
-  }
-  const Matrix right = tall ? Matrix(inputs * wanted) : wanted;
-  Matrix solved, solution, residuals;
-  Eigen::ArrayXd slack;
-  for (Index k = 0; k < std::ssize(penalties); ++k) {
-    context.poll();
-    const Eigen::LLT<Matrix> factors(gram + penalties[k] * Matrix::Identity(size, size));
-    const Matrix inverse_root = factors.matrixL().solve(Matrix::Identity(size, size));
-    const Matrix combination = inverse_root.transpose() * (inverse_root * right);
-    if (tall) {
-      solved.noalias() = inverse_root.triangularView<Eigen::Lower>() * inputs;
-      slack = 1 - solved.colwise().squaredNorm().array();
-      solution = combination;
-      residuals = wanted - inputs.transpose() * solution;
-    } else {
-      slack = penalties[k] * inverse_root.colwise().squaredNorm().array();
-      solution.noalias() = inputs * combination;
-      residuals = penalties[k] * combination;
-    }
-    slack = (slack - 1 / count).max(1e-12);
-    Eigen::Map<Singles>(weights.data() + k * width * outputs, outputs, width) =
-        solution.transpose().cast<float>();
-    Eigen::Map<Singles>(held_out.data() + k * rows * outputs, outputs, rows) =
-        (wanted.array() * (count / (count - 1)) - residuals.array().colwise() / slack)
-            .transpose()
-            .cast<float>();
-  }
+  const Singles turned = found.lazyProduct(rotation);
+  Eigen::Map<Singles>(scores.data, n_axes, rows) = turned.transpose();
 }
 
 }  // namespace pcid

@@ -7,7 +7,8 @@
 
 namespace pcid {
 
-/// The state's row of `means`, plus independent N(0, noise²) on every coordinate.
+/// The state's row of `means`, padded with zeros to the width of `out`, plus independent
+/// N(0, noise²) on every coordinate.
 void emit_gaussian(const Context& context, Indices states, ConstRows means, float noise, Key key,
                    Rows<float> out);
 

@@ -10,13 +10,10 @@
 namespace pcid {
 
 /// Box-Muller over sixteen xoshiro128+ generators (Blackman and Vigna 2021). Every build runs
-/// sixteen, whatever its register width, and so draws the same numbers. Tails end at 6.6
-/// deviations, and the fitted polynomials are good to 2 parts in a million.
+/// sixteen, whatever its register width, and so draws the same numbers up to rounding. Tails end
+/// at 6.6 deviations, and the fitted polynomials are good to 2 parts in a million.
 class NormalSource {
  public:
-  /// `fill` writes whole groups of this many values.
-  static constexpr Index kGroup = 64;
-
   explicit NormalSource(Key key) {
     std::uint32_t seeds[4][kGenerators];
     for (int pair = 0; pair < 2 * kGenerators; ++pair) {
@@ -28,25 +25,33 @@ class NormalSource {
     }
   }
 
-  /// Writes `groups * kGroup` independent N(0, deviation²) values.
-  void fill(float* out, Index groups, float deviation) {
+  /// Writes `count` independent N(0, deviation²) values.
+  void fill(float* out, Index count, float deviation) {
     // Each value is a long chain of dependent steps. Short loops that advance four chains side by
     // side keep the processor far busier than one loop that finishes each chain in turn.
     constexpr Index kValuesInCache = 1024;
-    for (Index left = groups * kGroup; left > 0; left -= kValuesInCache) {
-      float* const end = out + std::min(kValuesInCache, left);
-      draw_bits(out, end);
-      for (float* group = out; group < end; group += kGroup) {
-        for (Index at = 0; at < kHalf; at += kChains * kLanes) bits_to_radii(group + at, deviation);
+    alignas(64) float work[kValuesInCache];
+    while (count > 0) {
+      const Index wanted = std::min(kValuesInCache, count), whole = wanted - wanted % kGroup;
+      const Index drawn = kGroup * ceil_div(wanted, kGroup);
+      draw_bits(work, work + drawn);
+      for (Index group = 0; group < drawn; group += kGroup) {
+        for (Index at = group; at < group + kHalf; at += kChains * kLanes)
+          bits_to_radii(work + at, deviation);
       }
-      for (float* group = out; group < end; group += kGroup) {
-        for (Index at = 0; at < kHalf; at += kChains * kLanes) rotate(group + at);
+      for (Index group = 0; group < drawn; group += kGroup) {
+        float* const to = group < whole ? out : work;
+        for (Index at = group; at < group + kHalf; at += kChains * kLanes)
+          rotate(work + at, to + at);
       }
-      out = end;
+      std::copy(work + whole, work + wanted, out + whole);
+      out += wanted;
+      count -= wanted;
     }
   }
 
  private:
+  static constexpr Index kGroup = 64;
   static constexpr int kGenerators = 16;
   static constexpr int kParts = kGenerators / kLanes;
   static constexpr int kChains = 4;
@@ -106,7 +111,7 @@ class NormalSource {
   }
 
   /// Turns a doubled radius, and the bits half a group later, into a point at a uniform angle.
-  static void rotate(float* at) {
+  static void rotate(const float* at, float* out) {
     // The series need only cover ±π/4: doubling the angle covers a half circle, and a sign the
     // rest.
     Floats angle[kChains], square[kChains], sine[kChains];
@@ -120,10 +125,10 @@ class NormalSource {
     each_chain([&](int k) { square[k] = sine[k] * sine[k]; });
     each_chain([&](int k) { angle[k] = sine[k] * square_root(1.0f - square[k]); });
     each_chain([&](int k) {
-      float* const own = at + k * kLanes;
+      const float* const own = at + k * kLanes;
       const Floats radius = Floats(load<Words>(own) ^ (load<Words>(own + kHalf) & 0x80000000u));
-      store(own, radius * (0.5f - square[k]));
-      store(own + kHalf, radius * angle[k]);
+      store(out + k * kLanes, radius * (0.5f - square[k]));
+      store(out + kHalf + k * kLanes, radius * angle[k]);
     });
   }
 

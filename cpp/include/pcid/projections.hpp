@@ -1,4 +1,4 @@
-// Directions in which observations vary, or along which they predict something.
+// Directions in which observations vary.
 #pragma once
 
 #include "pcid/context.hpp"
@@ -15,12 +15,5 @@ void standardise(const Features& features, Rows<float> out, std::span<double> me
 /// no more axes than features.
 void principal_scores(const Context& context, ConstRows centred, ConstRows directions,
                       Rows<float> scores);
-
-/// Ridge regression of centred targets on centred features, for each of `penalties`. Writes its
-/// weights (penalties × features × outputs), and each row's prediction by a fit to all the other
-/// rows, less those rows' mean target (penalties × rows × outputs). Requires at least two rows.
-void ridge_path(const Context& context, ConstRows features, ConstRows targets,
-                std::span<const double> penalties, std::span<float> weights,
-                std::span<float> held_out);
 
 }  // namespace pcid

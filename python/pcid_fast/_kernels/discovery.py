@@ -115,6 +115,22 @@ class DiscoveryKernels:
             all_held_out.append(outputs * (n / (n - 1)) - residuals / slack[:, None])
         return np.array(all_weights, np.float32), np.array(all_held_out, np.float32)
 
+    def cross_fit(
+        self, features: Singles, targets: Singles, folds: Indices, penalty: float, /
+    ) -> Singles:
+        inputs = np.hstack([features, np.ones((len(features), 1), np.float32)])
+        members = [np.flatnonzero(folds == fold) for fold in range(folds.max() + 1)]
+        blocks = [inputs[rows].astype(np.float64) for rows in members]
+        grams = [block.T @ block for block in blocks]
+        rights = [block.T @ targets[rows] for block, rows in zip(blocks, members, strict=True)]
+        gram = np.diag(np.append(np.full(features.shape[1], penalty), 0)) + sum(grams)
+        right = sum(rights)
+        predictions = np.empty(targets.shape, np.float32)
+        for rows, own_gram, own_right in zip(members, grams, rights, strict=True):
+            weights = np.linalg.solve(gram - own_gram, right - own_right)
+            predictions[rows] = inputs[rows] @ weights.astype(np.float32)
+        return predictions
+
     def score_cuts(
         self, probes: Array, past: Indices, future: Indices, future_groups: Indices, /
     ) -> tuple[Singles, Doubles]:

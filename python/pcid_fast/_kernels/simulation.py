@@ -50,11 +50,11 @@ class SimulationKernels:
         return successors.take(entries), rewards
 
     def emit_gaussian(
-        self, states: Indices, means: Singles, noise: float, stream: Stream, /
+        self, states: Indices, means: Singles, width: int, noise: float, stream: Stream, /
     ) -> Singles:
-        observations = stream.standard_normal((len(states), means.shape[1]), np.float32)
+        observations = stream.standard_normal((len(states), width), np.float32)
         observations *= noise
-        observations += means.take(states, axis=0)
+        observations[:, : means.shape[1]] += means.take(states, axis=0)
         return observations
 
     def emit_bernoulli(self, states: Indices, probabilities: Singles, stream: Stream, /) -> Array:

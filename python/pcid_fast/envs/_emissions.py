@@ -72,9 +72,14 @@ class GaussianEmission(_TableEmission):
     def __init__(self, means: ArrayLike, noise: float) -> None:
         super().__init__("means", means)
         self._noise = _checks.number("noise", noise, 0, MAX_NOISE)
+        self._width = self._tables[0].shape[1]
+        # The last columns are often pure noise, and adding zeros to them takes time.
+        used = max(np.flatnonzero(table.any(axis=0)).max(initial=0) for table in self._tables) + 1
+        self._tables = [np.ascontiguousarray(table[:, :used]) for table in self._tables]
 
     def _emit(self, level: int, states: Indices, kernels: Kernels, stream: Stream) -> Array:
-        return kernels.emit_gaussian(states, self._tables[self._index(level)], self._noise, stream)
+        means = self._tables[self._index(level)]
+        return kernels.emit_gaussian(states, means, self._width, self._noise, stream)
 
 
 class BernoulliEmission(_TableEmission):

@@ -94,12 +94,13 @@ class _HadamardEmission(KernelEmission):
     """The one-hot state and the one-hot level, with noise, mixed by a Hadamard matrix."""
 
     def __init__(self, horizon: int) -> None:
-        self._one_hot = np.eye(3, horizon + 4, dtype=np.float32)
+        self._one_hot = np.eye(3, dtype=np.float32)
+        self._width = horizon + 4
 
     def _emit(self, level: int, states: Indices, kernels: Kernels, stream: Stream) -> Array:
-        means = self._one_hot.copy()
-        means[:, 3 + level] = 1
-        return kernels.hadamard_mix(kernels.emit_gaussian(states, means, 0.1, stream))
+        rows = kernels.emit_gaussian(states, self._one_hot, self._width, 0.1, stream)
+        rows[:, 3 + level] += 1
+        return kernels.hadamard_mix(rows)
 
 
 class _DigitEmission:

@@ -10,6 +10,8 @@ from pcid_fast._model.embeddings import Embedding, finite
 from pcid_fast._types import Features, Indices, Singles
 
 _LARGEST_SYSTEM = 640
+_LEAST_STRENGTH = 1e-10
+"""Only enough to cope with duplicated features."""
 
 
 def indicators(labels: Indices, n: int | None = None) -> Singles:
@@ -36,11 +38,24 @@ def ridge(
         yield weights, held_out
 
 
+def _deal(targets: Singles, folds: int) -> Indices:
+    """Dealing the rows out by target puts some of a rare target in every fold."""
+    fold = np.empty(len(targets), np.int64)
+    fold[targets.argmax(axis=1).argsort(kind="stable")] = np.arange(len(fold)) % folds
+    return fold
+
+
+def cross_fitted_linear(
+    tools: Tools, standardised: Singles, targets: Singles, folds: int
+) -> Singles:
+    """Held-out predictions by least squares. It needs several rows for each feature."""
+    penalty = _LEAST_STRENGTH * len(targets)
+    return finite(tools.kernels.cross_fit(standardised, targets, _deal(targets, folds), penalty))
+
+
 def cross_fitted(tools: Tools, features: Features, targets: Singles, folds: int) -> Singles:
     """Held-out predictions from the learner's own regressor."""
-    fold = np.empty(len(features), np.int64)
-    # Dealing the rows out by target puts some of a rare target in every fold.
-    fold[np.argsort(targets.argmax(axis=1), kind="stable")] = np.arange(len(fold)) % folds
+    fold = _deal(targets, folds)
     predictions = np.empty_like(targets)
     for index in range(folds):
         held = fold == index

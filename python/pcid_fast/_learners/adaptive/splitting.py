@@ -28,7 +28,7 @@ def find_cut(tools: Tools, sample: Evidence, caution: float = 1) -> Array | None
     scaled = tools.kernels.standardise(sample.features)[0]
     probes = np.concatenate([scaled, _components(tools, scaled, _COMPONENTS)], axis=1)
     side = _best_cut(tools, sample, probes, caution * (math.log(probes.shape[1]) + _ODDS))
-    if side is None and (predictions := _predictions(tools, sample)):
+    if side is None and (predictions := _predictions(tools, sample, scaled)):
         # Each row helps to predict the others, which can double the evidence that chance gives.
         side = _best_cut(tools, sample, np.hstack(predictions), caution * 2 * _ODDS)
     return side
@@ -78,7 +78,7 @@ def _components(tools: Tools, centred: Singles, most: int) -> Singles:
     return tools.kernels.principal_scores(centred, tools.rng.standard_normal(shape, np.float32))
 
 
-def _predictions(tools: Tools, sample: Evidence) -> list[Singles]:
+def _predictions(tools: Tools, sample: Evidence, scaled: Singles) -> list[Singles]:
     """The main directions of held-out predictions of the past, and of the future."""
     linear = tools.regressor == "linear"
     if len(sample) < (2.5 * sample.features.shape[1] + 20 if linear else _FEWEST_TO_REGRESS):
@@ -89,20 +89,24 @@ def _predictions(tools: Tools, sample: Evidence) -> list[Singles]:
     if targets.shape[1] == 0:
         return []
     # Folds, because leaving one out lets a row's own target split up identical observations.
-    predicted = held_out.cross_fitted(tools, sample.features, targets, folds=3 if linear else 2)
+    if linear:
+        predicted = held_out.cross_fitted_linear(tools, scaled, targets, folds=3)
+    else:
+        predicted = held_out.cross_fitted(tools, sample.features, targets, folds=2)
     blocks = predicted[:, : past.shape[1]], predicted[:, past.shape[1] :]
     return [_components(tools, b - b.mean(axis=0), _PREDICTIONS) for b in blocks if b.shape[1]]
 
 
 def _surprises(cells: Indices, groups: Indices) -> Singles:
     """Indicators of the commonest cells, less their chance within their group, of like variance."""
-    known = cells >= 0
-    counts = np.bincount(cells[known], minlength=len(groups))
+    counts = np.bincount(cells + 1, minlength=len(groups) + 1)[1:]
     chances = counts / np.maximum(np.bincount(groups, counts)[groups], 1)
     useful = np.flatnonzero((counts >= SMALLEST_STATE) & (chances < 1))
     useful = useful[np.argsort(-counts[useful], kind="stable")[:_MOST_CELLS]]
     if len(useful) == 0:
         return np.zeros((len(cells), 0), np.float32)
-    in_group = known[:, None] & (groups[cells][:, None] == groups[useful])
-    surprises = (cells[:, None] == useful) - in_group * chances[useful]
-    return (surprises * np.sqrt(len(cells) / counts[useful] / len(useful))).astype(np.float32)
+    by_cell = np.zeros((len(groups) + 1, len(useful)), np.float32)  # The last is for the unknown.
+    by_cell[:-1] = (groups[:, None] == groups[useful]) * -chances[useful]
+    by_cell[useful, np.arange(len(useful))] += 1
+    by_cell *= np.sqrt(len(cells) / counts[useful] / len(useful))
+    return by_cell.take(cells, axis=0)
