@@ -126,6 +126,15 @@ py::tuple call_score_cuts(const Kernels& kernels, const Array<float>& probes,
   return py::make_tuple(thresholds.array, evidence.array);
 }
 
+py::array call_squared_distances(const Kernels& kernels, const Array<double>& points,
+                                 const Array<double>& centres) {
+  const auto from = as_rows(points, "points"), to = as_rows(centres, "centres");
+  require(from.cols == to.cols, "the centres must be as wide as the points");
+  const Output<double> out(from.rows, to.rows);
+  run(kernels, [&](const Context&) { squared_distances(from, to, out.rows); });
+  return out.array;
+}
+
 py::array call_informed_labels(const Kernels& kernels, const Array<double>& distances,
                                const Array<Index>& past, const Array<Index>& future,
                                const Array<Index>& future_groups, double trust) {
@@ -148,6 +157,7 @@ void bind_discovery(KernelsClass& kernels) {
       .def("ridge_path", call_ridge_path)
       .def("cross_fit", call_cross_fit)
       .def("score_cuts", call_score_cuts)
+      .def("squared_distances", call_squared_distances)
       .def("informed_labels", call_informed_labels);
 }
 

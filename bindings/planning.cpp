@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "pcid/counting.hpp"
+#include "pcid/sharing.hpp"
 #include "support.hpp"
 
 namespace pcid::bindings {
@@ -72,10 +73,32 @@ py::tuple call_backward_induction(const Kernels& kernels, const Array<Index>& ro
                         with_advantages ? py::object(advantages.array) : py::none());
 }
 
+py::tuple call_number_distinct(const Kernels& kernels, const Array<Index>& keys) {
+  const Indices view = as_span(keys, "keys");
+  const Output<Index> places(view.size());
+  const auto distinct =
+      run(kernels, [&](const Context&) { return number_distinct(view, places.span); });
+  return py::make_tuple(to_array(distinct), places.array);
+}
+
+py::array call_share_actions(const Kernels& kernels, const Array<Index>& states,
+                             const Array<double>& weights, const Array<double>& offsets) {
+  const Indices current = as_span(states, "states");
+  const auto table = as_rows(weights, "weights");
+  const auto draws = as_span(offsets, "offsets");
+  require(table.cols > 0 && std::ssize(draws) == table.rows + 1,
+          "there must be an action, and one offset more than rows of weights");
+  const Output<Index> actions(current.size());
+  run(kernels, [&](const Context&) { share_actions(current, table, draws, actions.span); });
+  return actions.array;
+}
+
 }  // namespace
 
 void bind_planning(KernelsClass& kernels) {
   kernels.def("count_transitions", call_count_transitions)
+      .def("number_distinct", call_number_distinct)
+      .def("share_actions", call_share_actions)
       .def("backward_induction", call_backward_induction);
 }
 

@@ -119,3 +119,9 @@ def test_a_unanimous_cell_overrules_looks_only_as_far_as_they_are_distrusted(ker
     for trust, last in ((np.inf, 1), (3, 0)):
         labels = kernels.informed_labels(distances, *contexts, np.array([0, 0]), trust)
         assert list(labels) == [0] * 200 + [1] * 200 + [0, last]
+
+
+def test_squared_distances_follow_the_definition(kernels):
+    points, centres = (np.random.default_rng(n).normal(size=(n, 5)) for n in (37, 3))
+    expected = np.square(points[:, None] - centres).sum(axis=2)
+    np.testing.assert_allclose(kernels.squared_distances(points, centres), expected)

@@ -75,3 +75,19 @@ def test_no_policy_beats_the_planner(kernels, seed):
     assert outcome(plan.actions[:, 0])[0] == pytest.approx(best[0])
     for state in range(states):
         assert outcome(cover.actions[:, state])[1 + state] == pytest.approx(best[1 + state])
+
+
+@pytest.mark.parametrize("large", [9, 100_000])
+def test_distinct_keys_are_numbered_in_order(kernels, large):
+    distinct, places = kernels.number_distinct(np.array([large, -1, 0, 4, large, -3]))
+    assert (list(distinct), list(places)) == ([0, 4, large], [2, -1, 0, 1, 2, -1])
+
+
+@pytest.mark.parametrize("offset", [0.01, 0.5, 0.99])
+def test_actions_are_shared_exactly(kernels, offset):
+    states = np.random.default_rng(0).permutation(np.repeat([0, 1, -1, 7], [8, 3, 4, 2]))
+    weights = np.array([[3.0, 0, 1], [0, 0, 0]])
+    actions = kernels.share_actions(states, weights, np.full(3, offset))
+    groups = states == 0, states == 1, (states < 0) | (states > 1)
+    counts = [list(np.bincount(actions[group], minlength=3)) for group in groups]
+    assert counts == [[6, 0, 2], [1, 1, 1], [2, 2, 2]]

@@ -29,8 +29,11 @@ SIGNATURES = {
     "ridge_path": "f:nw f:nk d:s",
     "cross_fit": "f:nw f:nk i:n 1.0",
     "score_cuts": "f:nw i:n i:n i:k",
+    "squared_distances": "d:nw d:sw",
     "informed_labels": "d:nw i:n i:n i:k 1.0",
     "count_transitions": "i:Bn i:bn d:bn size",
+    "number_distinct": "i:n",
+    "share_actions": "i:n d:bk d:B",
     "backward_induction": "i:B i:n d:n 1 none d:s1 1",
 }
 ERRORS = (ValueError, TypeError, FloatingPointError)

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <bit>
+#include <iterator>
+#include <utility>
 
 namespace pcid {
 
@@ -54,6 +56,30 @@ Tally count_transitions(Rows<const Index> states, Rows<const Index> actions,
     entries.clear();
   }
   return tally;
+}
+
+std::vector<Index> number_distinct(Indices keys, std::span<Index> places) {
+  constexpr Index kLargestTable = 1 << 16;
+  std::vector<Index> distinct;
+  const Index largest = keys.empty() ? -1 : std::max<Index>(std::ranges::max(keys), -1);
+  if (largest >= kLargestTable) {
+    std::ranges::copy_if(keys, std::back_inserter(distinct), [](Index key) { return key >= 0; });
+    std::ranges::sort(distinct);
+    distinct.erase(std::unique(distinct.begin(), distinct.end()), distinct.end());
+    std::ranges::transform(keys, places.begin(), [&](Index key) -> Index {
+      return key < 0 ? -1 : std::ranges::lower_bound(distinct, key) - distinct.begin();
+    });
+    return distinct;
+  }
+  const auto slot = [](Index key) { return std::max<Index>(key, -1) + 1; };
+  std::vector<Index> table(largest + 2);
+  for (const Index key : keys) table[slot(key)] = 1;
+  table[0] = -1;
+  for (Index key = 0; key <= largest; ++key) {
+    if (std::exchange(table[slot(key)], std::ssize(distinct))) distinct.push_back(key);
+  }
+  std::ranges::transform(keys, places.begin(), [&](Index key) { return table[slot(key)]; });
+  return distinct;
 }
 
 }  // namespace pcid

@@ -6,6 +6,29 @@
 
 namespace pcid {
 
+void squared_distances(Rows<const double> points, Rows<const double> centres, Rows<double> out) {
+  // The sums of many points run side by side.
+  constexpr Index kTile = 16;
+  std::vector<double> columns(points.cols * kTile);
+  for (Index first = 0; first < points.rows; first += kTile) {
+    const Index rows = std::min(kTile, points.rows - first);
+    for (Index row = 0; row < rows; ++row) {
+      for (Index col = 0; col < points.cols; ++col)
+        columns[col * kTile + row] = points[first + row][col];
+    }
+    for (Index centre = 0; centre < centres.rows; ++centre) {
+      double sums[kTile] = {};
+      for (Index col = 0; col < points.cols; ++col) {
+        for (Index row = 0; row < kTile; ++row) {
+          const double gap = columns[col * kTile + row] - centres[centre][col];
+          sums[row] += gap * gap;
+        }
+      }
+      for (Index row = 0; row < rows; ++row) out[first + row][centre] = sums[row];
+    }
+  }
+}
+
 void informed_labels(Rows<const double> distances, Cells past, Cells future, double trust,
                      std::span<Index> labels) {
   const Index classes = distances.cols;

@@ -51,7 +51,8 @@ void ridge_path(const Context& context, ConstRows features, ConstRows targets,
     gram.selfadjointView<Eigen::Lower>().rankUpdate(inputs.transpose());
   }
   const Matrix right = tall ? Matrix(inputs * wanted) : wanted;
-  Matrix solved, solution, residuals;
+  Singles solved;
+  Matrix solution, residuals;
   Eigen::ArrayXd slack;
   for (Index k = 0; k < std::ssize(penalties); ++k) {
     context.poll();
@@ -59,8 +60,10 @@ void ridge_path(const Context& context, ConstRows features, ConstRows targets,
     const Matrix inverse_root = factors.matrixL().solve(Matrix::Identity(size, size));
     const Matrix combination = inverse_root.transpose() * (inverse_root * right);
     if (tall) {
-      solved.noalias() = inverse_root.triangularView<Eigen::Lower>() * inputs;
-      slack = 1 - solved.colwise().squaredNorm().array();
+      // The largest product, and single precision is enough for it.
+      const Singles single_root = inverse_root.cast<float>();
+      solved.noalias() = single_root.triangularView<Eigen::Lower>() * transposed(features);
+      slack = 1 - solved.colwise().squaredNorm().cast<double>().array();
       solution = combination;
       residuals = wanted - inputs.transpose() * solution;
     } else {

@@ -24,4 +24,8 @@ struct Tally {
 Tally count_transitions(Rows<const Index> states, Rows<const Index> actions,
                         Rows<const double> rewards, Index first_level);
 
+/// Returns the distinct keys that are not negative, sorted, and writes each key's place among them,
+/// or −1.
+std::vector<Index> number_distinct(Indices keys, std::span<Index> places);
+
 }  // namespace pcid

@@ -5,6 +5,9 @@
 
 namespace pcid {
 
+/// From each point to each centre, which must be as wide.
+void squared_distances(Rows<const double> points, Rows<const double> centres, Rows<double> out);
+
 /// Each row's likeliest class. Its own log likelihoods are −`distances` / 2, none counting as more
 /// than `trust` below its best. Its prior comes from the nearest classes of the other rows in its
 /// past cell, and of those in its future cell relative to that cell's group. Rows with no past

@@ -8,6 +8,7 @@ from pcid_fast._types import Array, Doubles, Features, Indices, Singles
 BELIEF_RANGE = 9.0
 _POWER_STEPS = 4
 _BINS = 32
+_OVERWHELMING = 21.0
 _INFORMATIVE_SHARES = (0.5, 0.1)
 
 
@@ -44,12 +45,11 @@ def _evidence(sides: Singles, cells: Indices, groups: Indices) -> Doubles:
     halves = np.concatenate([[0], np.log(counts + 0.5).cumsum()])
     wholes = np.concatenate([[0], np.log(counts + 1.0).cumsum()])
     own_rate = halves[above] + halves[sizes - above] - wholes[sizes]
-    gain = own_rate - above * np.log(share) - (sizes - above) * np.log1p(-share)
-    totals = [
-        np.logaddexp(gain + np.log(prior), np.log1p(-prior)).sum(axis=0)
-        for prior in _INFORMATIVE_SHARES
-    ]
-    return np.maximum(np.max(totals, axis=0), 0)
+    gain = own_rate - above * np.log(share) - (sizes - above) * np.log(1 - share)
+    capped = np.minimum(gain, _OVERWHELMING)
+    odds = np.exp(capped)
+    totals = [np.log(prior * odds + (1 - prior)).sum(axis=0) for prior in _INFORMATIVE_SHARES]
+    return np.maximum(np.maximum(*totals) + (gain - capped).sum(axis=0), 0)
 
 
 def _others_alike(cells: Indices, nearest: Indices, n_classes: int) -> Indices:
@@ -141,6 +141,13 @@ class DiscoveryKernels:
         return thresholds, _evidence(sides, past, one_group) + _evidence(
             sides, future, future_groups
         )
+
+    def squared_distances(self, points: Array, centres: Doubles, /) -> Doubles:
+        columns = np.ascontiguousarray(points.T, np.float64)
+        distances = (-2 * centres) @ columns
+        distances += np.einsum("ij,ij->j", columns, columns)
+        distances += np.einsum("ij,ij->i", centres, centres)[:, None]
+        return distances.T
 
     def informed_labels(
         self,

@@ -21,6 +21,23 @@ class PlanningKernels:
         sums, squares = (np.bincount(inverse, each).astype(float) for each in (paid, paid**2))
         return unique, counts, sums, squares
 
+    def number_distinct(self, keys: Indices, /) -> tuple[Indices, Indices]:
+        slots = np.maximum(keys, -1) + 1
+        present = np.bincount(slots, minlength=1) > 0
+        present[0] = False
+        return np.flatnonzero(present) - 1, (present.cumsum() - 1)[slots]
+
+    def share_actions(self, states: Indices, weights: Doubles, offsets: Doubles, /) -> Indices:
+        rows = np.where(states < 0, len(weights), np.minimum(states, len(weights)))
+        order, sizes = rows.argsort(kind="stable"), np.bincount(rows)
+        rows = rows[order]
+        rank = np.arange(len(rows)) - (sizes.cumsum() - sizes)[rows]
+        passed = (np.vstack([weights, np.zeros(weights.shape[1])])[rows] + 1e-9).cumsum(axis=1)
+        positions = (rank + offsets[rows]) / sizes[rows] * passed[:, -1]
+        actions = np.empty(len(rows), np.int64)
+        actions[order] = (passed[:, :-1] < positions[:, None]).sum(axis=1)
+        return actions
+
     def backward_induction(
         self,
         row_starts: Indices,

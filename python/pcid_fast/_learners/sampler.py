@@ -62,7 +62,7 @@ class Sampler:
         """Runs `n` episodes for `depth` steps, and returns the last step's features and rewards.
 
         Args:
-            all_rewards: Of shape (depth, n), to be filled in.
+            all_rewards: Has a row for each step, to be filled in.
             last_look: Is shown the last features. What it returns is ignored.
         """
         self.episodes += n

@@ -63,7 +63,7 @@ class Archive:
         self.due.discard(level)
         visits = self.visits[level]
         return (
-            visits.evidence(self._explorer.tools.sampler.n_actions)
+            visits.evidence(self._explorer.tools)
             if visits.size and level not in self._spare
             else None
         )

@@ -10,7 +10,7 @@ from pcid_fast._learners.regression import linear
 from pcid_fast._model.decoders import Discriminant
 from pcid_fast._model.diagnostics import separations
 from pcid_fast._model.embeddings import Embedding, Linear
-from pcid_fast._types import Array, Doubles, Features, Indices, Singles
+from pcid_fast._types import Doubles, Features, Indices, Singles
 
 _SURE = 5.0
 """The log likelihood ratio at which a label is worth counting."""
@@ -49,7 +49,8 @@ class Codebook:
 
     def distances(self, tools: Tools, features: Features) -> Doubles:
         inputs = held_out.predict(tools, self.body, features) if self.body else features
-        return _squared_distances(held_out.predict(tools, self.whiten, inputs), self.centres)
+        points = held_out.predict(tools, self.whiten, inputs)
+        return tools.kernels.squared_distances(points, self.centres)
 
     def recognises(self, distances: Doubles) -> bool:
         """Whether new observations lie as close to the centres as the codebook's own did."""
@@ -78,9 +79,9 @@ def fit_codebook(tools: Tools, features: Features, labels: Indices) -> tuple[Cod
         weights, bias = np.eye(targets.shape[1]), np.zeros(targets.shape[1])
         points = held_out.cross_fitted(tools, features, targets, folds=3).astype(np.float64)
     means = (targets.T @ points) / targets.sum(axis=0)[:, None]
-    whitener = _whitener(points - means[labels], means)
+    whitener = _whitener(tools, points - means[labels], means)
     points, centres = points @ whitener, means @ whitener
-    distances = _squared_distances(points, centres)
+    distances = tools.kernels.squared_distances(points, centres)
     margins, error_rate = _margins(distances, labels)
     misfits = _misfits(distances)
     book = Codebook(
@@ -118,9 +119,9 @@ def _best_ridge(
     return plain, -centre @ plain, points.astype(np.float64)
 
 
-def _whitener(residuals: Doubles, means: Doubles) -> Doubles:
+def _whitener(tools: Tools, residuals: Doubles, means: Doubles) -> Doubles:
     """To the space that the class means span, once the residuals have unit variance."""
-    gaps = _squared_distances(means, means)[np.triu_indices(len(means), 1)]
+    gaps = tools.kernels.squared_distances(means, means)[np.triu_indices(len(means), 1)]
     # A noiseless feature would otherwise make the slightest drift look like a new state.
     floor = 1e-3 * gaps.min() + 1e-9 * gaps.max() + 1e-30 if len(gaps) else 1.0
     variances, axes = np.linalg.eigh(residuals.T @ residuals / len(residuals))
@@ -129,13 +130,9 @@ def _whitener(residuals: Doubles, means: Doubles) -> Doubles:
     return sphere @ span.T
 
 
-def _squared_distances(points: Array, centres: Doubles) -> Doubles:
-    squares = np.square(points, dtype=np.float64).sum(axis=1)
-    return squares[:, None] - 2 * points @ centres.T + np.square(centres).sum(axis=1)
-
-
 def _misfits(distances: Doubles) -> Doubles:
-    return np.minimum(distances.min(axis=1), _FAR + 2 * distances.shape[1])
+    # NumPy is slow to reduce short rows.
+    return np.minimum(np.asfortranarray(distances).min(axis=1), _FAR + 2 * distances.shape[1])
 
 
 def _margins(distances: Doubles, labels: Indices) -> tuple[Singles, float]:

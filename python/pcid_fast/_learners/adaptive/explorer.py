@@ -26,7 +26,7 @@ class OutOfEpisodesError(Exception):
 
 @dataclass
 class Batch:
-    """A row for each level and a column for each episode. An unknown state is −1."""
+    """A row for each level and a column for each episode. An unknown state or action is −1."""
 
     states: Array
     actions: Array
@@ -153,8 +153,9 @@ class Explorer:
         n, target = len(tasks), len(plan.actions)
         depth = target + len(deficits)
         aim = target if len(deficits) else depth + 1
-        states, actions = np.empty((depth + 1, n), np.int16), np.empty((depth, n), np.int16)
-        batch = Batch(states, actions, np.empty((depth, n)))
+        # The last step is never taken. It gives every level that is seen a step out of it.
+        states, actions = (np.full((depth + rows, n), -1, np.int16) for rows in (2, 1))
+        batch = Batch(states, actions, np.zeros((depth + 1, n)))
 
         def act(level: int, features: Features) -> Indices:
             decoder = decoders[level]
@@ -163,7 +164,10 @@ class Explorer:
                 states[level], chosen = decoder.act(kernels, features, plan, level, tasks)
                 observe(batch, level, features, level - aim)
             else:
-                chosen = self._spread(look(level, features), deficits[level - target])
+                # Exact shares, because one pair left untried can lose a whole lock.
+                weights = deficits[level - target]
+                offsets = self.tools.rng.random(len(weights) + 1)
+                chosen = kernels.share_actions(look(level, features), weights, offsets)
             actions[level] = chosen
             return chosen
 
@@ -177,17 +181,3 @@ class Explorer:
         self.spent[min(target + 1, self.horizon)] += n
         self.tools.sampler.run(n, depth, act, batch.rewards, look)
         self.count(batch)
-
-    def _spread(self, states: Indices, deficits: Doubles) -> Indices:
-        """Shares each state's episodes out exactly: one pair left untried can lose a whole lock."""
-        rng, n_actions = self.tools.rng, deficits.shape[1]
-        order = np.argsort(states, kind="stable")
-        ordered = states[order]
-        first, last = (np.searchsorted(ordered, ordered, side) for side in ("left", "right"))
-        rank = np.arange(len(states)) - first
-        position = (rank + rng.random(len(states))[first]) / (last - first)
-        known = (ordered >= 0) & (ordered < len(deficits))
-        shares = (deficits[ordered * known] * known[:, None] + 1e-9).cumsum(axis=1)
-        actions = np.empty(len(states), np.int64)
-        actions[order] = (shares < position[:, None] * shares[:, -1:]).sum(axis=1)
-        return np.minimum(actions, n_actions - 1)

@@ -47,7 +47,7 @@ class SharedCodebook:
         if offered < 2 * max(self._rows_offered, book.rows):
             return False
         self._rows_offered = offered
-        samples = [each.evidence(tools.sampler.n_actions) for each in own]
+        samples = [each.evidence(tools) for each in own]
         labels = np.concatenate(
             [
                 informed_labels(tools, s, book.distances(tools, s.features), TRAINING_TRUST)

@@ -1,5 +1,6 @@
 """Tests whether a cluster is one state: whether its looks say anything of its past or future."""
 
+import functools
 import math
 from collections.abc import Iterable
 
@@ -74,8 +75,14 @@ def _best_cut(tools: Tools, sample: Evidence, probes: Singles, bar: float) -> Ar
 
 
 def _components(tools: Tools, centred: Singles, most: int) -> Singles:
-    shape = (centred.shape[1], min(most, *centred.shape))
-    return tools.kernels.principal_scores(centred, tools.rng.standard_normal(shape, np.float32))
+    start = _start_directions(centred.shape[1], min(most, *centred.shape))
+    return tools.kernels.principal_scores(centred, start)
+
+
+@functools.lru_cache(maxsize=32)
+def _start_directions(width: int, count: int) -> Singles:
+    """Any in general position will do."""
+    return np.random.default_rng(0).standard_normal((width, count), np.float32)
 
 
 def _predictions(tools: Tools, sample: Evidence, scaled: Singles) -> list[Singles]:
@@ -93,8 +100,9 @@ def _predictions(tools: Tools, sample: Evidence, scaled: Singles) -> list[Single
         predicted = held_out.cross_fitted_linear(tools, scaled, targets, folds=3)
     else:
         predicted = held_out.cross_fitted(tools, sample.features, targets, folds=2)
+    predicted -= np.full(len(predicted), 1 / len(predicted), np.float32) @ predicted
     blocks = predicted[:, : past.shape[1]], predicted[:, past.shape[1] :]
-    return [_components(tools, b - b.mean(axis=0), _PREDICTIONS) for b in blocks if b.shape[1]]
+    return [_components(tools, block, _PREDICTIONS) for block in blocks if block.shape[1]]
 
 
 def _surprises(cells: Indices, groups: Indices) -> Singles:

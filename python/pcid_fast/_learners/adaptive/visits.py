@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pcid_fast._learners.adaptive.explorer import Batch
+from pcid_fast._learners.learner import Tools
 from pcid_fast._types import Array, Features, Indices
 
 _REWARD_VALUES = 8
@@ -29,9 +30,12 @@ class Evidence:
     def __len__(self) -> int:
         return len(self.past)
 
-    def __getitem__(self, rows: Array) -> "Evidence":
+    def __getitem__(self, rows: Indices) -> "Evidence":
         return Evidence(
-            self.features[rows], self.past[rows], self.future[rows], self.future_actions
+            self.features.take(rows, axis=0),
+            self.past[rows],
+            self.future[rows],
+            self.future_actions,
         )
 
 
@@ -55,32 +59,28 @@ class Visits:
 
     def around(self) -> Batch:
         """The step into this level, unless it is the first, and the step out of it."""
-        first = max(self._level - 1, 0)
-        steps = self._level + 1 - first
-        states, actions = np.full((steps + 1, self.size), -1), np.full((steps, self.size), -1)
-        rewards, end = np.zeros((steps, self.size)), 0
-        for batch in self.batches:
-            columns = slice(end, end := end + batch.states.shape[1])
-            taken = min(steps, len(batch.actions) - first)
-            states[: taken + 1, columns] = batch.states[first : first + taken + 1]
-            actions[:taken, columns] = batch.actions[first : first + taken]
-            rewards[:taken, columns] = batch.rewards[first : first + taken]
-        return Batch(states, actions, rewards)
+        first, last = max(self._level - 1, 0), self._level + 1
+        return Batch(
+            np.concatenate([b.states[first : last + 1] for b in self.batches], 1, dtype=np.int64),
+            np.concatenate([b.actions[first:last] for b in self.batches], 1, dtype=np.int64),
+            np.concatenate([b.rewards[first:last] for b in self.batches], 1),
+        )
 
     def relabel(self, states: Indices) -> None:
         end = 0
         for batch in self.batches:
             batch.states[self._level] = states[end : (end := end + batch.states.shape[1])]
 
-    def evidence(self, n_actions: int) -> Evidence:
-        steps = self.around()
-        past = np.full(self.size, -1)
-        if self._level > 0:
-            past = np.where(steps.states[0] < 0, -1, steps.states[0] * n_actions + steps.actions[0])
+    def evidence(self, tools: Tools) -> Evidence:
+        steps, n_actions = self.around(), tools.sampler.n_actions
+        # An unknown state gives a negative pair, since the action is below n_actions.
+        pairs = steps.states[0] * n_actions + steps.actions[0]
+        past = tools.kernels.number_distinct(pairs)[1] if self._level else np.full(self.size, -1)
         actions, later = steps.actions[-1], steps.states[-1] + 1
         outcomes = later * _REWARD_VALUES + _reward_bins(steps.rewards[-1])
-        keys, future = _numbered(np.where(actions < 0, -1, outcomes * n_actions + actions))
-        return Evidence(self.features, _numbered(past)[1], future, keys % n_actions)
+        keys = np.where(actions < 0, -1, outcomes * n_actions + actions)
+        distinct, future = tools.kernels.number_distinct(keys)
+        return Evidence(self.features, past, future, distinct % n_actions)
 
 
 def _reward_bins(rewards: Array) -> Indices | int:
@@ -90,10 +90,3 @@ def _reward_bins(rewards: Array) -> Indices | int:
     if len(edges) > _REWARD_VALUES:
         edges = np.quantile(rewards, [0.25, 0.5, 0.75])
     return np.searchsorted(edges, rewards)
-
-
-def _numbered(keys: Indices) -> tuple[Indices, Indices]:
-    """The distinct keys other than −1, and each key's place among them."""
-    present = np.bincount(keys + 1) > 0
-    present[0] = False
-    return np.flatnonzero(present) - 1, (present.cumsum() - 1)[keys + 1]
