@@ -24,6 +24,14 @@ def bits(*shape):
     return integers(2, *shape).astype(np.uint8)
 
 
+def clustered_bits(states):
+    """The first three bits show the state, and the others have small weights, as after a fit."""
+    features, centres = bits(len(states), WIDTH), floats(3, 12) / 3
+    features[:, :3] = np.eye(3)[states]
+    weights = np.vstack([centres, (floats(WIDTH - 3, 12) - 0.5) / 50])
+    return features, weights, np.zeros(12, np.float32), centres
+
+
 def roll_in_calls(n):
     states, stream = integers(3, n), "stream"
     coins = _pack(np.eye(3, WIDTH) == 1), _pack(np.tile(np.arange(WIDTH) > 2, (3, 1)))
@@ -36,7 +44,8 @@ def roll_in_calls(n):
         "emit_coins": (states, *coins, WIDTH, stream),
         "hadamard_mix": (floats(n, WIDTH + 1),),
         "decode_linear floats": (floats(n, WIDTH), *affine, floats(3, 12)),
-        "decode_linear bits": (bits(n, WIDTH), *affine, floats(3, 12)),
+        "decode_linear bits": clustered_bits(states),
+        "decode_linear bits, near ties": (bits(n, WIDTH), *affine, floats(3, 12)),
         "act_on_beliefs": (
             floats(n, WIDTH),
             floats(WIDTH, 3) * 9,

@@ -131,15 +131,18 @@ bool decode_linear(const Context& context, const Features& features, ConstRows w
     return decode_in_floats(context, features, weights, bias, centres, nearest);
   }
   if (std::accumulate(nearest.begin(), nearest.end(), Index{0}, std::bit_or{}) >= 0) return true;
+  const Index left = std::ranges::count(nearest, kUndecided);
+  if (2 * left > bytes->rows)
+    return decode_in_floats(context, features, weights, bias, centres, nearest);
   std::vector<std::uint8_t> undecided;
+  undecided.reserve(left * bytes->cols);
   for (Index row = 0; row < bytes->rows; ++row) {
     if (nearest[row] == kUndecided)
       undecided.insert(undecided.end(), (*bytes)[row], (*bytes)[row + 1]);
   }
-  std::vector<Index> answers(std::ssize(undecided) / bytes->cols);
-  const bool finite =
-      decode_in_floats(context, ByteRows{undecided.data(), std::ssize(answers), bytes->cols},
-                       weights, bias, centres, answers);
+  std::vector<Index> answers(left);
+  const bool finite = decode_in_floats(context, ByteRows{undecided.data(), left, bytes->cols},
+                                       weights, bias, centres, answers);
   auto answer = answers.begin();
   for (Index& state : nearest) state = state == kUndecided ? *answer++ : state;
   return finite;
