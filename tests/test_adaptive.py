@@ -88,6 +88,18 @@ def test_loud_irrelevant_structure_is_ignored(structure):
     assert_solves(model, env)
 
 
+def test_a_very_loud_distractor_mixed_into_every_feature():
+    mixing = np.linalg.qr(np.random.default_rng(0).normal(size=(30, 30)))[0]
+
+    def emission(level, states, rng):
+        rows = noisy(np.eye(3, 30)[states], rng)
+        rows[:, 3:13] += rng.choice([-10_000, 10_000], (len(states), 10))
+        return rows @ mixing
+
+    env = with_emission(lock(6), emission)
+    assert_solves(fit(env), env)
+
+
 def test_a_decoder_is_reused_until_the_looks_change():
     first, second = embeddings(2)
     env = with_emission(lock(12), GaussianEmission([first] * 7 + [second] * 6, 0.1))

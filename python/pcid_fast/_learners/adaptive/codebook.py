@@ -19,7 +19,8 @@ _FAR = 16.0
 _MANY = 10
 _TOUCHING = 4.0
 """Neighbouring slices of a uniform cloud are 3.5 deviations apart."""
-_STRENGTHS = [10.0, 0.5, 1e-2, 1e-6]
+_STRENGTHS = [10.0, 0.5, 1e-2, 1e-8]
+"""The weakest must spare a quiet signal that shares its features with a loud distractor."""
 
 
 @dataclass(frozen=True, eq=False)
