@@ -11,6 +11,8 @@
 namespace pcid::bindings {
 namespace {
 
+constexpr Index kMaxWidth = 1 << 24;
+
 Indices as_states(const Array<Index>& states, Index n_states) {
   const Indices view = as_span(states, "states");
   require_within(view, n_states, "states");
@@ -73,7 +75,8 @@ py::tuple call_advance(const Kernels& kernels, const Array<Index>& states,
 py::array call_emit_gaussian(const Kernels& kernels, const Array<Index>& states,
                              const Array<float>& means, Index width, float noise, Stream& stream) {
   const ConstRows table = as_rows(means, "means");
-  require(table.cols <= width, "the means must not be wider than the observations");
+  require(table.cols <= width && width <= kMaxWidth,
+          "the width must cover the means, and not be absurd");
   const Indices view = as_states(states, table.rows);
   const Output<float> out(view.size(), width);
   run(kernels, [&, key = stream.next()](const Context& context) {
