@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "pcid/simd.hpp"
+
 namespace pcid {
 namespace {
 

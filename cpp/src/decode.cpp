@@ -2,9 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
-#include <functional>
 #include <limits>
-#include <numeric>
 #include <vector>
 
 #include "pcid/affine.hpp"
@@ -130,8 +128,8 @@ bool decode_linear(const Context& context, const Features& features, ConstRows w
   if (!bytes || !screen_bits(context, *bytes, weights, bias, centres, nearest)) {
     return decode_in_floats(context, features, weights, bias, centres, nearest);
   }
-  if (std::accumulate(nearest.begin(), nearest.end(), Index{0}, std::bit_or{}) >= 0) return true;
   const Index left = std::ranges::count(nearest, kUndecided);
+  if (left == 0) return true;
   if (2 * left > bytes->rows)
     return decode_in_floats(context, features, weights, bias, centres, nearest);
   std::vector<std::uint8_t> undecided;

@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "pcid/arrays.hpp"
-#include "pcid/simd.hpp"
 
 namespace pcid {
 

@@ -91,12 +91,8 @@ class Discriminant(Decoder):
     states: Indices
     """The state of each class. Classes that differ only in looks have the same one."""
 
-    @property
-    def n_states(self) -> int:
-        return self._n_states
-
     @functools.cached_property
-    def _n_states(self) -> int:
+    def n_states(self) -> int:
         return int(self.states.max()) + 1
 
     def embed(self, kernels: Kernels, features: Features) -> Singles:
@@ -123,7 +119,7 @@ class Discriminant(Decoder):
     def _act(
         self, kernels: Kernels, features: Features, advantages: Singles, tasks: Indices
     ) -> tuple[Indices, Indices]:
-        merged = self._n_states < len(self.states)
+        merged = self.n_states < len(self.states)
         classes, actions = kernels.act_on_beliefs(
             self._inputs(kernels, features),
             self.head.weights,

@@ -12,6 +12,7 @@ from pcid_fast._learners.adaptive.search import Finding, Search
 from pcid_fast._learners.adaptive.visits import Visits
 from pcid_fast._model.decoders import Decoder
 from pcid_fast._model.dynamics import Dynamics, Plan
+from pcid_fast._model.embeddings import finite
 from pcid_fast._model.lookup import Looks, Lookup, row_keys
 from pcid_fast._model.parts import Examples
 from pcid_fast._types import Features, Indices, Singles
@@ -58,8 +59,8 @@ class _GrowingTable(Decoder):
         return features.astype(np.float32)
 
     def decode(self, kernels: Kernels, features: Features) -> Indices:
-        if features.dtype != np.uint8 and not np.isfinite(features).all():
-            raise FloatingPointError
+        if features.dtype != np.uint8:
+            finite(features)
         places, states = self.all_places, self.states
         seen = [places.setdefault(key, len(places)) for key in row_keys(features)]
         found = np.array([states.setdefault(place, len(states)) for place in seen], np.int64)
