@@ -1,17 +1,16 @@
 #include <algorithm>
 
 #include "pcid/beliefs.hpp"
+#include "pcid/classify.hpp"
 #include "pcid/cuts.hpp"
-#include "pcid/labels.hpp"
+#include "pcid/moments.hpp"
 #include "pcid/projections.hpp"
-#include "pcid/ridge.hpp"
 #include "support.hpp"
 
 namespace pcid::bindings {
 namespace {
 
 constexpr Index kMaxCells = 1 << 22;
-constexpr Index kMaxProbes = 1 << 25;
 
 py::tuple call_act_on_beliefs(const Kernels& kernels, const py::array& features,
                               const Array<float>& weights, const Array<float>& bias,
@@ -36,16 +35,6 @@ py::tuple call_act_on_beliefs(const Kernels& kernels, const py::array& features,
   return py::make_tuple(states.array, actions.array);
 }
 
-py::tuple call_standardise(const Kernels& kernels, const py::array& features) {
-  const FeatureInput in(features);
-  require(in.features.rows > 0, "there must be at least one row");
-  const Output<float> out(in.features.rows, in.features.cols);
-  const Output<double> means(in.features.cols), scales(in.features.cols);
-  run(kernels,
-      [&](const Context&) { standardise(in.features, out.rows, means.span, scales.span); });
-  return py::make_tuple(out.array, means.array, scales.array);
-}
-
 py::array call_principal_scores(const Kernels& kernels, const Array<float>& features,
                                 const Array<float>& directions) {
   const ConstRows centred = as_rows(features, "features");
@@ -59,106 +48,99 @@ py::array call_principal_scores(const Kernels& kernels, const Array<float>& feat
   return scores.array;
 }
 
-py::tuple call_ridge_path(const Kernels& kernels, const Array<float>& features,
-                          const Array<float>& targets, const Array<double>& penalties) {
-  const ConstRows inputs = as_rows(features, "features");
-  const ConstRows outputs = as_rows(targets, "targets");
-  const auto path = as_span(penalties, "penalties");
-  require(inputs.rows > 1 && inputs.cols > 0 && outputs.cols > 0 && outputs.rows == inputs.rows,
-          "the features and targets must have the same number of rows, and at least two");
-  const Output<float> weights(path.size(), inputs.cols, outputs.cols);
-  const Output<float> held_out(path.size(), inputs.rows, outputs.cols);
-  run(kernels, [&](const Context& context) {
-    ridge_path(context, inputs, outputs, path, weights.span, held_out.span);
-  });
-  return py::make_tuple(weights.array, held_out.array);
+Indices chosen_rows(const Array<Index>& rows, Index table_rows) {
+  const Indices chosen = as_span(rows, "rows");
+  require_within(chosen, table_rows, "rows");
+  return chosen;
 }
 
-py::array call_cross_fit(const Kernels& kernels, const Array<float>& features,
-                         const Array<float>& targets, const Array<Index>& folds, double penalty) {
-  const ConstRows inputs = as_rows(features, "features");
-  const ConstRows outputs = as_rows(targets, "targets");
-  const Indices fold = as_span(folds, "folds");
-  require(inputs.rows > 0 && inputs.cols > 0 && outputs.cols > 0 && outputs.rows == inputs.rows &&
-              std::ssize(fold) == inputs.rows,
-          "there must be rows, with features, targets and a fold for each");
-  require_within(fold, inputs.rows, "folds");
-  const Output<float> predictions(outputs.rows, outputs.cols);
-  run(kernels, [&](const Context& context) {
-    cross_fit(context, inputs, outputs, fold, std::ranges::max(fold) + 1, penalty,
-              predictions.rows);
-  });
-  return predictions.array;
+py::array call_group_sums(const Kernels& kernels, const py::array& table, const Array<Index>& rows,
+                          const Array<Index>& groups, Index n_groups) {
+  const FeatureInput in(table);
+  const Indices chosen = chosen_rows(rows, in.features.rows), group = as_span(groups, "groups");
+  require(n_groups >= 0 && n_groups <= kMaxCells && group.size() == chosen.size() &&
+              std::ranges::all_of(group, [&](Index each) { return each < n_groups; }),
+          "there must be a group for each row, below the number of groups");
+  const Output<double> sums(n_groups, in.features.cols);
+  run(kernels, [&](const Context&) { group_sums(in.features, chosen, group, sums.rows); });
+  return sums.array;
 }
 
-struct Contexts {
-  Contexts(Index rows, const Array<Index>& past_cells, const Array<Index>& future_cells,
-           const Array<Index>& future_groups)
-      : past{as_span(past_cells, "past"), {}},
-        future{as_span(future_cells, "future"), as_span(future_groups, "future_groups")} {
-    require(rows > 0 && std::ssize(past.of_row) == rows && std::ssize(future.of_row) == rows,
-            "there must be rows, and a past and a future for each");
-    const Index last_past = std::max<Index>(*std::ranges::max_element(past.of_row), -1);
-    require(last_past < kMaxCells &&
-                *std::ranges::max_element(future.of_row) < std::ssize(future.groups),
-            "a cell is out of range");
-    require_within(future.groups, kMaxCells, "future_groups");
-    one_group.resize(last_past + 1);
-    past.groups = one_group;
-  }
-
-  Cells past;
-  Cells future;
-  std::vector<Index> one_group;
-};
-
-py::tuple call_score_cuts(const Kernels& kernels, const Array<float>& probes,
-                          const Array<Index>& past, const Array<Index>& future,
-                          const Array<Index>& future_groups) {
-  const ConstRows values = as_rows(probes, "probes");
-  require(values.cols > 0 && values.cols <= kMaxProbes, "there must be probes, and not too many");
-  const Contexts cells(values.rows, past, future, future_groups);
-  const Output<float> thresholds(values.cols);
-  const Output<double> evidence(values.cols);
-  run(kernels, [&](const Context& context) {
-    score_cuts(context, values, cells.past, cells.future, thresholds.span, evidence.span);
+py::tuple call_scaled_residuals(const Kernels& kernels, const py::array& table,
+                                const Array<Index>& rows, const Array<Index>& labels,
+                                const Array<double>& means, const Array<double>& floors) {
+  const FeatureInput in(table);
+  const Indices chosen = chosen_rows(rows, in.features.rows), label = as_span(labels, "labels");
+  const auto centres = as_rows(means, "means");
+  const auto least = as_span(floors, "floors");
+  require(!chosen.empty() && label.size() == chosen.size() && centres.cols == in.features.cols &&
+              std::ssize(least) == centres.cols,
+          "there must be rows, a label for each, and means and floors as wide as the table");
+  require_within(label, centres.rows, "labels");
+  const Output<float> out(chosen.size(), centres.cols);
+  const Output<double> scales(centres.cols);
+  run(kernels, [&](const Context&) {
+    scaled_residuals(in.features, chosen, label, centres, least, out.rows, scales.span);
   });
-  return py::make_tuple(thresholds.array, evidence.array);
+  return py::make_tuple(out.array, scales.array);
 }
 
-py::array call_squared_distances(const Kernels& kernels, const Array<double>& points,
-                                 const Array<double>& centres) {
-  const auto from = as_rows(points, "points"), to = as_rows(centres, "centres");
-  require(from.cols == to.cols, "the centres must be as wide as the points");
-  const Output<double> out(from.rows, to.rows);
-  run(kernels, [&](const Context&) { squared_distances(from, to, out.rows); });
+py::array call_scatter(const Kernels& kernels, const Array<float>& table,
+                       const Array<Index>& rows) {
+  const ConstRows values = as_rows(table, "table");
+  require(values.cols > 0, "the table must have a column");
+  const Indices chosen = chosen_rows(rows, values.rows);
+  const Output<double> out(values.cols, values.cols);
+  run(kernels, [&](const Context& context) { scatter(context, values, chosen, out.rows); });
   return out.array;
 }
 
-py::array call_informed_labels(const Kernels& kernels, const Array<double>& distances,
-                               const Array<Index>& past, const Array<Index>& future,
-                               const Array<Index>& future_groups, double trust) {
-  const auto table = as_rows(distances, "distances");
-  require(table.cols > 0, "there must be a class");
-  const Contexts cells(table.rows, past, future, future_groups);
-  const Output<Index> labels(table.rows);
-  run(kernels, [&](const Context&) {
-    informed_labels(table, cells.past, cells.future, trust, labels.span);
-  });
-  return labels.array;
+py::tuple call_best_two(const Kernels& kernels, const py::array& table, const Array<Index>& rows,
+                        const Array<float>& weights, const Array<float>& bias) {
+  const AffineInputs in(table, weights, bias);
+  require(in.bias.size() > 1 && in.features.cols > 0, "there must be features, and two classes");
+  const Indices chosen = chosen_rows(rows, in.features.rows);
+  const Output<Index> best(chosen.size()), second(chosen.size());
+  const Output<float> leads(chosen.size());
+  require_finite(run(kernels, [&](const Context& context) {
+    return best_two(context, in.features, chosen, in.weights, in.bias, best.span, second.span,
+                    leads.span);
+  }));
+  return py::make_tuple(best.array, second.array, leads.array);
+}
+
+py::array call_cut_points(const Kernels& kernels, const Array<float>& probes) {
+  const ConstRows values = as_rows(probes, "probes");
+  require(values.rows > 0, "there must be at least one row");
+  const Output<float> thresholds(2, values.cols);
+  run(kernels, [&](const Context&) { cut_points(values, thresholds.rows); });
+  return thresholds.array;
+}
+
+py::array call_cut_evidence(const Kernels& kernels, const Array<std::uint8_t>& sides,
+                            const Array<Index>& cells, const Array<Index>& groups) {
+  const ByteRows above = as_rows(sides, "sides");
+  const Cells context{as_span(cells, "cells"), as_span(groups, "groups")};
+  const auto exists = [&](Index cell) { return cell < std::ssize(context.groups); };
+  require(std::ssize(context.of_row) == above.rows && std::ranges::all_of(context.of_row, exists),
+          "there must be a cell for each row, and a group for each cell");
+  require_within(context.groups, kMaxCells, "groups");
+  const Output<double> evidence(above.cols);
+  run(kernels, [&](const Context&) { cut_evidence(above, context, evidence.span); });
+  return evidence.array;
 }
 
 }  // namespace
 
 void bind_discovery(KernelsClass& kernels) {
   kernels.def("act_on_beliefs", call_act_on_beliefs)
-      .def("standardise", call_standardise)
       .def("principal_scores", call_principal_scores)
-      .def("ridge_path", call_ridge_path)
-      .def("cross_fit", call_cross_fit)
-      .def("score_cuts", call_score_cuts)
-      .def("squared_distances", call_squared_distances)
-      .def("informed_labels", call_informed_labels);
+      .def("group_sums", call_group_sums)
+      .def("scaled_residuals", call_scaled_residuals)
+      .def("scatter", call_scatter)
+      .def("best_two", call_best_two)
+      .def("cut_points", call_cut_points)
+      .def("cut_evidence", call_cut_evidence);
 }
 
 }  // namespace pcid::bindings

@@ -4,7 +4,7 @@
 #include <limits>
 
 #include "pcid/counting.hpp"
-#include "pcid/sharing.hpp"
+#include "pcid/dealing.hpp"
 #include "support.hpp"
 
 namespace pcid::bindings {
@@ -81,15 +81,16 @@ py::tuple call_number_distinct(const Kernels& kernels, const Array<Index>& keys)
   return py::make_tuple(to_array(distinct), places.array);
 }
 
-py::array call_share_actions(const Kernels& kernels, const Array<Index>& states,
-                             const Array<double>& weights, const Array<double>& offsets) {
-  const Indices current = as_span(states, "states");
-  const auto table = as_rows(weights, "weights");
-  const auto draws = as_span(offsets, "offsets");
-  require(table.cols > 0 && std::ssize(draws) == table.rows + 1,
-          "there must be an action, and one offset more than rows of weights");
+py::array call_deal_actions(const Kernels& kernels, const Array<Index>& states,
+                            const Array<Index>& planned, const Array<double>& needs,
+                            double offset) {
+  const Indices current = as_span(states, "states"), intended = as_span(planned, "planned");
+  const auto table = as_rows(needs, "needs");
+  require(table.cols > 0 && current.size() == intended.size(),
+          "there must be an action, and a planned one for each state");
   const Output<Index> actions(current.size());
-  run(kernels, [&](const Context&) { share_actions(current, table, draws, actions.span); });
+  run(kernels,
+      [&](const Context&) { deal_actions(current, intended, table, offset, actions.span); });
   return actions.array;
 }
 
@@ -98,7 +99,7 @@ py::array call_share_actions(const Kernels& kernels, const Array<Index>& states,
 void bind_planning(KernelsClass& kernels) {
   kernels.def("count_transitions", call_count_transitions)
       .def("number_distinct", call_number_distinct)
-      .def("share_actions", call_share_actions)
+      .def("deal_actions", call_deal_actions)
       .def("backward_induction", call_backward_induction);
 }
 

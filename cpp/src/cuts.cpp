@@ -1,9 +1,9 @@
 #include "pcid/cuts.hpp"
 
 #include <algorithm>
-#include <bit>
+#include <array>
 #include <cmath>
-#include <numbers>
+#include <limits>
 #include <utility>
 #include <vector>
 
@@ -11,76 +11,7 @@ namespace pcid {
 namespace {
 
 constexpr int kBins = 32;
-constexpr double kInformativeShares[] = {0.5, 0.1};
-
-// Each column's cut, in bins, from `counts` (bins × columns). Across a stretch of empty bins it
-// takes the middle. The columns are the inner loop, which then vectorises.
-std::vector<float> best_positions(Rows<const std::int32_t> counts, double rows) {
-  const Index width = counts.cols;
-  std::vector<double> scratch(5 * width);
-  double* const __restrict total = scratch.data();
-  double* const __restrict below = total + width;
-  double* const __restrict moment = below + width;
-  double* const __restrict best = moment + width;
-  double* const __restrict first = best + width;
-  for (int bin = 0; bin < kBins; ++bin) {
-    for (Index col = 0; col < width; ++col)
-      total[col] += static_cast<double>(counts[bin][col]) * bin;
-  }
-  for (int bin = 0; bin < kBins; ++bin) {
-    const std::int32_t* const own = counts[bin];
-    const double position = bin;
-    for (Index col = 0; col < width; ++col) {
-      below[col] += own[col];
-      moment[col] += own[col] * position;
-      const double gap = moment[col] * rows - total[col] * below[col];
-      const double between = gap * gap / std::max(below[col] * (rows - below[col]), 1.0);
-      const double old_best = best[col], old_first = first[col];
-      first[col] = between > old_best ? position : old_first;
-      best[col] = between > old_best ? between : old_best;
-    }
-  }
-  std::vector<float> positions(width);
-  for (Index col = 0; col < width; ++col) {
-    auto last = static_cast<int>(first[col]);
-    while (last + 1 < kBins && counts[last + 1][col] == 0) ++last;
-    positions[col] = static_cast<float>(first[col] + last) / 2 + 1;
-  }
-  return positions;
-}
-
-void choose_thresholds(ConstRows probes, float* __restrict thresholds) {
-  const Index width = probes.cols;
-  std::vector<float> low(probes[0], probes[1]), high = low, step(width), divisor(width);
-  for (Index row = 1; row < probes.rows; ++row) {
-    const float* values = probes[row];
-    for (Index col = 0; col < width; ++col) {
-      low[col] = values[col] < low[col] ? values[col] : low[col];
-      high[col] = values[col] > high[col] ? values[col] : high[col];
-    }
-  }
-  for (Index col = 0; col < width; ++col) {
-    step[col] = (high[col] - low[col]) / kBins;
-    divisor[col] = step[col] > 0 ? step[col] : 1;
-  }
-  std::vector<std::int32_t> counts(width * kBins), bins(width);
-  for (Index row = 0; row < probes.rows; ++row) {
-    const float* values = probes[row];
-    for (Index col = 0; col < width; ++col) {
-      // Written so that a NaN lands in a bin too.
-      const float position = (values[col] - low[col]) / divisor[col];
-      const float capped = position < kBins - 1 ? position : kBins - 1;
-      bins[col] =
-          static_cast<std::int32_t>(capped > 0 ? capped : 0) * static_cast<std::int32_t>(width) +
-          static_cast<std::int32_t>(col);
-    }
-#pragma GCC unroll 4
-    for (Index col = 0; col < width; ++col) ++counts[bins[col]];
-  }
-  const std::vector<float> positions =
-      best_positions({counts.data(), kBins, width}, static_cast<double>(probes.rows));
-  for (Index col = 0; col < width; ++col) thresholds[col] = low[col] + step[col] * positions[col];
-}
+constexpr std::array kInformativeShares = {0.5, 0.1, 0.01};
 
 // Logarithms of whole numbers, and of the rising products that make up the Beta function.
 struct LogTables {
@@ -95,47 +26,65 @@ struct LogTables {
     }
     return tables;
   }
+
+  // The log likelihood of `hits` among `size`, at the rate of `all_hits` among `all`.
+  double at_rate(Index hits, Index size, Index all_hits, Index all) const {
+    return static_cast<double>(hits) * of[all_hits] +
+           static_cast<double>(size - hits) * of[all - all_hits] -
+           static_cast<double>(size) * of[all];
+  }
 };
 
-// e^x for |x| < 700, to 1 part in 10⁸, in a form that vectorises.
-inline double exponential(double x) {
-  constexpr double kRounder = 0x1.8p52;
-  const double shifted = x * std::numbers::log2e + kRounder;
-  const double rest = x - (shifted - kRounder) * std::numbers::ln2;
-  double series = 1;
-#pragma GCC unroll 7
-  for (int order = 7; order > 0; --order) series = 1 + series * (rest * (1.0 / order));
-  return series * std::bit_cast<double>((std::bit_cast<std::uint64_t>(shifted) + 1023) << 52);
+// Both cuts of one histogram, in bins. Across a stretch of empty bins each takes the middle.
+std::array<float, 2> best_positions(const Index* counts, Index rows, const LogTables& logs) {
+  const auto n = static_cast<double>(rows);
+  double total = 0, squares = 0;
+  for (int bin = 0; bin < kBins; ++bin) {
+    total += static_cast<double>(counts[bin] * bin);
+    squares += static_cast<double>(counts[bin] * bin * bin);
+  }
+  const double spread = squares - total * total / n + n / 12;  // A bin has width too.
+  std::array<double, 2> best;
+  best.fill(-std::numeric_limits<double>::infinity());
+  std::array<int, 2> first = {0, 0};
+  Index below = 0;
+  double moment = 0;
+  for (int bin = 0; bin < kBins; ++bin) {
+    below += counts[bin];
+    moment += static_cast<double>(counts[bin] * bin);
+    if (counts[bin] == 0 || below == rows) continue;
+    const double gap = moment * n - total * static_cast<double>(below);
+    const double between = gap * gap / static_cast<double>(below * (rows - below)) / n;
+    const std::array merits = {
+        between, logs.at_rate(below, rows, below, rows) - n / 2 * std::log(spread - between)};
+    for (int k = 0; k < 2; ++k) {
+      if (merits[k] > best[k]) best[k] = merits[k], first[k] = bin;
+    }
+  }
+  std::array<float, 2> positions;
+  for (int k = 0; k < 2; ++k) {
+    int last = first[k];
+    while (last + 1 < kBins && counts[last + 1] == 0) ++last;
+    positions[k] = static_cast<float>(first[k] + last) / 2 + 1;
+  }
+  return positions;
 }
 
-// For each column, the sum of log(1 − share + share × e^gain), with one logarithm for many terms.
+// The sum of log(1 − share + share × e^gain) for each share, with one logarithm for many terms.
 class MixtureSums {
  public:
-  explicit MixtureSums(Index width) : width_(width), products_(2 * width, 1.0), logs_(2 * width) {}
-
-  void add(const double* __restrict gains) {
-    const Index width = width_;
-    double* const __restrict products = products_.data();
-    double* const __restrict logs = logs_.data();
-    for (Index col = 0; col < width; ++col) {
-      const double gain = gains[col], capped = gain < kOverwhelming ? gain : kOverwhelming;
-      const double odds = exponential(capped > -kOverwhelming ? capped : -kOverwhelming);
-      for (int k = 0; k < 2; ++k) {
-        products[k * width + col] *= 1 - kInformativeShares[k] + kInformativeShares[k] * odds;
-        logs[k * width + col] += gain - capped;
-      }
+  void add(double gain) {
+    const double capped = std::min(gain, kOverwhelming), odds = std::exp(capped);
+    excess_ += gain - capped;
+    for (std::size_t k = 0; k < products_.size(); ++k) {
+      products_[k] *= 1 - kInformativeShares[k] + kInformativeShares[k] * odds;
     }
     if (++terms_ % kTermsBeforeOverflow == 0) take_logs();
   }
 
-  void add_best_to(std::span<double> evidence) const {
-    for (Index col = 0; col < width_; ++col) {
-      const auto total = [&](Index at) {
-        // Most sums are plainly negative, and need no logarithm.
-        return products_[at] <= 1 && logs_[at] <= 0 ? 0 : logs_[at] + std::log(products_[at]);
-      };
-      evidence[col] += std::max({total(col), total(width_ + col), 0.0});
-    }
+  double best() {
+    take_logs();
+    return std::max(std::ranges::max(logs_) + excess_, 0.0);
   }
 
  private:
@@ -143,63 +92,75 @@ class MixtureSums {
   static constexpr Index kTermsBeforeOverflow = 32;
 
   void take_logs() {
-    for (Index at = 0; at < 2 * width_; ++at)
-      logs_[at] += std::log(std::exchange(products_[at], 1.0));
+    for (std::size_t k = 0; k < logs_.size(); ++k) {
+      logs_[k] += std::log(std::exchange(products_[k], 1.0));
+    }
   }
 
-  Index width_;
   Index terms_ = 0;
-  std::vector<double> products_, logs_;
+  double excess_ = 0;
+  std::array<double, 3> products_ = {1, 1, 1}, logs_ = {};
 };
 
-void add_evidence(ConstRows probes, const float* thresholds, Cells cells, const LogTables& logs,
-                  std::span<double> evidence) {
+}  // namespace
+
+void cut_points(ConstRows probes, Rows<float> thresholds) {
+  const Index width = probes.cols;
+  std::vector<float> low(probes[0], probes[1]), high = low, step(width);
+  for (Index row = 1; row < probes.rows; ++row) {
+    for (Index col = 0; col < width; ++col) {
+      low[col] = std::min(low[col], probes[row][col]);
+      high[col] = std::max(high[col], probes[row][col]);
+    }
+  }
+  for (Index col = 0; col < width; ++col) step[col] = (high[col] - low[col]) / kBins;
+  std::vector<Index> counts(width * kBins);
+  for (Index row = 0; row < probes.rows; ++row) {
+    for (Index col = 0; col < width; ++col) {
+      // Written so that a NaN lands in a bin too.
+      const float position = (probes[row][col] - low[col]) / (step[col] > 0 ? step[col] : 1);
+      const float capped = position < kBins - 1 ? position : kBins - 1;
+      ++counts[col * kBins + static_cast<Index>(capped > 0 ? capped : 0)];
+    }
+  }
+  const LogTables& logs = LogTables::up_to(probes.rows);
+  for (Index col = 0; col < width; ++col) {
+    const auto positions = best_positions(&counts[col * kBins], probes.rows, logs);
+    for (int k = 0; k < 2; ++k) thresholds[k][col] = low[col] + step[col] * positions[k];
+  }
+}
+
+void cut_evidence(ByteRows sides, Cells cells, std::span<double> evidence) {
+  std::ranges::fill(evidence, 0.0);
   if (cells.groups.empty()) return;
-  const Index width = probes.cols, n_cells = std::ssize(cells.groups);
-  const Index n_groups = *std::ranges::max_element(cells.groups) + 1;
+  const Index width = sides.cols, n_cells = std::ssize(cells.groups);
+  const Index n_groups = std::ranges::max(cells.groups) + 1;
   // Groups are counted in the rows after the cells.
   std::vector<std::int32_t> above((n_cells + n_groups) * width), sizes(n_cells + n_groups);
-  for (Index row = 0; row < probes.rows; ++row) {
+  for (Index row = 0; row < sides.rows; ++row) {
     const Index cell = cells.of_row[row];
     if (cell < 0) continue;
     ++sizes[cell];
-    std::int32_t* counts = &above[cell * width];
-    const float* values = probes[row];
-    for (Index col = 0; col < width; ++col) counts[col] += values[col] > thresholds[col];
+    for (Index col = 0; col < width; ++col) above[cell * width + col] += sides[row][col] != 0;
   }
   for (Index cell = 0; cell < n_cells; ++cell) {
     const Index group = n_cells + cells.groups[cell];
     sizes[group] += sizes[cell];
     for (Index col = 0; col < width; ++col) above[group * width + col] += above[cell * width + col];
   }
-  MixtureSums sums(width);
-  std::vector<double> gains(width);
+  const LogTables& logs = LogTables::up_to(sides.rows);
+  std::vector<MixtureSums> sums(width);
   for (Index cell = 0; cell < n_cells; ++cell) {
     const Index group = n_cells + cells.groups[cell], size = sizes[cell], peers = sizes[group];
-    if (size == 0) continue;
+    if (size == 0 || size == peers) continue;
     for (Index col = 0; col < width; ++col) {
       const Index own = above[cell * width + col], all = above[group * width + col];
+      if (all == 0 || all == peers) continue;
       const double own_rate = logs.halves[own] + logs.halves[size - own] - logs.wholes[size];
-      const double group_rate =
-          own * logs.of[all] + (size - own) * logs.of[peers - all] - size * logs.of[peers];
-      gains[col] = own_rate - group_rate;
+      sums[col].add(own_rate - logs.at_rate(own, size, all, peers));
     }
-    sums.add(gains.data());
   }
-  sums.add_best_to(evidence);
-}
-
-}  // namespace
-
-void score_cuts(const Context& context, ConstRows probes, Cells past, Cells future,
-                std::span<float> thresholds, std::span<double> evidence) {
-  choose_thresholds(probes, thresholds.data());
-  const LogTables& logs = LogTables::up_to(probes.rows);
-  std::ranges::fill(evidence, 0.0);
-  for (const Cells& cells : {past, future}) {
-    context.poll();
-    add_evidence(probes, thresholds.data(), cells, logs, evidence);
-  }
+  std::ranges::transform(sums, evidence.begin(), &MixtureSums::best);
 }
 
 }  // namespace pcid

@@ -17,34 +17,6 @@ using Singles = Eigen::MatrixXf;
 
 constexpr int kPowerSteps = 4;
 
-template <class T>
-void standardise_rows(Rows<const T> rows, Rows<float> out, double* __restrict means,
-                      double* __restrict scales) {
-  const Index width = rows.cols;
-  const auto count = static_cast<double>(rows.rows);
-  std::fill_n(means, width, 0.0);
-  std::fill_n(scales, width, 0.0);
-  for (Index row = 0; row < rows.rows; ++row) {
-    for (Index col = 0; col < width; ++col) means[col] += rows[row][col];
-  }
-  for (Index col = 0; col < width; ++col) means[col] /= count;
-  for (Index row = 0; row < rows.rows; ++row) {
-    for (Index col = 0; col < width; ++col) {
-      const double gap = rows[row][col] - means[col];
-      scales[col] += gap * gap;
-    }
-  }
-  for (Index col = 0; col < width; ++col) {
-    scales[col] = scales[col] > 0 ? 1 / std::sqrt(scales[col] / count) : 0.0;
-  }
-  for (Index row = 0; row < rows.rows; ++row) {
-    float* __restrict scaled = out[row];
-    for (Index col = 0; col < width; ++col) {
-      scaled[col] = static_cast<float>((rows[row][col] - means[col]) * scales[col]);
-    }
-  }
-}
-
 // Gram-Schmidt, twice, which keeps a column orthogonal even when rounding is all that is left of
 // it.
 void orthonormalise(Singles& columns) {
@@ -132,12 +104,6 @@ void combine(const Singles& points, const Singles& along, Singles& axes) {
 }
 
 }  // namespace
-
-void standardise(const Features& features, Rows<float> out, std::span<double> means,
-                 std::span<double> scales) {
-  std::visit([&](auto rows) { standardise_rows(rows, out, means.data(), scales.data()); },
-             features.values);
-}
 
 void principal_scores(const Context& context, ConstRows centred, ConstRows directions,
                       Rows<float> scores) {

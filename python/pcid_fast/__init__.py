@@ -5,8 +5,9 @@ from types import ModuleType as _ModuleType
 
 from pcid_fast import baselines, envs, evaluation
 from pcid_fast._checks import PCIDWarning
+from pcid_fast._exploration.exploration import Exploration
 from pcid_fast._gym.registration import register_when_possible as _register_when_possible
-from pcid_fast._learners.adaptive.learner import AdaptivePCID
+from pcid_fast._learners.adaptive import AdaptivePCID, resume
 from pcid_fast._learners.pcid import PCID
 from pcid_fast._learners.theory import theorem_settings
 from pcid_fast._model.diagnostics import LevelDiagnostics
@@ -18,6 +19,7 @@ from pcid_fast._version import __version__
 __all__ = [
     "PCID",
     "AdaptivePCID",
+    "Exploration",
     "LevelDiagnostics",
     "Model",
     "PCIDWarning",
@@ -27,6 +29,7 @@ __all__ = [
     "envs",
     "evaluation",
     "load",
+    "resume",
     "theorem_settings",
 ]
 

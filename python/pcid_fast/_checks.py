@@ -2,6 +2,7 @@
 
 import difflib
 import importlib
+import inspect
 import math
 import numbers
 from collections.abc import Collection
@@ -40,6 +41,14 @@ class MissingPackageError(ExplainedError, ImportError):
 
 class PCIDWarning(UserWarning):
     """A learner returned a model that it knows to be incomplete."""
+
+
+def callers_level() -> int:
+    """The `stacklevel` of the first caller outside this package."""
+    frame, level = inspect.currentframe(), 0
+    while frame and frame.f_globals.get("__name__", "").startswith("pcid_fast."):
+        frame, level = frame.f_back, level + 1
+    return level
 
 
 def integer(name: str, value: object, low: int, high: int | None = None) -> int:

@@ -33,16 +33,16 @@ class Featurizer:
     def width(self) -> int:
         return math.prod(self.shape)
 
-    def __call__(self, observations: object, level: int, n: int | None = None) -> Features:
+    def __call__(self, observations: object, level: int | None, n: int | None = None) -> Features:
         """The result may share memory with `observations`, and may not be finite."""
         if type(observations) is np.ndarray and observations.dtype.kind in "fu":
             array = observations
         else:
-            array = _checks.real_array(f"The observations at level {level}", observations)
+            array = _checks.real_array(f"The observations{_at(level)}", observations)
         if array.ndim == 0 or array.shape != (len(array) if n is None else n, *self.shape):
             expected = ", ".join(map(str, ("n" if n is None else n, *self.shape)))
             raise PCIDError(
-                f"The observations at level {level} must have shape "
+                f"The observations{_at(level)} must have shape "
                 f"({expected}{'' if self.shape else ','}), not {array.shape}."
             )
         rows = array if array.ndim == 2 else array.reshape(len(array), self.width)
@@ -60,14 +60,18 @@ class Featurizer:
         return rows.astype(self.dtype).reshape(len(rows), *self.shape)
 
 
-def require_finite(features: Features, level: int) -> None:
+def require_finite(features: Features, level: int | None) -> None:
     if not np.isfinite(features).all():
         raise PCIDError(
-            f"An observation at level {level} is NaN, infinite, or too large for a float32."
+            f"An observation{_at(level)} is NaN, infinite, or too large for a float32."
         )
 
 
-def not_finite(features: Features, level: int) -> PCIDError:
+def not_finite(features: Features, level: int | None) -> PCIDError:
     """Finds out why decoding `features` gave something that is not finite."""
     require_finite(features, level)
-    return PCIDError(f"The regressor's output at level {level} is NaN or infinite.")
+    return PCIDError(f"The regressor's output{_at(level)} is NaN or infinite.")
+
+
+def _at(level: int | None) -> str:
+    return "" if level is None else f" at level {level}"

@@ -1,7 +1,7 @@
 // The test of whether observations say anything about their past or their future.
 #pragma once
 
-#include "pcid/context.hpp"
+#include "pcid/arrays.hpp"
 
 namespace pcid {
 
@@ -12,11 +12,15 @@ struct Cells {
   Indices groups;
 };
 
-/// Cuts each column of `probes` where that best separates its values (Otsu 1979, on 32 bins).
-/// Its evidence is the sum, over the past and the future, of the positive part of a log Bayes
-/// factor: that some cells (a half or a tenth of them) have their own rate of rows above the cut,
-/// with a Beta(½, ½) prior, against every cell having its group's rate. Requires at least one row.
-void score_cuts(const Context& context, ConstRows probes, Cells past, Cells future,
-                std::span<float> thresholds, std::span<double> evidence);
+/// Two places to cut each column of `probes`, from 32 bins. The first row of `thresholds` has the
+/// most variance between the sides (Otsu 1979). The second has the likeliest two Gaussians of one
+/// spread, which can set a rare cluster apart. Requires at least one row.
+void cut_points(ConstRows probes, Rows<float> thresholds);
+
+/// For each column of `sides`, the positive part of a log Bayes factor: that some cells (a half, a
+/// tenth or a hundredth of them) have their own rate of nonzero rows, with a Beta(½, ½) prior,
+/// against every cell having its group's rate. A group that is all on one side says nothing, and
+/// nor does a cell that is alone in its group.
+void cut_evidence(ByteRows sides, Cells cells, std::span<double> evidence);
 
 }  // namespace pcid

@@ -5,11 +5,6 @@
 
 namespace pcid {
 
-/// `(features − means) × scales`, with unit variance in every column. A constant has scale zero.
-/// Requires at least one row.
-void standardise(const Features& features, Rows<float> out, std::span<double> means,
-                 std::span<double> scales);
-
 /// Each centred row's coordinates along the leading principal axes, the largest first. They are
 /// approximated by four steps of subspace iteration from `directions` (features × axes). Requires
 /// no more axes than features.

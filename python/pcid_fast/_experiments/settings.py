@@ -8,7 +8,7 @@ from typing import Any
 from pcid_fast import _checks
 from pcid_fast._checks import PCIDError
 from pcid_fast._kernels import BACKENDS
-from pcid_fast._learners.adaptive.learner import MIN_EPSILON, AdaptivePCID
+from pcid_fast._learners.adaptive import MIN_EPSILON, AdaptivePCID
 from pcid_fast._learners.kmeans import KMeansPCID
 from pcid_fast._learners.learner import Learner
 from pcid_fast._learners.pcid import MAX_CLUSTERING, MAX_SAMPLE, PCID

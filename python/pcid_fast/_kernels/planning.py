@@ -6,6 +6,7 @@ from pcid_fast._types import Array, Doubles, Indices, Singles
 
 KEY_FIELD_BITS = 15
 _TIE_TOLERANCE = 1e-9
+_LARGEST_TABLE = 1 << 16
 
 
 class PlanningKernels:
@@ -23,19 +24,26 @@ class PlanningKernels:
 
     def number_distinct(self, keys: Indices, /) -> tuple[Indices, Indices]:
         slots = np.maximum(keys, -1) + 1
+        if slots.max(initial=0) > _LARGEST_TABLE:
+            distinct, places = np.unique(np.append(slots, 0), return_inverse=True)
+            return distinct[1:] - 1, places[:-1] - 1
         present = np.bincount(slots, minlength=1) > 0
         present[0] = False
         return np.flatnonzero(present) - 1, (present.cumsum() - 1)[slots]
 
-    def share_actions(self, states: Indices, weights: Doubles, offsets: Doubles, /) -> Indices:
-        rows = np.where(states < 0, len(weights), np.minimum(states, len(weights)))
+    def deal_actions(
+        self, states: Indices, planned: Indices, needs: Doubles, offset: float, /
+    ) -> Indices:
+        known = np.flatnonzero(states >= 0)
+        rows = np.minimum(states[known], len(needs))
         order, sizes = rows.argsort(kind="stable"), np.bincount(rows)
         rows = rows[order]
         rank = np.arange(len(rows)) - (sizes.cumsum() - sizes)[rows]
-        passed = (np.vstack([weights, np.zeros(weights.shape[1])])[rows] + 1e-9).cumsum(axis=1)
-        positions = (rank + offsets[rows]) / sizes[rows] * passed[:, -1]
-        actions = np.empty(len(rows), np.int64)
-        actions[order] = (passed[:, :-1] < positions[:, None]).sum(axis=1)
+        passed = np.vstack([needs, np.full(needs.shape[1], len(states))])[rows].cumsum(axis=1)
+        diverted = np.minimum(passed[:, -1], sizes[rows])
+        positions = (rank + offset) / np.maximum(diverted, 1) * passed[:, -1]
+        actions, dealt = planned.astype(np.int64), rank < diverted
+        actions[known[order[dealt]]] = (passed[dealt, :-1] <= positions[dealt, None]).sum(axis=1)
         return actions
 
     def backward_induction(

@@ -3,12 +3,18 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from pcid_fast import _checks
+from pcid_fast import _checks, _kernels
 from pcid_fast._features import not_finite, require_finite
-from pcid_fast._learners.learner import Learner, Tools
+from pcid_fast._kernels.blas import single_blas_thread
+from pcid_fast._learners.learner import Learner, Progress
+from pcid_fast._learners.regression import checked_regressor
+from pcid_fast._learners.sampler import LEARNER_STREAM, Sampler
+from pcid_fast._model.model import Model
+from pcid_fast._protocol import BatchEnv
 from pcid_fast._model.decoders import Decoder, NearestCentre
 from pcid_fast._model.diagnostics import LevelDiagnostics, separation
 from pcid_fast._model.dynamics import Dynamics, Plan, Tally
@@ -17,6 +23,17 @@ from pcid_fast._model.parts import Examples, Parts
 from pcid_fast._types import Doubles, Features, Indices, Singles
 
 _START_EXAMPLES = 16
+
+
+@dataclass(frozen=True)
+class Tools:
+    """What one fit works with."""
+
+    kernels: _kernels.Kernels
+    sampler: Sampler
+    rng: np.random.Generator
+    regressor: Any
+    progress: Progress
 
 
 @dataclass(frozen=True)
@@ -40,6 +57,20 @@ Draw = Callable[[int], Sample]
 @dataclass(frozen=True, kw_only=True)
 class InductiveLearner(Learner):
     """The loop of Algorithm 1. A subclass chooses the samples, the regression and the clusters."""
+
+    def fit(self, env: BatchEnv, *, progress: Progress | None = None) -> Model:
+        """Explores `env` and returns a new model.
+
+        Args:
+            progress: Called as `progress(level, episodes)` when a level has been learned.
+        """
+        kernels = _kernels.select(self.backend, self.threads)
+        rng = np.random.default_rng([self.seed, LEARNER_STREAM])
+        regressor = checked_regressor(self.regressor)
+        tools = Tools(kernels, Sampler(env, rng), rng, regressor, progress or (lambda *_: None))
+        with _kernels.using(kernels), single_blas_thread():
+            parts = self._learn(tools)
+        return Model(parts, self.backend, self.threads)
 
     @abstractmethod
     def _samples(self, tools: Tools, draw: Draw, level: int) -> tuple[Sample, Sample, Sample]:

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pcid_fast import _checks
-from pcid_fast._learners.inductive import Draw, InductiveLearner, Sample
-from pcid_fast._learners.learner import Tools
+from pcid_fast._learners.inductive import Draw, InductiveLearner, Sample, Tools
 from pcid_fast._learners.pcid import MAX_SAMPLE
 from pcid_fast._learners.regression import fit_network, linear, regress
 from pcid_fast._model.decoders import Decoder, NearestCentre

@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 
 from pcid_fast import _checks
-from pcid_fast._learners.inductive import Draw, InductiveLearner, Sample
-from pcid_fast._learners.learner import Tools
+from pcid_fast._learners.inductive import Draw, InductiveLearner, Sample, Tools
 from pcid_fast._learners.regression import regress
 from pcid_fast._model.decoders import Decoder, NearestCentre
 from pcid_fast._model.embeddings import Embedding

@@ -11,6 +11,9 @@ from pcid_fast._types import Doubles, Features, Indices
 Act = Callable[[int, Features], Indices]
 """Chooses the actions at a level. The features are valid only during the call."""
 
+LEARNER_STREAM = 0x50434944
+"""Keeps a learner's random numbers apart from those of a layout with the same seed."""
+
 _FIRST_BATCH = 64
 _BATCH_EPISODES = 4096
 _BATCH_VALUES = 1 << 19

@@ -95,6 +95,10 @@ class Discriminant(Decoder):
     def n_states(self) -> int:
         return int(self.states.max()) + 1
 
+    @functools.cached_property
+    def _renumbers(self) -> bool:
+        return not np.array_equal(self.states, np.arange(len(self.states)))
+
     def embed(self, kernels: Kernels, features: Features) -> Singles:
         return finite(self.head(kernels, self._inputs(kernels, features)))
 
@@ -119,7 +123,7 @@ class Discriminant(Decoder):
     def _act(
         self, kernels: Kernels, features: Features, advantages: Singles, tasks: Indices
     ) -> tuple[Indices, Indices]:
-        merged = self.n_states < len(self.states)
+        merged = self._renumbers
         classes, actions = kernels.act_on_beliefs(
             self._inputs(kernels, features),
             self.head.weights,

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -28,8 +29,15 @@ class Tally:
     @classmethod
     def of(cls, fields: Sequence[Indices], *totals: Array) -> "Tally":
         """From levels, states, actions and next states, in any order and with repeats."""
-        keys = functools.reduce(lambda high, low: (high << KEY_FIELD_BITS) | low, fields)
-        return cls._combined(keys, *totals)
+        return cls._combined(cls.keys_of(*fields), *totals)
+
+    @staticmethod
+    def keys_of(*fields: Any) -> Indices:
+        return functools.reduce(lambda high, low: (high << KEY_FIELD_BITS) | low, fields)
+
+    @staticmethod
+    def without_successor(keys: Indices) -> Indices:
+        return keys >> KEY_FIELD_BITS
 
     @classmethod
     def _combined(cls, keys: Indices, *totals: Array) -> "Tally":
@@ -52,6 +60,14 @@ class Tally:
         kept = (level < levels.start) | (level >= levels.stop)
         return Tally(*(column[kept] for column in self.columns))
 
+    def spread(self, sources: Indices) -> "Tally":
+        """A tally in which each level has the entries of its source level here."""
+        bounds = np.searchsorted(self.fields[0], np.arange(sources.max() + 2))
+        sizes = np.diff(bounds)[sources]
+        entries = np.arange(sizes.sum()) + np.repeat(bounds[sources] - sizes.cumsum() + sizes, sizes)
+        moves = np.repeat(np.arange(len(sources)) - sources, sizes) << 3 * KEY_FIELD_BITS
+        return Tally(self.keys[entries] + moves, *(each[entries] for each in self.columns[1:]))
+
     @functools.cached_property
     def fields(self) -> tuple[Indices, Indices, Indices, Indices]:
         """The level, state, action and next state of each entry."""
@@ -71,6 +87,15 @@ class Plan:
     advantages: Singles | None
     """(levels, tasks, states, actions): 0 for the best actions, down to −1. It is needed only by
     decoders that weigh several states."""
+
+    @classmethod
+    def joined(cls, plans: Sequence["Plan"]) -> "Plan":
+        advantages = [plan.advantages for plan in plans if plan.advantages is not None]
+        return cls(
+            np.concatenate([plan.values for plan in plans]),
+            np.concatenate([plan.actions for plan in plans], axis=1),
+            np.concatenate(advantages, axis=1) if advantages else None,
+        )
 
 
 class Dynamics:
@@ -132,12 +157,36 @@ class Dynamics:
         """The predicted chance that each policy of a cover arrives."""
         return cover.values[:, : len(self.start)] @ self.start
 
+    def predicted_reach(self, kernels: Kernels, level: int) -> Doubles:
+        covers = self.covers(kernels, level, np.arange(self.n_states[level]), False)
+        return np.concatenate([self.reach(cover) for _, cover in covers])
+
+    def one_step_back(self, kernels: Kernels, values: Doubles) -> Doubles:
+        """The best expectation at level 0 of each row of values at level 1."""
+        return self._solve(kernels, 1, None, values, False).values
+
     def best_plan(self, kernels: Kernels, rewards: Doubles, advantages: bool = True) -> Plan:
+        last = np.zeros((1, self.width))
+        return self._solve(kernels, len(rewards), self._wary(rewards), last, advantages)
+
+    def value_of(self, kernels: Kernels, rewards: Doubles, plan: Plan) -> float:
+        """The predicted return of a plan's first task."""
+        followed = plan.actions[:, 0, :, None] == np.arange(self.n_actions)
+        paid = np.where(followed, self._wary(rewards), -np.inf)
+        solution = self._solve(kernels, len(paid), paid, np.zeros((1, self.width)), False)
+        return float(self.reach(solution)[0])
+
+    def steer(self, kernels: Kernels, bonus: Doubles, going_on: Array, advantages: bool) -> Plan:
+        """The plan that gathers most bonus, if what follows each level and state is discounted."""
+        chances = self.probabilities * going_on.ravel()[self._rows // self.n_actions]
+        last = np.zeros((1, self.width))
+        return self._solve(kernels, len(bonus), bonus, last, advantages, chances)
+
+    def _wary(self, rewards: Doubles) -> Doubles:
         # An untried pair ends the model's episode, which must not pass for a way out of costs.
         levels_left = np.arange(len(rewards), 0, -1)[:, None, None]
         worst_case = rewards.min(initial=0) * levels_left
-        known = np.where(self.visits > 0, rewards, np.minimum(rewards, 0) + worst_case)
-        return self._solve(kernels, len(rewards), known, np.zeros((1, self.width)), advantages)
+        return np.where(self.visits > 0, rewards, np.minimum(rewards, 0) + worst_case)
 
     def _solve(
         self,
@@ -146,10 +195,12 @@ class Dynamics:
         rewards: Doubles | None,
         last: Doubles,
         advantages: bool,
+        chances: Doubles | None = None,
     ) -> Plan:
         """Backward induction over the first `levels` levels, from each row of values in `last`."""
         pairs = levels * self.width * self.n_actions
         size = len(last) * (pairs if advantages else levels * self.width)
         _checks.within_memory("The policies", size, "Lower max_states or the horizon.")
-        rows = self._row_starts[: pairs + 1], self._successors, self.probabilities
+        chances = self.probabilities if chances is None else chances
+        rows = self._row_starts[: pairs + 1], self._successors, chances
         return Plan(*kernels.backward_induction(*rows, self.n_actions, rewards, last, advantages))

@@ -68,4 +68,14 @@ class Foreign:
             return output.astype(np.float32).reshape(expected)
 
 
-Embedding = Linear | Network | Foreign
+@dataclass(frozen=True, eq=False)
+class Joined:
+    """The features, and beside them what another embedding makes of them."""
+
+    extra: "Embedding"
+
+    def __call__(self, kernels: Kernels, features: Features) -> Singles:
+        return np.hstack([features, self.extra(kernels, features)], dtype=np.float32)
+
+
+Embedding = Linear | Network | Foreign | Joined

@@ -2,32 +2,27 @@
 
 import json
 import math
-import os
 import pickle
 from typing import Any
 
 import numpy as np
 
 from pcid_fast import _checks, _kernels
-from pcid_fast._checks import PCIDError
 from pcid_fast._features import Featurizer
 from pcid_fast._files import PathLike
 from pcid_fast._model import npz
 from pcid_fast._model.decoders import Decoder, Discriminant, NearestCentre
 from pcid_fast._model.diagnostics import LevelDiagnostics
 from pcid_fast._model.dynamics import Dynamics, Tally
-from pcid_fast._model.embeddings import Embedding, Foreign, Linear, Network
+from pcid_fast._model.embeddings import Embedding, Foreign, Joined, Linear, Network
 from pcid_fast._model.lookup import Looks, Lookup
 from pcid_fast._model.model import Model
-from pcid_fast._model.parts import Examples, Parts
+from pcid_fast._model.npz import require
+from pcid_fast._model.parts import Examples, Parts, SharedStates
 from pcid_fast._model.saving import FORMAT_VERSION
 from pcid_fast._types import Array, Indices
 
 Entry = dict[str, Any]
-
-
-class _RefusalError(Exception):
-    """The file is whole, but is not to be opened."""
 
 
 def load(path: PathLike, *, allow_pickle: bool = False, backend: str | None = None) -> Model:
@@ -40,37 +35,19 @@ def load(path: PathLike, *, allow_pickle: bool = False, backend: str | None = No
     """
     if backend is not None:
         _checks.choice("backend", backend, _kernels.BACKENDS)
-    with open(os.fspath(path), "rb") as stream:
-        try:
-            reader = _Reader(npz.read_arrays(stream), allow_pickle)
-            saved_backend = _checks.choice("backend", reader.manifest["backend"], _kernels.BACKENDS)
-            return Model(reader.parts(), backend or saved_backend, None)
-        except _RefusalError as refusal:
-            raise PCIDError(f"{os.fspath(path)!r} {refusal}") from None
-        except Exception as error:  # Damage shows as almost any kind of exception.
-            cause = f"it has no {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
-            raise PCIDError(
-                f"{os.fspath(path)!r} is not a pcid_fast model, or is damaged: {cause}."
-            ) from error
-
-
-def _require(condition: object, fault: str) -> None:
-    if not condition:
-        raise ValueError(fault)
+    with npz.opened(path, "model") as arrays:
+        reader = _Reader(arrays, allow_pickle)
+        saved_backend = _checks.choice("backend", reader.manifest["backend"], _kernels.BACKENDS)
+        return Model(reader.parts(), backend or saved_backend, None)
 
 
 class _Reader:
     def __init__(self, arrays: dict[str, Array], allow_pickle: bool) -> None:
         self._arrays, self._allow_pickle = arrays, allow_pickle
         self._shared: dict[str, Any] = {}
-        version = _checks.integer("format_version", arrays["format_version"].item(), 1)
-        if version > FORMAT_VERSION:
-            raise _RefusalError(
-                f"has format version {version}, from a newer pcid_fast than this one, which reads "
-                f"up to version {FORMAT_VERSION}. Upgrade pcid_fast."
-            )
-        for name, array in arrays.items():
-            _require(np.isfinite(array).all(), f"{name} is not finite")
+        if "checkpoint_version" in arrays:
+            raise npz.RefusalError("is a checkpoint, not a model. Open it with pcid_fast.resume.")
+        self._version = npz.require_version(arrays["format_version"], FORMAT_VERSION)
         self.manifest = json.loads(self._array("manifest", "B", None).tobytes())
 
     def parts(self) -> Parts:
@@ -83,17 +60,20 @@ class _Reader:
         examples = zip(manifest["examples"], n_states, strict=True)
         diagnostics = enumerate(zip(manifest["diagnostics"], n_states, strict=True))
         texts = [manifest["algorithm"], *manifest["warnings"]]
-        _require(all(isinstance(text, str) and text.isprintable() for text in texts), "bad text")
+        require(all(isinstance(text, str) and text.isprintable() for text in texts), "bad text")
+        dynamics = self._dynamics(n_states)
+        shared = manifest["shared"] if self._version > 1 else None
         return Parts(
             manifest["algorithm"],
             featurizer,
             decoders,
-            self._dynamics(n_states),
+            dynamics,
             tuple(self._examples(entry, featurizer.width, count) for entry, count in examples),
             tuple(_diagnostics(entry, level, count) for level, (entry, count) in diagnostics),
             self._array("returns", "d", None),
             _checks.integer("steps", manifest["steps"], 0),
             tuple(manifest["warnings"]),
+            self._shared_states(shared, featurizer.width, dynamics) if shared else None,
         )
 
     def _array(self, name: str, types: str, *shape: int | None) -> Array:
@@ -103,38 +83,41 @@ class _Reader:
             wanted in (None, length) for wanted, length in zip(shape, array.shape, strict=True)
         )
         right_type = any(array.dtype == np.dtype(char) for char in types)
-        _require(fits and right_type, f"{name} cannot be {array.dtype} of shape {array.shape}")
+        require(fits and right_type, f"{name} cannot be {array.dtype} of shape {array.shape}")
         return array
 
     def _indices(self, name: str, length: int | None, bound: int) -> Indices:
         array = self._array(name, "q", length)
-        _require(((array >= 0) & (array < bound)).all(), f"{name} is out of range")
+        require(((array >= 0) & (array < bound)).all(), f"{name} is out of range")
         return array
 
     def _states(self, name: str, length: int) -> Indices:
         states = self._indices(name, length, length)
-        _require(length and np.bincount(states).all(), f"{name} leaves out a state")
+        require(length and np.bincount(states).all(), f"{name} leaves out a state")
         return states
 
     def _featurizer(self, entry: Entry) -> Featurizer:
-        _require(len(entry["shape"]) < 32, "the observations have too many axes")
+        require(len(entry["shape"]) < 32, "the observations have too many axes")
         shape = tuple(
             _checks.integer("An axis", size, 1, _checks.MAX_WIDTH) for size in entry["shape"]
         )
         width = _checks.integer("The observation width", math.prod(shape), 1, _checks.MAX_WIDTH)
         dtype = np.dtype(str(entry["dtype"]))
-        _require(dtype.kind in "biuf", "the observations are not numbers")
+        require(dtype.kind in "biuf", "the observations are not numbers")
         origin = None if entry["origin"] is None else self._array(entry["origin"], "d", width)
         return Featurizer(shape, dtype.str, origin)
 
     def _linear(self, entry: Entry, width: int) -> Linear:
         weights = self._array(entry["weights"], "f", width, None)
-        _require(weights.size, "a linear map is empty")
+        require(weights.size, "a linear map is empty")
         return Linear(weights, self._array(entry["bias"], "f", weights.shape[1]))
 
     def _embedding(self, entry: Entry, width: int) -> tuple[Embedding, int]:
         """Also returns the number of outputs."""
-        kind = _checks.choice("kind", entry["kind"], ("Linear", "Network", "Foreign"))
+        kind = _checks.choice("kind", entry["kind"], ("Linear", "Network", "Foreign", "Joined"))
+        if kind == "Joined":
+            extra, outputs = self._embedding(entry["extra"], width)
+            return Joined(extra), width + outputs
         if kind == "Linear":
             only = self._linear(entry, width)
             return only, len(only.bias)
@@ -143,7 +126,7 @@ class _Reader:
             output = self._linear(entry["output"], len(hidden.bias))
             return Network(hidden, output, entry["logistic"] is True), len(output.bias)
         if not self._allow_pickle:
-            raise _RefusalError(
+            raise npz.RefusalError(
                 "holds a pickled regressor, and unpickling can run any code. If you trust the "
                 "file, pass allow_pickle=True, or --allow-pickle on the command line."
             )
@@ -157,7 +140,7 @@ class _Reader:
         if kind == "NearestCentre":
             embedding, outputs = self._embedding(entry["embedding"], width)
             centres = self._array(entry["centres"], "f", None, outputs)
-            _require(len(centres), "a level has no states")
+            require(len(centres), "a level has no states")
             return NearestCentre(embedding, centres, entry["euclidean"] is True)
         if kind == "Discriminant":
             body, width = self._embedding(entry["body"], width) if entry["body"] else (None, width)
@@ -172,32 +155,45 @@ class _Reader:
     def _examples(self, entry: Entry, width: int, n_states: int) -> Examples:
         table = self._array(entry["table"], "fB", None, width)
         rows = self._indices(entry["rows"], None, len(table))
-        _require(len(rows) <= len(table), "there are more examples than observations")
+        require(len(rows) <= len(table), "there are more examples than observations")
         return Examples(table, rows, self._indices(entry["states"], len(rows), n_states))
 
     def _dynamics(self, n_states: list[int]) -> Dynamics:
         n_actions = _checks.integer("n_actions", self.manifest["n_actions"], 1, _checks.MAX_ACTIONS)
-        entries, sizes = self._array("transitions", "q", None, 4), np.array(n_states)
+        start = self._array("start", "d", n_states[0])
+        require(start.min() >= 0 and abs(start.sum() - 1) < 1e-6, "start is not a distribution")
+        return Dynamics(self._tally("", n_states, n_actions), start, n_states, n_actions)
+
+    def _tally(self, prefix: str, n_states: list[int], n_actions: int) -> Tally:
+        entries, sizes = self._array(prefix + "transitions", "q", None, 4), np.array(n_states)
         levels, states, actions, successors = entries.T
-        _require(
+        require(
             (entries >= 0).all()
             and (levels < len(sizes) - 1).all()
             and ((states < sizes[levels]) & (successors < sizes[levels + 1])).all()
             and (actions < n_actions).all(),
             "a transition is out of range",
         )
-        counts = self._indices("counts", len(entries), _checks.MAX_EPISODES * 100)
-        _require(counts.all(), "a transition has a count of zero")
-        rewards = (
-            self._array(name, "d", len(entries)) for name in ("reward_sums", "reward_squares")
+        counts = self._indices(prefix + "counts", len(entries), _checks.MAX_EPISODES * 100)
+        require(counts.all(), "a transition has a count of zero")
+        names = prefix + "reward_sums", prefix + "reward_squares"
+        return Tally.of(list(entries.T), counts, *(self._array(n, "d", len(entries)) for n in names))
+
+    def _shared_states(self, entry: Entry, width: int, dynamics: Dynamics) -> SharedStates:
+        decoder, (horizon, _, n_actions) = self._decoder(entry["decoder"], width), dynamics.shape
+        count = _checks.integer("The number of states", decoder.n_states, 1, 2 * _checks.MAX_STATES)
+        levels = zip(entry["of_level"], dynamics.n_states, strict=True)
+        return SharedStates(
+            decoder,
+            self._examples(entry["examples"], width, count),
+            tuple(self._indices(name, length, count) for name, length in levels),
+            self._tally("shared_", [count, count], n_actions),
+            self._array(entry["rewards"], "d", horizon, count, n_actions),
         )
-        start = self._array("start", "d", n_states[0])
-        _require(start.min() >= 0 and abs(start.sum() - 1) < 1e-6, "start is not a distribution")
-        return Dynamics(Tally.of(list(entries.T), counts, *rewards), start, n_states, n_actions)
 
 
 def _diagnostics(entry: Entry, level: int, n_states: int) -> LevelDiagnostics:
-    _require((entry["level"], entry["n_states"]) == (level, n_states), "the diagnostics disagree")
+    require((entry["level"], entry["n_states"]) == (level, n_states), "the diagnostics disagree")
     separation = entry["separation"]
     return LevelDiagnostics(
         level,

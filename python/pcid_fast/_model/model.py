@@ -10,9 +10,10 @@ from pcid_fast import _checks, _kernels
 from pcid_fast._features import not_finite
 from pcid_fast._files import PathLike
 from pcid_fast._model import saving
+from pcid_fast._model.decoders import Decoder
 from pcid_fast._model.diagnostics import LevelDiagnostics
 from pcid_fast._model.dynamics import Dynamics, Plan
-from pcid_fast._model.parts import Parts
+from pcid_fast._model.parts import Examples, Parts, SharedStates
 from pcid_fast._model.policy import Policy
 from pcid_fast._types import Array, Doubles, Indices
 
@@ -49,6 +50,16 @@ class Model:
         return len(self._parts.returns)
 
     @property
+    def returns(self) -> Doubles:
+        """The reward that each of those episodes collected, in the order in which they started."""
+        return self._parts.returns.copy()
+
+    @property
+    def stationary(self) -> bool:
+        """Whether one set of states and one table of transitions serve every level."""
+        return self._parts.shared is not None
+
+    @property
     def steps(self) -> int:
         """Every action taken while learning."""
         return self._parts.steps
@@ -73,11 +84,16 @@ class Model:
     def decode(self, level: int, observations: ArrayLike) -> Indices:
         """The state of each observation."""
         level = _checks.integer("level", level, 0, self.horizon)
-        features = self._parts.featurizer(observations, level)
-        try:
-            return self._parts.decoders[level].decode(self._kernels(), features)
-        except FloatingPointError:
-            raise not_finite(features, level) from None
+        return self._decode(self._parts.decoders[level], level, observations)
+
+    def decode_shared(self, observations: ArrayLike) -> Indices:
+        """For each observation, a number that means the same state at every level."""
+        return self._decode(self._shared("decode_shared").decoder, None, observations)
+
+    def shared_states(self, level: int) -> Indices:
+        """The number that `decode_shared` gives to each of a level's own states."""
+        level = _checks.integer("level", level, 0, self.horizon)
+        return self._shared("shared_states").of_level[level].copy()
 
     def examples(self, level: int, state: int) -> Array:
         """The few observations that were kept of a state."""
@@ -88,18 +104,31 @@ class Model:
     def policy_to(self, level: int, state: int) -> Policy:
         """The member of the policy cover that is most likely to reach a state."""
         level, state = self._checked(level, state)
-        return self._policy(self._parts.dynamics.cover(self._kernels(), level, np.array([state])))
+        dynamics = self._parts.dynamics
+        plan = dynamics.cover(self._kernels(), level, np.array([state]))
+        return self._policy(dynamics, self._parts.decoders, plan)
 
-    def plan(self, reward: RewardFunction | None = None) -> Policy:
+    def plan(self, reward: RewardFunction | None = None, *, horizon: int | None = None) -> Policy:
         """The best policy for the rewards seen while exploring, or for a new reward function.
 
         Args:
             reward: `reward(level, observations, actions)` returns one reward for each row. It is
                 averaged over the observations kept of each state, so no episode is started.
+            horizon: Another number of steps, for a stationary model. If the rewards seen depend on
+                the level, the last step pays as the last did, and any added step as the one before.
         """
-        dynamics = self._parts.dynamics
-        rewards = dynamics.mean_rewards() if reward is None else self._score(reward)
-        return self._policy(dynamics.best_plan(self._kernels(), rewards))
+        parts = self._parts
+        if _checks.optional_integer("horizon", horizon, 1, _checks.MAX_HORIZON) in (None, self.horizon):
+            dynamics, decoders, examples = parts.dynamics, parts.decoders, parts.examples
+            rewards = dynamics.mean_rewards()
+        else:
+            assert horizon is not None
+            shared = self._shared("Planning for another horizon")
+            dynamics, rewards = shared.dynamics(parts.dynamics.start, horizon), shared.rewards_over(horizon)
+            decoders, examples = (shared.decoder,) * (horizon + 1), (shared.examples,) * (horizon + 1)
+        if reward is not None:
+            rewards = self._score(reward, examples[:-1], dynamics.width)
+        return self._policy(dynamics, decoders, dynamics.best_plan(self._kernels(), rewards))
 
     def save(self, path: PathLike, *, allow_pickle: bool = False) -> None:
         """Writes one .npz file at exactly `path`. If that fails, an older file there stays whole.
@@ -115,14 +144,32 @@ class Model:
             f"{max(self.n_states)} states a level, {self.episodes:,} episodes>"
         )
 
-    def _score(self, reward: RewardFunction) -> Doubles:
+    def _decode(self, decoder: Decoder, level: int | None, observations: ArrayLike) -> Indices:
+        features = self._parts.featurizer(observations, level)
+        try:
+            return decoder.decode(self._kernels(), features)
+        except FloatingPointError:
+            raise not_finite(features, level) from None
+
+    def _shared(self, purpose: str) -> SharedStates:
+        if self._parts.shared is not None:
+            return self._parts.shared
+        cause = f"{self._parts.algorithm} learns each level apart. Use AdaptivePCID"
+        if self._parts.algorithm == "AdaptivePCID":
+            cause = (
+                "its levels were learned apart, because their looks or transitions differ, "
+                "because of stationary=False, or by an earlier release. If you know that the world "
+                "is the same at every level, fit with stationary=True"
+            )
+        raise _checks.PCIDError(f"{purpose} needs a stationary model, and this is not one: {cause}.")
+
+    def _score(self, reward: RewardFunction, examples: Sequence[Examples], width: int) -> Doubles:
         if not callable(reward):
             raise _checks.PCIDTypeError(
                 f"reward must be a function (level, observations, actions), not {reward!r}."
             )
-        rewards = np.zeros(self._parts.dynamics.shape)
-        width = rewards.shape[1]
-        for level, kept in enumerate(self._parts.examples[:-1]):
+        rewards = np.zeros((len(examples), width, self.n_actions))
+        for level, kept in enumerate(examples):
             n = len(kept.states)
             counts = np.maximum(np.bincount(kept.states, minlength=width), 1)
             for action in range(self.n_actions if n else 0):
@@ -144,12 +191,11 @@ class Model:
     def _kernels(self) -> _kernels.Kernels:
         return _kernels.select(self._backend, self._threads)
 
-    def _policy(self, plan: Plan) -> Policy:
-        parts = self._parts
-        value = float(parts.dynamics.reach(plan)[0])
+    def _policy(self, dynamics: Dynamics, decoders: Sequence[Decoder], plan: Plan) -> Policy:
+        value = float(dynamics.reach(plan)[0])
         return Policy(
-            parts.featurizer,
-            parts.decoders,
+            self._parts.featurizer,
+            decoders,
             plan,
             self.n_actions,
             self._backend,

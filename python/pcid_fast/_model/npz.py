@@ -1,13 +1,17 @@
-"""Reads an .npz file from anywhere, without trusting what it says about its own sizes."""
+"""Our .npz files. They are read from anywhere, without trusting what they say of their sizes."""
 
 import io
+import json
 import math
 import os
 import zipfile
-from typing import BinaryIO
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, BinaryIO
 
 import numpy as np
 
+from pcid_fast import _checks, _files
 from pcid_fast._types import Array
 
 _MOST_MEMBERS = 200_000
@@ -15,7 +19,51 @@ _FREE_BYTES = 64 << 20
 _MOST_INFLATION = 20
 
 
-def read_arrays(stream: BinaryIO) -> dict[str, Array]:
+class RefusalError(Exception):
+    """The file is whole, but is not to be opened."""
+
+
+def write(path: _files.PathLike, arrays: dict[str, Any], manifest: dict[str, Any]) -> None:
+    text = np.frombuffer(json.dumps(manifest, allow_nan=False).encode(), np.uint8)
+    with _files.replacing(path) as stream:
+        np.savez(stream, manifest=text, **arrays)
+
+
+@contextmanager
+def opened(path: _files.PathLike, kind: str) -> Iterator[dict[str, Array]]:
+    """A file's arrays. Whatever goes wrong while they are in use is put down to the file."""
+    name = os.fspath(path)
+    with open(name, "rb") as stream:
+        try:
+            arrays = _read_arrays(stream)
+            for key, array in arrays.items():
+                require(np.isfinite(array).all(), f"{key} is not finite")
+            yield arrays
+        except RefusalError as refusal:
+            raise _checks.PCIDError(f"{name!r} {refusal}") from None
+        except Exception as error:  # Damage shows as almost any kind of exception.
+            cause = f"it has no {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
+            raise _checks.PCIDError(
+                f"{name!r} is not a pcid_fast {kind}, or is damaged or cut short: {cause}."
+            ) from error
+
+
+def require(condition: object, fault: str) -> None:
+    if not condition:
+        raise ValueError(fault)
+
+
+def require_version(stored: Array, newest: int) -> int:
+    version = _checks.integer("The format version", stored.item(), 1)
+    if version > newest:
+        raise RefusalError(
+            f"has format version {version}, from a newer pcid_fast than this one, which reads "
+            f"up to version {newest}. Upgrade pcid_fast."
+        )
+    return version
+
+
+def _read_arrays(stream: BinaryIO) -> dict[str, Array]:
     """Raises ValueError, or whatever a damaged archive makes `zipfile` raise."""
     size = stream.seek(0, os.SEEK_END)
     with zipfile.ZipFile(stream) as archive:

@@ -1,17 +1,25 @@
 """Everything that a fitted model consists of."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
+from pcid_fast import _checks
 from pcid_fast._features import Featurizer
+from pcid_fast._kernels import Kernels
 from pcid_fast._model.decoders import Decoder
 from pcid_fast._model.diagnostics import LevelDiagnostics
-from pcid_fast._model.dynamics import Dynamics
+from pcid_fast._model.dynamics import Dynamics, Tally
 from pcid_fast._types import Doubles, Features, Indices
 
-_EXAMPLES_PER_STATE = 16
+EXAMPLES_PER_STATE = 16
 _EXAMPLE_VALUES = 1 << 23
+
+
+def examples_room(width: int, n_states: int) -> int:
+    """How many observations can be kept of each of so many states. It may be none."""
+    return min(_EXAMPLE_VALUES // (width * max(1, n_states)), EXAMPLES_PER_STATE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +27,7 @@ class Examples:
     """A few observations of each state at one level."""
 
     table: Features
-    """Levels whose observations repeat exactly share one."""
+    """Several levels may share one."""
     rows: Indices
     states: Indices
 
@@ -28,17 +36,48 @@ class Examples:
         return self.table[self.rows]
 
     @classmethod
-    def none(cls, width: int) -> "Examples":
-        return cls(np.zeros((0, width), np.float32), *np.zeros((2, 0), np.int64))
-
-    @classmethod
     def pick(cls, features: Features, states: Indices, horizon: int) -> "Examples":
         order = np.argsort(states, kind="stable")
         order = order[states[order] >= 0]
         rank = np.arange(len(order)) - np.searchsorted(states[order], states[order])
-        room = _EXAMPLE_VALUES // ((horizon + 1) * features.shape[1] * max(1, (rank == 0).sum()))
-        chosen = order[rank < np.clip(room, 1, _EXAMPLES_PER_STATE)]
+        room = examples_room(features.shape[1], (horizon + 1) * int((rank == 0).sum()))
+        chosen = order[rank < max(room, 1)]
         return cls(features[chosen], np.arange(len(chosen)), states[chosen])
+
+
+@dataclass(frozen=True, eq=False)
+class SharedStates:
+    """One set of states and one table of transitions, which serve every level."""
+
+    decoder: Decoder
+    examples: Examples
+    of_level: tuple[Indices, ...]
+    """For each level, the shared number of each of its own states."""
+    tally: Tally
+    """All levels' counts together, as those of level 0."""
+    rewards: Doubles
+    """The mean for each level, state and action. These may still depend on the level."""
+
+    def dynamics(self, start: Doubles, horizon: int) -> Dynamics:
+        """`start` is in level 0's own numbers."""
+        _, count, n_actions = self.rewards.shape
+        _checks.within_memory("The transition tables", horizon * len(self.tally.keys), "Lower the horizon.")
+        tally, start = self.tally.spread(np.zeros(horizon, np.int64)), np.bincount(self.of_level[0], start, count)
+        return Dynamics(tally, start, [count] * (horizon + 1), n_actions)
+
+    def rewards_over(self, horizon: int) -> Doubles:
+        """The last step pays as the last step did, and any added one as the step before that."""
+        levels = np.minimum(np.arange(horizon), max(len(self.rewards) - 2, 0))
+        levels[-1] = len(self.rewards) - 1
+        return self.rewards[levels]
+
+    def reaches(self, kernels: Kernels, start: Doubles) -> Iterator[Doubles]:
+        """For each level, the best chance of each of its states, from one backward pass."""
+        step = self.dynamics(start, 1)
+        chances = np.eye(step.width)
+        for states in self.of_level:
+            yield chances[states] @ step.start
+            chances = step.one_step_back(kernels, chances)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,3 +92,4 @@ class Parts:
     """The reward that each training episode collected, in the order in which they started."""
     steps: int
     warnings: tuple[str, ...] = ()
+    shared: SharedStates | None = None

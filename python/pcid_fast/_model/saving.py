@@ -2,24 +2,26 @@
 
 import dataclasses
 import hashlib
-import json
 import pickle
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from pcid_fast import _files
 from pcid_fast._checks import PCIDError
+from pcid_fast._model import npz
+from pcid_fast._model.dynamics import Tally
 from pcid_fast._model.embeddings import Foreign
 from pcid_fast._model.parts import Parts
 from pcid_fast._types import Array
 from pcid_fast._version import __version__
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def save(parts: Parts, backend: str, path: _files.PathLike, allow_pickle: bool) -> None:
-    writer, dynamics = _Writer(allow_pickle), parts.dynamics
+    writer, dynamics, shared = Writer(allow_pickle), parts.dynamics, parts.shared
     manifest = {
         "package_version": __version__,
         "algorithm": parts.algorithm,
@@ -28,51 +30,63 @@ def save(parts: Parts, backend: str, path: _files.PathLike, allow_pickle: bool) 
         "steps": parts.steps,
         "warnings": parts.warnings,
         "observations": writer.describe(parts.featurizer),
-        "decoders": list(map(writer.describe, parts.decoders)),
-        "examples": list(map(writer.describe, parts.examples)),
+        "decoders": writer.describe(parts.decoders),
+        "examples": writer.describe(parts.examples),
         "diagnostics": list(map(dataclasses.asdict, parts.diagnostics)),
+        "shared": shared and writer.describe(shared, leaving_out="tally"),
     }
-    arrays: dict[str, Any] = {
+    arrays = {
         "format_version": np.int64(FORMAT_VERSION),
-        "manifest": np.frombuffer(json.dumps(manifest, allow_nan=False).encode(), np.uint8),
         "start": dynamics.start,
-        "transitions": np.stack(dynamics.tally.fields, axis=1),
-        "counts": dynamics.tally.counts,
-        "reward_sums": dynamics.tally.reward_sums,
-        "reward_squares": dynamics.tally.reward_squares,
+        **_columns("", dynamics.tally),
+        **(_columns("shared_", shared.tally) if shared else {}),
         "returns": parts.returns,
     }
-    arrays.update(writer.arrays)
-    with _files.replacing(path) as stream:
-        np.savez(stream, **arrays)
+    npz.write(path, arrays | writer.arrays, manifest)
 
 
-class _Writer:
-    """Turns a part of a model into JSON that names its arrays. Equal arrays are stored once."""
+def _columns(prefix: str, tally: Tally) -> dict[str, Array]:
+    names = "transitions", "counts", "reward_sums", "reward_squares"
+    columns = np.stack(tally.fields, axis=1), *tally.columns[1:]
+    return {prefix + name: column for name, column in zip(names, columns, strict=True)}
 
-    def __init__(self, allow_pickle: bool) -> None:
+
+class Writer:
+    """Turns dataclasses into JSON that names their arrays.
+
+    Args:
+        name: What stands for an array in the JSON, given its name.
+        merge_equal: Whether to look for equal arrays, and store them once.
+    """
+
+    def __init__(
+        self, allow_pickle: bool, name: Callable[[str], Any] = str, merge_equal: bool = True
+    ) -> None:
         self.arrays: dict[str, Array] = {}
-        self._allow_pickle = allow_pickle
+        self._allow_pickle, self._reference, self._merge_equal = allow_pickle, name, merge_equal
         self._by_content: dict[object, str] = {}
         self._by_identity: dict[int, tuple[object, str]] = {}
 
-    def describe(self, part: Any) -> Any:
+    def describe(self, part: Any, leaving_out: str = "") -> Any:
         if isinstance(part, np.ndarray):
-            return self._name(part)
+            return self._reference(self._name(part))
+        if isinstance(part, tuple):
+            return list(map(self.describe, part))
         if isinstance(part, Foreign):
             return {"kind": "Foreign", "pickle": self._name(part), "outputs": part.outputs}
         if dataclasses.is_dataclass(part):
-            fields = {
-                f.name: self.describe(getattr(part, f.name)) for f in dataclasses.fields(part)
-            }
+            names = (each.name for each in dataclasses.fields(part) if each.name != leaving_out)
+            fields = {name: self.describe(getattr(part, name)) for name in names}
             return {"kind": type(part).__name__, **fields}
-        return part
+        return part.item() if isinstance(part, np.generic) else part
 
     def _name(self, part: Array | Foreign) -> str:
         if id(part) not in self._by_identity:
             array = self._pickled(part) if isinstance(part, Foreign) else np.ascontiguousarray(part)
-            content = (array.shape, array.dtype.str, hashlib.sha256(array.tobytes()).digest())
-            name = self._by_content.setdefault(content, f"array_{len(self.arrays)}")
+            name = f"array_{len(self.arrays)}"
+            if self._merge_equal:
+                content = (array.shape, array.dtype.str, hashlib.sha256(array.tobytes()).digest())
+                name = self._by_content.setdefault(content, name)
             self.arrays[name] = array
             self._by_identity[id(part)] = part, name
         return self._by_identity[id(part)][1]

@@ -1,0 +1,21 @@
+// Sums over chosen rows of a table of observations, from which states and noise are estimated.
+// Each requires `rows` within the table, and one group or label for each of them.
+#pragma once
+
+#include "pcid/context.hpp"
+
+namespace pcid {
+
+/// Adds up the rows of each group. A negative group is skipped. Requires groups below `sums.rows`.
+void group_sums(const Features& table, Indices rows, Indices groups, Rows<double> sums);
+
+/// Each row less its label's mean, with every column divided by the root of its own mean square
+/// plus its entry of `floors`. Writes those factors to `scales`; a column of zeros has scale zero.
+/// Requires labels below `means.rows`.
+void scaled_residuals(const Features& table, Indices rows, Indices labels, Rows<const double> means,
+                      std::span<const double> floors, Rows<float> out, std::span<double> scales);
+
+/// The sum of each row's outer product with itself, in double precision.
+void scatter(const Context& context, ConstRows table, Indices rows, Rows<double> out);
+
+}  // namespace pcid

@@ -1,0 +1,67 @@
+#include "pcid/moments.hpp"
+
+#include <Eigen/Core>
+#include <algorithm>
+#include <cmath>
+
+namespace pcid {
+
+void group_sums(const Features& table, Indices rows, Indices groups, Rows<double> sums) {
+  std::fill_n(sums.data, sums.rows * sums.cols, 0.0);
+  const auto add = [&](auto values) {
+    for (std::size_t at = 0; at < rows.size(); ++at) {
+      if (groups[at] < 0) continue;
+      const auto* __restrict row = values[rows[at]];
+      double* __restrict sum = sums[groups[at]];
+      for (Index col = 0; col < values.cols; ++col) sum[col] += row[col];
+    }
+  };
+  std::visit(add, table.values);
+}
+
+void scaled_residuals(const Features& table, Indices rows, Indices labels, Rows<const double> means,
+                      std::span<const double> floors, Rows<float> out, std::span<double> scales) {
+  double* const __restrict factors = scales.data();
+  std::ranges::fill(scales, 0.0);
+  const auto subtract = [&](auto values) {
+    for (Index at = 0; at < out.rows; ++at) {
+      const auto* __restrict row = values[rows[at]];
+      const double* __restrict mean = means[labels[at]];
+      float* __restrict residual = out[at];
+      for (Index col = 0; col < out.cols; ++col) {
+        const double gap = row[col] - mean[col];
+        residual[col] = static_cast<float>(gap);
+        factors[col] += gap * gap;
+      }
+    }
+  };
+  std::visit(subtract, table.values);
+  for (Index col = 0; col < out.cols; ++col) {
+    const double variance = factors[col] / static_cast<double>(out.rows) + floors[col];
+    factors[col] = variance > 0 ? 1 / std::sqrt(variance) : 0.0;
+  }
+  for (Index at = 0; at < out.rows; ++at) {
+    float* __restrict residual = out[at];
+    for (Index col = 0; col < out.cols; ++col) {
+      residual[col] = static_cast<float>(residual[col] * factors[col]);
+    }
+  }
+}
+
+void scatter(const Context& context, ConstRows table, Indices rows, Rows<double> out) {
+  constexpr Index kBlockRows = 256;
+  Eigen::MatrixXd total = Eigen::MatrixXd::Zero(table.cols, table.cols), block;
+  for (Index first = 0; first < std::ssize(rows); first += kBlockRows) {
+    context.poll();
+    block.resize(table.cols, std::min(kBlockRows, std::ssize(rows) - first));
+    for (Index at = 0; at < block.cols(); ++at) {
+      std::copy_n(table[rows[first + at]], table.cols, &block(0, at));
+    }
+    total.selfadjointView<Eigen::Lower>().rankUpdate(block);
+  }
+  for (Index row = 0; row < table.cols; ++row) {
+    for (Index col = 0; col <= row; ++col) out[row][col] = out[col][row] = total(row, col);
+  }
+}
+
+}  // namespace pcid

@@ -1,0 +1,182 @@
+"""From what an exploration knows to the parts of a model."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from pcid_fast._dynamics import lookalikes
+from pcid_fast._dynamics.latent import LatentMDP
+from pcid_fast._exploration.agenda import latent_mdp
+from pcid_fast._exploration.codebooks import Codebook, Codebooks
+from pcid_fast._exploration.knowledge import Knowledge
+from pcid_fast._exploration.settings import Settings
+from pcid_fast._model.decoders import Decoder
+from pcid_fast._model.diagnostics import LevelDiagnostics
+from pcid_fast._model.dynamics import Dynamics, Tally
+from pcid_fast._model.embeddings import Linear
+from pcid_fast._model.lookup import Looks, Lookup
+from pcid_fast._model.parts import EXAMPLES_PER_STATE, Examples, Parts, SharedStates, examples_room
+from pcid_fast._states.visits import ranks_within
+from pcid_fast._tuning import Context
+from pcid_fast._types import Array, Indices
+
+_NEVER = -1e30
+"""The log likelihood of a state at a level where it does not occur."""
+
+
+def assemble(context: Context, settings: Settings, known: Knowledge) -> Parts:
+    """The model numbers each level's states from 0, and joins those that differ only in looks."""
+    assert known.featurizer is not None
+    mdp, horizon = latent_mdp(context, settings, known), known.store.horizon
+    stationary = mdp.shares_rewards and mdp.n_eras == 1
+    occurs = _occurring(context, settings, known, mdp)
+    paid, start = mdp.paid_tally(), known.dynamics.start
+    if stationary:
+        starts = np.round(start * known.store.episodes)
+        shared = lookalikes.at_all_levels(context.tuning, mdp.by_era, starts, known.n_actions)
+        shared = _ranked(np.where(occurs.any(axis=0), shared, -1))
+        numbers = np.stack([_ranked(np.where(own, shared, -1)) for own in occurs])
+    else:
+        numbers = np.stack([_ranked(np.where(own, np.arange(len(own)), -1)) for own in occurs])
+        separate = _renumbered(paid, start, numbers, known.n_actions)
+        for own, joined in zip(numbers, lookalikes.by_level(context.tuning, separate), strict=True):
+            own[own >= 0] = joined[own[own >= 0]]
+    dynamics = _renumbered(paid, start, numbers, known.n_actions)
+    looks = None if isinstance(known.states, Codebooks) else Looks(known.store.table.copy())
+    tables = np.vstack([numbers, shared]) if stationary else numbers
+    decoders = [_decoder(known, looks, level, own) for level, own in enumerate(tables)]
+    examples = _examples(known, looks, tables)
+    whole = None
+    if stationary:
+        table = _renumbered(mdp.by_era, start, np.stack([shared, shared]), known.n_actions)
+        whole = _shared_states(mdp, decoders.pop(), examples.pop(), table, shared, numbers)
+    return Parts(
+        "AdaptivePCID",
+        known.featurizer,
+        tuple(decoders),
+        dynamics,
+        tuple(examples),
+        _diagnostics(context, known, dynamics, whole, numbers, decoders),
+        known.store.rewards.sum(axis=1),
+        known.store.episodes * horizon,
+        shared=whole,
+    )
+
+
+def _occurring(context: Context, settings: Settings, known: Knowledge, mdp: LatentMDP) -> Array:
+    """For each level and state, whether it was seen there, or follows from shared counts."""
+    width = mdp.own.width
+    counts = np.stack([np.bincount(each + 1, minlength=width + 1)[1:] for each in known.labels.T])
+    occurs = counts > 0
+    if isinstance(known.states, Codebooks) and known.states.same_numbers:
+        mistakes = counts @ _confusion(context, known.states.books[0])
+        occurs = counts > mistakes + context.tuning.presence_deviations * np.sqrt(mistakes)
+    occurs[np.arange(len(counts)), counts.argmax(axis=1)] = True
+    if mdp.n_eras < len(mdp.eras):
+        levels, states, _, successors = mdp.shared.tally.fields
+        for level, own in enumerate(np.split(np.arange(len(levels)), np.bincount(levels, minlength=len(mdp.eras)).cumsum()[:-1])):
+            occurs[level + 1, successors[own[occurs[level, states[own]]]]] = True
+    ranks = np.argsort(np.argsort(-counts - occurs, axis=1, kind="stable"), axis=1)
+    return occurs & (ranks < settings.most_states)
+
+
+def _confusion(context: Context, book: Codebook) -> Array:
+    """The chance that each state is taken, without doubt, for each other one."""
+    gaps = np.maximum(book.separations.astype(np.float64), 1e-9)
+    tails = gaps / 2 + context.tuning.sure_lead / gaps
+    return np.exp(-np.square(tails) / 2) / (tails * math.sqrt(2 * math.pi)) * (1 - np.eye(len(gaps)))
+
+
+def _ranked(numbers: Indices) -> Indices:
+    """Numbered from 0 in the same order, except that −1 stays."""
+    return np.unique(np.append(numbers, -1), return_inverse=True)[1][:-1] - 1
+
+
+def _renumbered(tally: Tally, start: Array, numbers: Indices, n_actions: int) -> Dynamics:
+    levels, states, actions, successors = tally.fields
+    states, successors = numbers[levels, states], numbers[levels + 1, successors]
+    kept, first = (states >= 0) & (successors >= 0), numbers[0, : len(start)]
+    fields = [each[kept] for each in (levels, states, actions, successors)]
+    start = np.bincount(first[first >= 0], start[first >= 0])
+    tally = Tally.of(fields, *(each[kept] for each in tally.columns[1:]))
+    return Dynamics(tally, start / start.sum(), (numbers.max(axis=1) + 1).tolist(), n_actions)
+
+
+def _decoder(known: Knowledge, looks: Looks | None, level: int, numbers: Indices) -> Decoder:
+    if isinstance(known.states, Codebooks):
+        decoder = known.states.at(level).decoder
+        numbers = numbers[: decoder.n_states]
+        head = Linear(decoder.head.weights, np.where(numbers < 0, _NEVER, decoder.head.bias))
+        return replace(decoder, head=head, states=np.maximum(numbers, 0))
+    assert looks is not None
+    states = known.states.states_of(level, np.arange(len(looks.features)))
+    states = np.append(numbers, -1)[np.minimum(states, len(numbers))]
+    return Lookup(looks, np.flatnonzero(states >= 0), states[states >= 0])
+
+
+def _examples(known: Knowledge, looks: Looks | None, numbers: Indices) -> list[Examples]:
+    """A few observations for each row of `numbers`. A level that has none of a state borrows."""
+    store, pooled = known.store, known.states.same_numbers
+    if looks is not None:
+        lookups = [_decoder(known, looks, level, own) for level, own in enumerate(numbers)]
+        return [Examples(looks.features, e.places, e.states) for e in lookups if isinstance(e, Lookup)]
+    labels = known.labels.ravel()[store.places].astype(np.int64)
+    rows, levels, labels = (each[labels >= 0] for each in (store.rows, store.levels, labels))
+    room = examples_room(store.table.shape[1], int((numbers.max(axis=1) + 1).sum()))
+    ranks = ranks_within(levels * numbers.shape[1] + labels)
+    own = np.flatnonzero(ranks < (room if pooled else max(room, 1)))
+    spare_room = max(1, examples_room(store.table.shape[1], numbers.shape[1])) if pooled else 0
+    spare = np.flatnonzero(ranks_within(labels) < spare_room)
+    chosen = []
+    for level, states in enumerate(numbers):
+        here = own[levels[own] == level]
+        both = np.append(here, spare[~np.isin(labels[spare], labels[here])])
+        both = both[states[labels[both]] >= 0]
+        chosen.append(both[ranks_within(states[labels[both]]) < EXAMPLES_PER_STATE])
+    used = np.unique(np.concatenate(chosen))
+    table = store.table[rows[used]]
+    return [
+        Examples(table, np.searchsorted(used, each), states[labels[each]])
+        for each, states in zip(chosen, numbers, strict=True)
+    ]
+
+
+def _shared_states(
+    mdp: LatentMDP, decoder: Decoder, examples: Examples, table: Dynamics, shared: Indices, numbers: Indices
+) -> SharedStates:
+    kept, visits = shared >= 0, mdp.reward_visits
+    sums, weights = np.zeros((2, len(mdp.eras), table.width, table.n_actions))
+    np.add.at(sums, (slice(None), shared[kept]), (mdp.rewards * visits)[:, kept])
+    np.add.at(weights, (slice(None), shared[kept]), visits[:, kept])
+    of_level = tuple(np.unique(shared[own >= 0]) for own in numbers)
+    return SharedStates(decoder, examples, of_level, table.tally, sums / np.maximum(weights, 1))
+
+
+def _diagnostics(
+    context: Context,
+    known: Knowledge,
+    dynamics: Dynamics,
+    whole: SharedStates | None,
+    numbers: Indices,
+    decoders: list[Decoder],
+) -> tuple[LevelDiagnostics, ...]:
+    kernels, levels = context.kernels, range(len(numbers))
+    if whole:
+        reaches = list(whole.reaches(kernels, dynamics.start))
+    else:
+        reaches = [dynamics.predicted_reach(kernels, level) for level in levels]
+    diagnostics, earlier = [], set[int]()
+    for level, own, decoder in zip(levels, numbers, decoders, strict=True):
+        present, separation = np.flatnonzero(own >= 0), None
+        if isinstance(decoder, Lookup):
+            present = decoder.places
+        elif isinstance(known.states, Codebooks) and decoder.n_states > 1:
+            gaps = known.states.at(level).separations[present][:, present]
+            separation = float(gaps[own[present, None] != own[present]].min())
+        comparable = isinstance(decoder, Lookup) or known.states.same_numbers
+        reused = comparable and earlier.issuperset(present.tolist())
+        earlier.update(present.tolist())
+        reach, episodes = min(1.0, float(reaches[level].min())), int(known.spent[level])
+        diagnostics.append(LevelDiagnostics(level, decoder.n_states, episodes, separation, reach, reused))
+    return tuple(diagnostics)

@@ -1,0 +1,71 @@
+"""Runs a request's episodes. It is the only part of the learner that touches the environment."""
+
+import numpy as np
+
+from pcid_fast._dynamics.steering import Request
+from pcid_fast._exploration.knowledge import Knowledge
+from pcid_fast._exploration.look_table import LookTable
+from pcid_fast._exploration.store import Batch
+from pcid_fast._features import require_finite
+from pcid_fast._learners.sampler import Sampler
+from pcid_fast._model.lookup import row_keys
+from pcid_fast._protocol import BatchEnv
+from pcid_fast._tuning import Context
+from pcid_fast._types import Features, Indices
+
+
+class Collector:
+    def __init__(self, env: BatchEnv) -> None:
+        self._env = env
+        self._rows: dict[bytes, int] = {}
+        self.sampler: Sampler | None = None
+        """Of the last batch, even if that was cut short."""
+
+    def run(self, context: Context, known: Knowledge, request: Request) -> Batch:
+        kernels, states, plan, need = context.kernels, known.states, request.plan, request.need
+        n, horizon, table = request.episodes, known.store.horizon, known.store.table
+        actions, rewards = np.empty((horizon, n), np.int16), np.empty((horizon, n))
+        labels, rows = np.empty((horizon + 1, n), np.int16), np.empty((horizon + 1, n), np.int32)
+        tasks, offsets = np.arange(n) % len(plan.values), context.rng.random(horizon)
+        wanted = None if need is None else need.visits.copy()
+        seen: list[Features] = []
+        if not isinstance(states, LookTable):
+            self._rows.clear()
+        elif len(self._rows) != len(table):
+            self._rows = {key: row for row, key in enumerate(row_keys(table))}
+
+        def keep(level: int, features: Features) -> Indices:
+            if not isinstance(states, LookTable):
+                seen.append(features.copy())
+                return len(table) + level * n + np.arange(n)
+            index, before = self._rows, len(self._rows)
+            found = np.array([index.setdefault(key, len(index)) for key in row_keys(features)])
+            distinct, firsts = np.unique(found, return_index=True)
+            seen.append(features[firsts[distinct >= before]])
+            require_finite(seen[-1], level)
+            return found
+
+        def perceive(level: int, features: Features) -> tuple[Indices, Indices]:
+            rows[level] = found = keep(level, features)
+            # Nothing follows the last level, so any level's decisions will do.
+            decoded, planned = states.act(
+                kernels, level, features, found, plan, min(level, horizon - 1), tasks
+            )
+            labels[level] = np.minimum(decoded, np.iinfo(np.int16).max)
+            return decoded, planned
+
+        def act(level: int, features: Features) -> Indices:
+            decoded, chosen = perceive(level, features)
+            if need is not None and wanted is not None:
+                own = wanted[need.eras[level]]
+                chosen = kernels.deal_actions(decoded, chosen, own, offsets[level])
+                if len(wanted) < horizon:
+                    counted = (decoded >= 0) & (decoded < len(own))
+                    np.subtract.at(own, (decoded[counted], chosen[counted]), 1)
+                    np.maximum(own, 0, out=own)
+            actions[level] = chosen
+            return chosen
+
+        self.sampler = Sampler(self._env, context.rng, known.featurizer)
+        self.sampler.run(n, horizon, act, rewards, lambda *seen: perceive(*seen)[0])
+        return Batch(actions.T, rewards.T, labels.T, rows.T, np.concatenate(seen))

@@ -1,0 +1,123 @@
+"""The trajectories, from which everything else is derived."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pcid_fast._states.visits import Visits, reward_ranks, spread_evenly, transition_keys
+from pcid_fast._tuning import Context
+from pcid_fast._types import Array, Doubles, Features, Indices
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Whole episodes, a row for each."""
+
+    actions: Array
+    rewards: Doubles
+    labels: Array
+    """The states as they were decoded at the time, or −1 where that was in doubt."""
+    rows: Array
+    """Where each observation will be in the store's table, once `observations` are added to it."""
+    observations: Features
+
+
+@dataclass(frozen=True)
+class Store:
+    """Every action and reward, and as many observations as memory allows. It knows no states.
+
+    A store never changes. Adding to one writes past the end of its arrays, where they have room.
+    """
+
+    actions: Array
+    """(episodes, horizon)."""
+    rewards: Doubles
+    table: Features
+    """Observations. While they repeat exactly, each is here once."""
+    places: Indices
+    """Of each observation that is kept: episode × (horizon + 1) + level. They are in order."""
+    rows: Array
+    """Its row in the table."""
+
+    @classmethod
+    def empty(cls, horizon: int) -> "Store":
+        steps, table = np.zeros((0, horizon)), np.zeros((0, 0), np.uint8)
+        return cls(steps.astype(np.int16), steps, table, np.zeros(0, np.int64), np.zeros(0, np.int32))
+
+    @property
+    def episodes(self) -> int:
+        return len(self.actions)
+
+    @property
+    def horizon(self) -> int:
+        return self.actions.shape[1]
+
+    @property
+    def levels(self) -> Indices:
+        """Of each observation that is kept."""
+        return self.places % (self.horizon + 1)
+
+    def plus(self, batch: Batch) -> "Store":
+        places = self.episodes * (self.horizon + 1) + np.arange(batch.rows.size)
+        return Store(
+            extended(self.actions, batch.actions),
+            extended(self.rewards, batch.rewards),
+            extended(self.table, batch.observations),
+            extended(self.places, places),
+            extended(self.rows, batch.rows.ravel()),
+        )
+
+    def arrivals(self, labels: Array, places: Indices) -> tuple[Indices, Indices, Indices]:
+        """The previous state, the previous action and the state, at some places."""
+        episodes, levels = np.divmod(places, self.horizon + 1)
+        flat, later = labels.ravel(), levels > 0
+        before = np.where(later, flat[places - 1], -1), self.actions[episodes, levels - 1] * later
+        return before[0].astype(np.int64), before[1].astype(np.int64), flat[places].astype(np.int64)
+
+    def visits(self, context: Context, labels: Array, kept: Indices) -> Visits:
+        """Some of the kept observations, with the states that `labels` gives their neighbours."""
+        places = self.places[kept]
+        episodes, levels = np.divmod(places, self.horizon + 1)
+        steps, goes_on = (episodes, np.minimum(levels, self.horizon - 1)), levels < self.horizon
+        return Visits(
+            self.rows[kept].astype(np.int64),
+            episodes,
+            levels,
+            *self.arrivals(labels, places)[:2],
+            self.actions[steps].astype(np.int64),
+            reward_ranks(context, self.rewards[steps] * goes_on),
+            np.where(goes_on, labels[episodes, steps[1] + 1], -1).astype(np.int64),
+        )
+
+    def thinned(self, context: Context, labels: Array, by_level: bool) -> "Store":
+        """Within its memory. The observations that go are those of the commonest transitions."""
+        tuning = context.tuning
+        room = min(tuning.kept_rows, tuning.kept_bytes // self.table[0].nbytes)
+        if len(self.places) <= room:
+            return self
+        levels = self.levels
+        keys = transition_keys(*self.arrivals(labels, self.places)) * (self.horizon + 1)
+        kept = spread_evenly(context, keys + levels * by_level, levels, int(tuning.kept_share * room))
+        used, rows = np.unique(self.rows[kept], return_inverse=True)
+        table = np.empty((2 * room, self.table.shape[1]), self.table.dtype)[: len(used)]
+        np.take(self.table, used, axis=0, out=table, mode="clip")
+        return replace(self, table=table, places=self.places[kept], rows=rows.astype(np.int32))
+
+
+def extended(array: Array, extra: Array) -> Array:
+    """Both, end to end, in time that grows only with `extra`. `array` is left as it is."""
+    size, room = len(array) + len(extra), array.base
+    dtype = np.result_type(array, extra) if len(array) else extra.dtype
+    has_room = (
+        isinstance(room, np.ndarray)
+        and (room.shape[1:], room.dtype) == (extra.shape[1:], dtype)
+        and room.ctypes.data == array.ctypes.data
+        and len(room) >= size
+    )
+    if room is None or not has_room:
+        # Pages that are never written cost no memory.
+        room = np.empty((3 * size, *extra.shape[1:]), dtype)
+        if len(array):
+            room[: len(array)] = array
+    room[len(array) : size] = extra
+    return room[:size]

@@ -1,1 +1,0 @@
-"""The tuning-free extension of PCID. docs/adaptive.md explains the method."""

@@ -1,0 +1,1 @@
+"""From observations to states. Nothing here touches an environment."""

@@ -1,0 +1,165 @@
+"""Tests whether a class is one state: whether its looks say anything of its past or its future."""
+
+import math
+
+import numpy as np
+
+from pcid_fast._states.noise import Noise
+from pcid_fast._states.visits import Cells, Visits
+from pcid_fast._tuning import Context
+from pcid_fast._types import Array, Doubles, Indices, Singles
+
+Sides = Array
+"""Booleans, with a row for each visit and a column for each cut."""
+
+
+def find_cuts(
+    context: Context, visits: Visits, residuals: Singles, noise: Noise, drift: Singles | None
+) -> list[Indices]:
+    """Groups of one class's visits that a convincing cut sets apart, the best first.
+
+    Args:
+        residuals: The visits' observations less their mean, in the noise's scales.
+        drift: What the level alone adds to those, for each level. None if there is only one.
+    """
+    tuning = context.tuning
+    if len(visits) < tuning.fewest_to_split or not residuals.any():
+        return []
+    whitened = noise.whiten(residuals)
+    blind, blind_axes = _blind_probes(context, residuals, whitened)
+    teaching = (visits.episodes + context.rng.integers(2)) % 2 == 0
+    odds, sides = [], []
+    for by_level in (True, False) if drift is not None else (True,):
+        contexts = [visits.past(context.kernels, by_level), visits.future(context.kernels, by_level)]
+        taught_axes = _taught_axes(context, whitened, [each.only(teaching) for each in contexts])
+        probes = [
+            (residuals, slice(None), contexts),
+            (blind, slice(None), contexts),
+            (whitened @ taught_axes, ~teaching, [each.only(~teaching) for each in contexts]),
+        ]
+        clocks: list[Array | None] = [None] * len(probes)
+        if drift is not None and not by_level:
+            turned = noise.whiten(drift)
+            clocks = [drift, np.hstack([drift @ blind_axes[0], turned @ blind_axes[1]])]
+            clocks.append(turned @ taught_axes)
+        for (values, judged, cells), clock in zip(probes, clocks, strict=True):
+            timeless = values if clock is None else values - clock[visits.levels]
+            promising = _promising(context, timeless, cells)
+            if len(promising):
+                cuts = _cut(context, values[:, promising], judged)
+                price = tuning.split_odds + math.log(2 * values.shape[1])
+                odds.append(evidence(context, cuts, cells, visits.episodes) - price)
+                sides.append(cuts)
+    return _disjoint(context, np.hstack(sides), np.hstack(odds)) if odds else []
+
+
+def evidence(context: Context, sides: Sides, contexts: list[Cells], episodes: Indices) -> Doubles:
+    """The log Bayes factor for the two sides of each cut differing in their past or future.
+
+    Visits of one episode that fall on one side together, as they do when the cut follows a
+    distractor that persists, count as fewer.
+    """
+    kernels, marks = context.kernels, np.ascontiguousarray(sides).view(np.uint8)
+    total = np.sum([kernels.cut_evidence(marks, each.of_row, each.groups) for each in contexts], 0)
+    distinct, owners = kernels.number_distinct(episodes)
+    if len(distinct) == len(episodes) or not total.any():
+        return total
+    shares = sides.mean(axis=0)
+    hits = kernels.group_sums(marks, np.arange(len(owners)), owners, len(distinct))
+    scatter = np.square(hits - np.bincount(owners)[:, None] * shares).sum(axis=0)
+    return total / np.maximum(scatter / np.maximum(len(owners) * shares * (1 - shares), 1), 1)
+
+
+def _blind_probes(
+    context: Context, residuals: Singles, whitened: Singles
+) -> tuple[Singles, tuple[Singles, Singles]]:
+    """Coordinates chosen from looks alone, and their axes before and after whitening.
+
+    They are the principal components, and the likeness to a few of the visits.
+    """
+    tuning, n = context.tuning, len(residuals)
+    lengths = np.einsum("ij,ij->i", whitened, whitened)
+    strangest = np.argsort(-lengths, kind="stable")[: tuning.exemplars]
+    exemplars = strangest, context.rng.integers(n, size=tuning.exemplars)
+    probes, axes = [], []
+    for rows, chosen in zip((residuals, whitened), exemplars[::-1], strict=True):
+        leading = _principal_axes(context, rows, tuning.components)
+        axes.append(np.hstack([leading, _unit(rows[chosen].T)]))
+        probes.append(rows @ axes[-1])
+        # A visit's likeness to itself would stretch the range in which a cut is looked for.
+        own = chosen, leading.shape[1] + np.arange(len(chosen))
+        probes[-1][own] = -np.inf
+        probes[-1][own] = probes[-1][:, own[1]].max(axis=0)
+    return np.hstack(probes), (axes[0], axes[1])
+
+
+def _taught_axes(context: Context, whitened: Singles, contexts: list[Cells]) -> Singles:
+    """The directions in which the cells' means differ most: PCID's regression, of reduced rank."""
+    contrasts = np.vstack([_contrasts(context, whitened, each, 1)[0] for each in contexts])
+    if not len(contrasts):
+        return np.zeros((whitened.shape[1], 0), np.float32)
+    return _principal_axes(context, contrasts.astype(np.float32), context.tuning.components)
+
+
+def _principal_axes(context: Context, rows: Singles, most: int) -> Singles:
+    start = context.rng.standard_normal((rows.shape[1], min(most, *rows.shape)), np.float32)
+    return _unit(rows.T @ _unit(context.kernels.principal_scores(rows, start)))
+
+
+def _unit(columns: Singles) -> Singles:
+    lengths = np.sqrt(np.square(columns, dtype=np.float64).sum(axis=0))
+    return (columns / np.where(lengths > 0, lengths, 1)).astype(np.float32)
+
+
+def _contrasts(context: Context, values: Singles, cells: Cells, fewest: int) -> tuple[Doubles, int]:
+    """How far each cell's mean is from its group's, in standard errors of a unit variance.
+
+    Also returns the number of such cells, which have `fewest` rows and are not alone in a group.
+    """
+    kernels, sizes, groups = context.kernels, cells.sizes, cells.groups
+    peers = np.bincount(groups, sizes)[groups]
+    useful = np.flatnonzero((sizes >= fewest) & (sizes < peers))
+    if not len(useful):
+        return np.zeros((0, values.shape[1])), 0
+    sums = kernels.group_sums(values, np.arange(len(values)), cells.of_row, len(groups))
+    totals = np.add.reduceat(sums, np.searchsorted(groups, np.arange(groups[-1] + 1)))
+    sizes, shares = sizes[useful, None], (sizes / np.maximum(peers, 1))[useful, None]
+    gaps = sums[useful] - shares * totals[groups[useful]]
+    return gaps / np.sqrt(sizes * (1 - shares)), len(useful)
+
+
+def _promising(context: Context, values: Singles, contexts: list[Cells]) -> Indices:
+    """The few columns whose means differ most between cells, by an analysis of variance."""
+    tuning, scores = context.tuning, np.zeros(values.shape[1])
+    if not len(scores):
+        return np.zeros(0, np.int64)
+    squares = np.einsum("ij,ij->j", values, values) / len(values)
+    variances = np.maximum(squares - np.square(values.mean(axis=0)), tuning.least_probe_variance)
+    for cells in contexts:
+        contrasts, count = _contrasts(context, values, cells, 2)
+        if count:
+            ratios = np.square(contrasts) / variances
+            spread_out = ratios.sum(axis=0) - count - 2 * math.sqrt(2 * count)
+            scores += np.maximum(np.maximum(spread_out, ratios.max(axis=0) - 2 * math.log(count)), 0)
+    best = np.argsort(-scores, kind="stable")[: tuning.probes_tested]
+    return best[scores[best] > tuning.promising_score]
+
+
+def _cut(context: Context, values: Singles, judged: Array | slice) -> Sides:
+    """Two cuts of each column. The smaller side is marked, and only among the judged rows."""
+    own = np.ascontiguousarray(values[judged])
+    above = np.hstack([own > each for each in context.kernels.cut_points(own)])
+    sides = np.zeros((len(values), above.shape[1]), bool)
+    sides[judged] = above ^ (above.mean(axis=0) > 0.5)
+    return sides
+
+
+def _disjoint(context: Context, sides: Sides, odds: Doubles) -> list[Indices]:
+    taken, found = np.zeros(len(sides), bool), []
+    for column in np.argsort(-odds, kind="stable")[: np.count_nonzero(odds > 0)]:
+        rows = np.flatnonzero(sides[:, column])
+        free = rows[~taken[rows]]
+        if len(free) >= max(context.tuning.smallest_state, context.tuning.fresh_share * len(rows)):
+            taken[free] = True
+            found.append(free)
+    return found

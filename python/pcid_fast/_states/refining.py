@@ -1,0 +1,91 @@
+"""One pass over some labelled visits: split, sharpen, merge."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pcid_fast._states.classes import Classes, fit_classes, reassign
+from pcid_fast._states.cuts import find_cuts
+from pcid_fast._states.drift import level_drift
+from pcid_fast._states.merging import merged_labels
+from pcid_fast._states.surprises import surprising_visits
+from pcid_fast._states.visits import Visits
+from pcid_fast._tuning import Context
+from pcid_fast._types import Array, Features, Indices
+
+
+@dataclass(frozen=True)
+class Search:
+    """How to look for states."""
+
+    thorough: bool
+    """Whether to try cuts through every class, besides the cheap test of each past."""
+    by_level: bool
+    """Whether the same state and action may lead elsewhere at another level."""
+    own_neighbours: bool
+    """Whether the previous and next states are numbered as the labels are."""
+
+
+def split(context: Context, visits: Visits, classes: Classes, search: Search, unsure: Array) -> Indices:
+    """The labels, with a new one for each group of visits that seems to be a state of its own.
+
+    Args:
+        unsure: Visits on the border of two classes. Their mistakes would pass for a third.
+    """
+    kernels, labels, residuals = context.kernels, classes.labels, classes.residuals
+    assert residuals is not None
+    drift = level_drift(context, residuals, visits.levels, labels) if visits.spans_levels else None
+    groups = []
+    if search.thorough:
+        order = np.argsort(labels, kind="stable")
+        for own in np.split(order, np.bincount(labels).cumsum()[:-1]):
+            own, clock = own[~unsure[own]], drift[0] if drift else None
+            found = find_cuts(context, visits[own], residuals[own], classes.noise, clock)
+            groups += [own[rows] for rows in found]
+    for by_level in (False, True) if search.by_level and drift else (False,):
+        groups += surprising_visits(context, visits, classes, visits.past(kernels, by_level), drift)
+    proposed = labels.copy()
+    for number, rows in enumerate(groups, len(classes)):
+        free = rows[proposed[rows] < len(classes)]
+        if len(free) >= max(context.tuning.smallest_state, len(rows) / 2):
+            proposed[free] = number
+    return proposed
+
+
+def sharpen(
+    context: Context, table: Features, visits: Visits, before: Classes, old: Indices, labels: Indices, search: Search
+) -> Classes:
+    """Refits and reassigns until the labels settle, and merges what turns out to be the same."""
+    kernels, tuning = context.kernels, context.tuning
+    past, future = visits.past(kernels, search.by_level), visits.future(kernels, search.by_level)
+    unchanged = np.array_equal(labels, before.labels)
+    classes = before if unchanged else fit_classes(context, table, visits, labels)
+    steps = 0
+    while len(classes) > 1:
+        labels = reassign(context, table, visits, classes, past, future)
+        moved = np.mean(labels != classes.labels)
+        emptied = np.bincount(labels, minlength=len(classes)).min() == 0
+        steps += 1
+        if moved:
+            noise = None if moved > tuning.refit_noise_share else classes.noise
+            classes = fit_classes(context, table, visits, labels, noise)
+        if emptied or (steps < tuning.sharpenings and moved > tuning.settled_share):
+            continue
+        count = len(classes)
+        while len(classes) > 1:
+            renamed = majority(classes.labels, old) if search.own_neighbours else None
+            target = merged_labels(context, visits, classes, renamed)
+            if (target == np.arange(len(classes))).all():
+                break
+            classes = fit_classes(context, table, visits, target[classes.labels], classes.noise)
+        if len(classes) == count:
+            break
+        classes = fit_classes(context, table, visits, classes.labels)
+    return classes
+
+
+def majority(labels: Indices, others: Indices) -> Indices:
+    """For each label, the commonest of `others` among its rows."""
+    width = others.max() + 1
+    table = np.bincount(labels * width + others, minlength=(labels.max() + 1) * width)
+    return table.reshape(-1, width).argmax(axis=1)

@@ -1,0 +1,63 @@
+"""Finds a new state from a few visits: one past after which the residuals all point one way."""
+
+import numpy as np
+
+from pcid_fast._states.classes import Classes
+from pcid_fast._states.visits import Cells, Visits, ranks_within
+from pcid_fast._tuning import Context
+from pcid_fast._types import Indices, Singles
+
+_FOLDS = 3
+
+
+def surprising_visits(
+    context: Context,
+    visits: Visits,
+    classes: Classes,
+    past: Cells,
+    drift: tuple[Singles, Singles] | None,
+) -> list[Indices]:
+    """For each cell that shows a state which no class explains, the visits that are in it.
+
+    A cell's episodes are dealt into three folds, and each two folds must agree. A distractor that
+    persists, or one wild value, is confined to a single fold.
+    """
+    kernels, tuning, noise, residuals = context.kernels, context.tuning, classes.noise, classes.residuals
+    assert residuals is not None
+    n_episodes = visits.episodes.max() + 1
+    keys = np.where(past.of_row < 0, -1, past.of_row * n_episodes + visits.episodes)
+    distinct, places = kernels.number_distinct(keys)
+    cells, ranks = distinct // n_episodes, ranks_within(distinct // n_episodes)
+    tested, cells = kernels.number_distinct(np.where(np.bincount(cells)[cells] < _FOLDS, -1, cells))
+    if not len(tested):
+        return []
+    fold_of_episode = np.where(cells < 0, -1, cells * _FOLDS + ranks % _FOLDS)
+    folds, n_folds = np.append(fold_of_episode, -1)[places], _FOLDS * len(tested)
+    episodes = np.bincount(fold_of_episode + 1)[1:].reshape(-1, _FOLDS)
+    sizes = np.bincount(folds + 1)[1:, None]
+
+    def fold_means(table: Singles, rows: Indices) -> Singles:
+        return (kernels.group_sums(table, rows, folds, n_folds) / sizes).astype(np.float32)
+
+    def agree(means: Singles, episodes: Indices) -> tuple[Singles, Indices]:
+        whitened = noise.whiten(means).reshape(len(episodes), _FOLDS, means.shape[1])
+        products = np.einsum("cfd,cfd->cf", whitened, np.roll(whitened, 1, axis=1))
+        chance = np.sqrt(noise.dimensions / (episodes * np.roll(episodes, 1, axis=1)))
+        least = np.maximum(tuning.surprise_deviations * chance, tuning.least_surprise)
+        return whitened.mean(axis=1), np.flatnonzero((products > least).all(axis=1))
+
+    means = fold_means(residuals, np.arange(len(visits)))
+    directions, found = agree(means, episodes)
+    if drift is not None and len(found):
+        own = np.flatnonzero(np.isin(folds // _FOLDS, found))
+        for table, rows, sign in ((drift[0], visits.levels, -1), (drift[1], classes.labels, 1)):
+            means += sign * kernels.group_sums(table, rows[own], folds[own], n_folds) / sizes
+        by_cell = means.reshape(len(tested), -1)[found].reshape(-1, means.shape[1])
+        found = found[agree(by_cell, episodes[found])[1]]
+    proposals = []
+    for cell in found:
+        own = np.flatnonzero(folds // _FOLDS == cell)
+        along = noise.whiten(residuals[own]) @ directions[cell]
+        # The cell may lead to known states too. The third highest is safe from wild values.
+        proposals.append(own[along > np.sort(along)[-_FOLDS] / 2])
+    return proposals

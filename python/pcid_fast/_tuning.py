@@ -1,0 +1,132 @@
+from dataclasses import dataclass
+import numpy as np
+from pcid_fast._kernels import Kernels
+
+@dataclass(frozen=True)
+class Tuning:
+    paying_visits: int = 24
+    visits_step: float = 1.5
+    least_without_reward: float = 100.0
+    patience_without_reward: float = 3.0
+    least_episodes: float = 20.0
+    audit_effort: float = 3.0
+    most_steps: int = 100000
+    fewest_looks: int = 100
+    lone_looks: float = 0.95
+    reward_values: int = 8
+    early_levels: int = 10
+    noise_floor: float = 1e-3
+    full_covariance_width: int = 400
+    noise_rows: int = 8000
+    wide_noise_rows: int = 2400
+    least_held_out_share: float = 0.25
+    least_variance: float = 1e-11
+    least_wide_variance: float = 1e-6
+    strong_axes: tuple[int, ...] = (32, 160)
+    strong_variance: float = 2.0
+    decisive_lead: float = 12.0
+    smallest_state: int = 3
+    drift_penalty: float = 0.1
+    surprise_deviations: float = 5.0
+    least_surprise: float = 2.0
+    fewest_to_split: int = 12
+    split_odds: float = 7.0
+    exemplars: int = 4
+    components: int = 3
+    least_probe_variance: float = 0.1
+    probes_tested: int = 12
+    promising_score: float = 10.0
+    fresh_share: float = 0.9
+    inseparable: float = 2.9
+    separation_deviations: float = 3.0
+    merge_odds: float = 5.0
+    merge_partners: int = 2
+    similar_pasts: float = 0.7
+    refit_noise_share: float = 0.03
+    sharpenings: int = 4
+    settled_share: float = 0.005
+    most_sharing_values: int = 1 << 23
+    most_eras: int = 5
+    sharing_tolerance: float = 0.1
+    sharing_odds: float = 7.0
+    reward_deviations: float = 5.0
+    exact_reward_repeats: int = 6
+    surprise_visits: float = 2.5
+    cheap_pairs: int = 600
+    visits_to_be_certain: int = 8
+    visits_to_a_suspect: int = 8
+    reach_exponent: float = 1.5
+    pooled_visits: float = 1.6
+    least_pooled_visits: float = 0.5
+    own_level_visits: float = 2.5
+    own_level_rows: float = 24.0
+    steady_share: float = 0.15
+    visits_after_a_drop: float = 3.0
+    smallest_batch: int = 16
+    largest_batch: int = 512
+    batch_share: float = 0.1
+    batch_bytes: int = 64 << 20
+    plan_values: int = 1 << 22
+    most_tasks: int = 32
+    onward_discount: float = 0.98
+    jitter: float = 1e-4
+    rivals: int = 6
+    kept_rows: int = 200_000
+    kept_bytes: int = 256 << 20
+    kept_share: float = 0.5
+    fewest_repeats: int = 20
+    episodes_to_judge_repeats: int = 150
+    lesson_rows: int = 2000
+    lesson_targets: int = 16
+    lesson_growth: tuple[float, float] = (1.3, 3.0)
+    fewest_to_teach: int = 100
+    refit_growth: float = 1.5
+    perfect_separation: float = 1000.0
+    sure_lead: float = 4.0
+    agreeing_share: float = 0.9
+    least_sample: int = 4000
+    least_level_sample: int = 1500
+    sample_per_transition: int = 32
+    sample_rows: int = 60_000
+    sample_values: int = 1 << 25
+    passes: int = 4
+    sharing_growth: tuple[float, float] = (1.15, 1.5)
+    most_looks: int = 100_000
+    certain_agreement: float = 0.9
+    least_agreement: float = 0.15
+    audit_growth: float = 1.06
+    thorough_growth: float = 1.25
+    search_growth: float = 1.02
+    few_states: int = 12
+    episodes_to_judge_looks: int = 150
+    looks_growth: float = 2.0
+    levels_judged: int = 3
+    own_looks_gain: float = 1.2
+    own_looks_odds: float = 20.0
+    confined_share: float = 0.8
+    doubt_episodes: float = 100.0
+    doubt: float = 0.2
+    cheap_visits: float = 30.0
+    most_cheap_visits: float = 0.3
+    easy_chance: float = 0.4
+    window_visits: float = 8.0
+    notable_growth: float = 1.03
+    quiet_growth: float = 1.3
+    many_slices: int = 10
+    touching: float = 4.0
+    blurred_separation: float = 3.3
+    presence_deviations: float = 4.0
+    most_lookalikes: int = 256
+    lookalike_tries: int = 2
+    lookalike_arrivals: int = 10
+    lookalike_overlap: float = 0.5
+    lookalike_deviations: float = 4.0
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a stage computes with. It holds no data and no environment."""
+
+    kernels: Kernels
+    rng: np.random.Generator
+    tuning: Tuning = Tuning()
