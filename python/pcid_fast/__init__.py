@@ -14,6 +14,7 @@ from pcid_fast._model.diagnostics import LevelDiagnostics
 from pcid_fast._model.loading import load
 from pcid_fast._model.model import Model
 from pcid_fast._model.policy import Policy
+from pcid_fast._model.verdict import Verdict
 from pcid_fast._version import __version__
 
 __all__ = [
@@ -24,6 +25,7 @@ __all__ = [
     "Model",
     "PCIDWarning",
     "Policy",
+    "Verdict",
     "__version__",
     "baselines",
     "envs",

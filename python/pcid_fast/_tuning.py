@@ -1,9 +1,54 @@
 from dataclasses import dataclass
+
 import numpy as np
+
 from pcid_fast._kernels import Kernels
+
 
 @dataclass(frozen=True)
 class Tuning:
+    cheap_doubt_share: float = 0.12
+    cheap_doubt: float = 0.15
+    common_share: float = 0.2
+    stationary_accuracy: float = 0.4
+    squashing_gain: float = 1.3
+    heavy_kurtosis: float = 6.0
+    tail_rows: int = 2000
+    ample_information: float = 0.3
+    untried_share: float = 0.05
+    quick_sample_share: float = 0.5
+    notable_pairs: float = 1.001
+    fewest_measured: int = 20
+    episodes_to_judge_slices: int = 300
+    least_level_agreement: float = 0.05
+    confined_states: float = 0.6
+    memory_lags: tuple[int, ...] = (1, 4)
+    fewest_distracted_looks: int = 24
+    hidden_entropy: float = 0.5
+    levels_pooled: int = 6
+    kept_information: float = 0.9
+    pooled_states_share: float = 0.7
+    final_looks_growth: float = 1.3
+    untried_chance: float = 0.3
+    overestimate: float = 0.2
+    most_measured: float = 100.0
+    least_measured: float = 10.0
+    measured_share: float = 0.05
+    retry_growth: float = 2.0
+    retries: int = 2
+    sightings_to_split: int = 4
+    episodes_per_pair: float = 2.5
+    least_with_one_state: float = 250.0
+    least_learned_episodes: float = 80.0
+    checked_levels: int = 24
+    checked_rows: int = 400
+    folded_axes: int = 6
+    memory_odds: float = 15.0
+    memory_tolerance: float = 0.1
+    missed_deviations: float = 6.0
+    missed_share: float = 0.06
+    shuffles: int = 16
+    neighbours: int = 4
     paying_visits: int = 24
     visits_step: float = 1.5
     least_without_reward: float = 100.0
@@ -105,7 +150,7 @@ class Tuning:
     own_looks_odds: float = 20.0
     confined_share: float = 0.8
     doubt_episodes: float = 100.0
-    doubt: float = 0.2
+    doubt: float = 0.3
     cheap_visits: float = 30.0
     most_cheap_visits: float = 0.3
     easy_chance: float = 0.4

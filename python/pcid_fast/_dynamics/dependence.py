@@ -1,60 +1,71 @@
-"""Bayes factors for tables of counts, each row of which has a Dirichlet(½) prior."""
+"""Bayes factors for whether some rows of a table of counts have distributions of their own."""
 
 import math
 
 import numpy as np
 
+from pcid_fast._kernels import Kernels
 from pcid_fast._types import Array, Doubles, Indices
 
 
-def log_gamma_of_halves(size: int) -> Doubles:
-    """The logarithm of Γ(k / 2), for each k from 1 up to `size`."""
-    table = np.zeros(size + 4)
-    for k, first in ((1, math.lgamma(0.5)), (2, 0.0)):
-        table[k::2] = first + np.append(0, np.log(np.arange(k, size + 2, 2) / 2).cumsum())
-    return table
+def log_rising(start: Array | float, steps: Array) -> Doubles:
+    """The logarithm of start × (start + 1) × …, with `steps` factors, by Stirling's series.
+
+    SciPy has this, and takes longer to import than many fits take.
+    """
+
+    def log_gamma(x: Array | float) -> Doubles:
+        y = x + 3
+        return (y - 0.5) * np.log(y) - y + 1 / (12 * y) - np.log(x * (x + 1) * (x + 2))
+
+    return log_gamma(start + steps) - log_gamma(start)
+
+
+def own_gain(counts: Array, shares: Doubles) -> Doubles:
+    """For counts of outcomes in a row with a Dirichlet prior on `shares`, against `shares` itself.
+
+    Summed over a row, less the log factorial of its size, it is the row's log Bayes factor.
+    """
+    return log_rising(shares, counts) - counts * np.log(shares)
 
 
 def odds_that_some_differ(gains: Doubles) -> Array:
     """From each pair's log Bayes factor, along the last axis: that half differ, or about one."""
-    shares = 0.5, 1 / (gains.shape[-1] + 1)
+    shares = 0.5, 1 / (gains.shape[-1] + 2)
     sums = [np.logaddexp(math.log(1 - p), math.log(p) + gains).sum(axis=-1) for p in shares]
     return np.maximum(*sums)
 
 
-def dependence(cells: Indices, causes: Indices, outcomes: Indices, tolerance: float) -> float:
-    """The log Bayes factor for the outcome depending on the cause, within some of the cells.
+def dependence(
+    kernels: Kernels, cells: Indices, causes: list[Array], outcomes: Indices, tolerance: float
+) -> float:
+    """The best log Bayes factor for the outcome depending on a cause, within some of the cells.
 
     Args:
+        causes: Each has a value of −1 or more for each row.
         tolerance: A dependence weaker than this many nats a row is of no interest.
     """
-    cells, _ = _crossed(np.zeros_like(cells), cells)
-    outcomes, cell_of_outcome = _crossed(cells, outcomes)
-    kinds = np.bincount(cell_of_outcome)
-    varied = kinds[cells] > 1
-    if not varied.any():
-        return 0.0
-    cells, causes, outcomes = cells[varied], causes[varied], outcomes[varied]
-    log_gamma = log_gamma_of_halves(2 * len(cells) + kinds.max())
 
-    def fit(causes: Indices) -> tuple[Doubles, Indices]:
-        """Each cell's log likelihood, and the rows of its commonest cause."""
-        rows, cell_of_row = _crossed(cells, causes)
-        entries, row_of_entry = _crossed(rows, outcomes)
-        sizes, own = np.bincount(rows), kinds[cell_of_row]
-        by_row = np.bincount(row_of_entry, log_gamma[2 * np.bincount(entries) + 1] - log_gamma[1])
-        by_row += log_gamma[own] - log_gamma[2 * sizes + own]
-        largest = np.zeros(len(kinds), np.int64)
-        np.maximum.at(largest, cell_of_row, sizes)
-        return np.bincount(cell_of_row, by_row, len(kinds)), largest
+    def crossed(first: Indices, second: Array) -> tuple[Indices, Indices]:
+        """A number for each row's two values together, and the first value of each such number."""
+        stride = int(second.max(initial=0)) + 2
+        distinct, numbers = kernels.number_distinct(first * stride + second + 1)
+        return numbers, distinct // stride
 
-    (apart, largest), (together, sizes) = fit(causes), fit(np.zeros_like(causes))
-    gains = apart - together - tolerance * (sizes - largest)
-    return float(odds_that_some_differ(gains[sizes > largest])) if (sizes > largest).any() else 0.0
-
-
-def _crossed(first: Indices, second: Indices) -> tuple[Indices, Indices]:
-    """A number for each row's two values together, and the first value of each such number."""
-    stride = second.max(initial=0) + 2
-    distinct, numbers = np.unique(first * stride + second + 1, return_inverse=True)
-    return numbers, distinct // stride
+    cells = kernels.number_distinct(cells)[1]
+    outcomes, cell_of_outcome = crossed(cells, outcomes)
+    sizes = np.bincount(cells)
+    shares = np.bincount(outcomes) / sizes[cell_of_outcome]
+    varied, best = shares[outcomes] < 1, 0.0
+    cells, outcomes = cells[varied], outcomes[varied]
+    for cause in causes if len(cells) else ():
+        rows, cell_of_row = crossed(cells, cause[varied])
+        entries, outcome_of_entry = crossed(outcomes, cause[varied])
+        by_entry = own_gain(np.bincount(entries), shares[outcome_of_entry])
+        row_sizes, largest = np.bincount(rows), np.zeros_like(sizes)
+        np.maximum.at(largest, cell_of_row, row_sizes)
+        gains = np.bincount(cell_of_outcome[outcome_of_entry], by_entry, len(sizes))
+        gains -= np.bincount(cell_of_row, log_rising(1, row_sizes), len(sizes))
+        gains -= tolerance * (sizes - largest)
+        best = max(best, float(odds_that_some_differ(gains[(largest > 0) & (largest < sizes)])))
+    return best

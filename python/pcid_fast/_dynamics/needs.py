@@ -30,6 +30,10 @@ def at_any_level(mdp: LatentMDP, visits: float) -> Need:
     return Need(np.ceil(np.maximum(visits - made, 0)), np.zeros_like(mdp.eras))
 
 
+def at_each_level(mdp: LatentMDP, visits: float) -> Need:
+    return Need(np.ceil(np.maximum(visits - mdp.own.visits, 0)), np.arange(len(mdp.eras)))
+
+
 def in_each_era(mdp: LatentMDP, visits: float | Doubles) -> Need:
     """`visits` is one number, or has one for each level, state and action."""
     short = np.ceil(np.maximum(visits - mdp.shared.visits, 0))
@@ -79,6 +83,8 @@ def for_accuracy(mdp: LatentMDP, epsilon: float, value: float) -> Need:
     reach[0, : len(mdp.own.start), 0] = mdp.own.start
     np.maximum.at(reach[..., 0], (levels + 1, successors), mdp.shared.probabilities)
     full = (mdp.disagreement + noise) / epsilon**2
+    if mdp.n_eras == 1 < len(mdp.eras):
+        full *= mdp.tuning.stationary_accuracy
     weight = reach[:-1]
     wanted = np.maximum(weight**mdp.tuning.reach_exponent * full, weight * unlucky)
     return in_each_era(mdp, np.floor(wanted))

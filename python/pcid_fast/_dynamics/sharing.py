@@ -7,21 +7,21 @@ import math
 
 import numpy as np
 
-from pcid_fast._dynamics.dependence import dependence, log_gamma_of_halves, odds_that_some_differ
+from pcid_fast._dynamics.dependence import dependence, log_rising, odds_that_some_differ, own_gain
 from pcid_fast._dynamics.steps import Steps
 from pcid_fast._model.dynamics import Dynamics, Tally
-from pcid_fast._tuning import Tuning
+from pcid_fast._tuning import Context, Tuning
 from pcid_fast._types import Array, Doubles, Indices
 
 
-def find_eras(tuning: Tuning, tally: Tally, steps: Steps, horizon: int) -> Indices:
+def find_eras(context: Context, tally: Tally, steps: Steps, horizon: int) -> Indices:
     """The era of each level. They share one until a Bayes factor says that they differ."""
-    levels, states, actions, successors = tally.fields
+    tuning, (levels, states, actions, successors) = context.tuning, tally.fields
     eras = _eras(tuning, levels, Tally.keys_of(states, actions), successors, tally.counts, horizon)
     if not eras.any():
         return eras
     # Where the last action lingers, levels differ by how they were explored, and the world does not.
-    lingers = dependence(steps.triples, steps.previous_actions, steps.successors, 0)
+    lingers = dependence(context.kernels, steps.triples, [steps.previous_actions], steps.successors, 0)
     if lingers < tuning.sharing_odds:
         return eras
     pairs = Tally.keys_of(steps.previous_actions + 1, steps.states, steps.actions)
@@ -63,25 +63,28 @@ def _best_division(tuning: Tuning, table: Indices, firsts: Indices) -> Indices |
         firsts: The first column of each pair.
     """
     total, n = table.sum(axis=0, keepdims=True), len(table)
-    halves = np.add.reduceat(total > 0, firsts, axis=1, dtype=np.int64).clip(1)
-    visits = np.add.reduceat(total, firsts, axis=1)
-    log_gamma = log_gamma_of_halves(2 * visits.max() + halves.max())
 
-    def fit(counts: Indices) -> tuple[Doubles, Indices]:
-        """Each pair's log likelihood under a Dirichlet(½) prior, and its visits."""
-        sizes = np.add.reduceat(counts, firsts, axis=1)
-        by_outcome = np.add.reduceat(log_gamma[2 * counts + 1] - log_gamma[1], firsts, axis=1)
-        return by_outcome + log_gamma[halves] - log_gamma[2 * sizes + halves], sizes
+    def by_pair(values: Array) -> Array:
+        return np.add.reduceat(values, firsts, axis=1)
+
+    visits, kinds = by_pair(total), by_pair((total > 0) * 1).clip(1)
+
+    def fit(counts: Indices) -> Doubles:
+        """Each pair's log likelihood under a Dirichlet(½) prior."""
+        return by_pair(log_rising(0.5, counts)) - log_rising(kinds / 2, by_pair(counts))
 
     def odds(gains: Doubles, sizes: Array) -> Doubles:
         return odds_that_some_differ(gains - tuning.sharing_tolerance * sizes)
 
     def apart_from_the_rest(counts: Indices) -> Doubles:
-        (own, sizes), (rest, _) = fit(counts), fit(total - counts)
-        return odds(own + rest - whole, np.minimum(sizes, visits - sizes)) - math.log(n)
+        gains, sizes = fit(counts) + fit(total - counts) - fit(total), by_pair(counts)
+        return odds(gains, np.minimum(sizes, visits - sizes)) - math.log(n)
 
-    whole, (each, sizes) = fit(total)[0], fit(table)
-    all_apart = odds(each.sum(axis=0) - whole, visits - sizes.max(axis=0))[0]
+    # Most levels have few visits, so their prior must be centred on what all of them show.
+    shares = total.clip(1) / np.repeat(visits.clip(1), np.diff(firsts, append=total.size), axis=1)
+    sizes = by_pair(table)
+    gains = (by_pair(own_gain(table, shares)) - log_rising(1, sizes)).sum(axis=0)
+    all_apart = odds(gains, visits - sizes.max(axis=0))[0]
     change, alone = apart_from_the_rest(table.cumsum(axis=0)[:-1]), apart_from_the_rest(table)
     options = [
         (alone.max(), np.arange(n) == alone.argmax()),

@@ -1,6 +1,6 @@
 """Single steps of decoded episodes, for questions that counts by level cannot answer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import numpy as np
 
@@ -30,6 +30,9 @@ class Steps:
         columns = labels[episodes, levels], actions[episodes, levels], labels[episodes, levels + 1]
         previous = np.where(levels > 0, actions[episodes, levels - 1], -1)
         return cls(episodes, levels, *(each.astype(np.int64) for each in (*columns, previous)))
+
+    def __getitem__(self, chosen: Array) -> "Steps":
+        return Steps(*(getattr(self, each.name)[chosen] for each in fields(self)))
 
     @property
     def triples(self) -> Indices:

@@ -1,6 +1,8 @@
 """What to collect next: thin first, so that a small budget reaches the horizon, and then deep."""
 
-from collections.abc import Iterator
+import bisect
+import functools
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,8 +15,9 @@ from pcid_fast._exploration.knowledge import Knowledge
 from pcid_fast._exploration.look_table import LookTable
 from pcid_fast._exploration.settings import Settings
 from pcid_fast._tuning import Context
+from pcid_fast._verdict.measurement import visits_to_show
 
-FINDING = ("anywhere", "thin", "states")
+FINDING = ("anywhere", "thin", "states", "untried")
 """The reasons for which episodes are run until the states are known."""
 
 
@@ -26,10 +29,15 @@ def latent_mdp(context: Context, settings: Settings, known: Knowledge) -> Latent
 
 @dataclass(frozen=True)
 class Agenda:
+    """Each `to_` method gives a reason and a request, or None if it has nothing to ask for."""
+
     context: Context
     settings: Settings
     known: Knowledge
-    mdp: LatentMDP
+
+    @functools.cached_property
+    def mdp(self) -> LatentMDP:
+        return latent_mdp(self.context, self.settings, self.known)
 
     def to_find_states(self) -> tuple[str, Request] | None:
         return self._first_worthwhile(self._needs_of_states())
@@ -38,57 +46,100 @@ class Agenda:
         """Checks that sharing hides nothing, then buys accuracy, and last settles the best plan."""
         context, mdp, epsilon = self.context, self.mdp, self.settings.epsilon
         if mdp.n_eras < len(mdp.eras):
-            found = self._first_worthwhile(iter([("sharing", needs.to_check_sharing(mdp), False)]))
+            found = self._first_worthwhile([("sharing", needs.to_check_sharing(mdp), self.least_chance)])
             if found:
                 return found
         value, doubt, rivals = steering.value_and_doubt(context, mdp, self._beliefs)
-        found = self._first_worthwhile(iter([("accuracy", needs.for_accuracy(mdp, epsilon, value), False)]))
-        affordable = self.known.schedule.doubt_episodes < context.tuning.doubt_episodes / epsilon**2
-        if found or doubt <= context.tuning.doubt * epsilon or not affordable:
+        found = self._first_worthwhile([("accuracy", needs.for_accuracy(mdp, epsilon, value), self.least_chance)])
+        tuning, spent = context.tuning, self.known.schedule.doubt_episodes
+        cheap = spent < tuning.cheap_doubt_share * self.known.episodes
+        tolerated = (tuning.cheap_doubt if cheap else tuning.doubt) * epsilon
+        if found or doubt <= tolerated or spent >= tuning.doubt_episodes / epsilon**2:
             return found
         return "doubt", Request(self._batch_size, rivals, None, len(mdp.eras))
 
-    def to_look_harder(self) -> tuple[str, Request] | None:
-        """While states were found only lately, or nothing has paid, more may be hiding."""
-        tuning, schedule, epsilon = self.context.tuning, self.known.schedule, self.settings.epsilon
-        enough = tuning.least_episodes / epsilon
+    def to_look_further(self) -> tuple[str, Request] | None:
+        """Few episodes say little, and least if they have shown only one state."""
+        tuning, mdp = self.context.tuning, self.mdp
+        enough = tuning.least_episodes
         if self._beliefs:
-            enough = max(enough, tuning.quiet_growth * schedule.changed_at)
-        if not self.mdp.saw_reward:
-            longer = tuning.patience_without_reward * schedule.settled_at
-            enough = max(enough, longer, tuning.least_without_reward / epsilon)
-        if self.known.store.episodes >= enough:
+            enough = tuning.least_with_one_state if mdp.own.width == 1 else enough
+        return self._evenly_until(enough / self.settings.epsilon)
+
+    def to_make_sure(self) -> tuple[str, Request] | None:
+        """While states were found only lately, or nothing has paid, more may be hiding."""
+        tuning, schedule, mdp = self.context.tuning, self.known.schedule, self.mdp
+        epsilon, confidence = self.settings.epsilon, self.settings.confidence
+        if confidence is not None:
+            visits = visits_to_show(epsilon, self.sightings, confidence)
+            pooled = mdp.n_eras == 1 and (mdp.saw_reward or self.settings.stationary)
+            need = needs.in_each_era(mdp, visits) if pooled else needs.at_each_level(mdp, visits)
+            if found := self._first_worthwhile([("confidence", need, self.least_chance)]):
+                return found
+        floors = [schedule.work_until, tuning.quiet_growth * schedule.changed_at]
+        if self._beliefs:
+            floors.append(tuning.least_learned_episodes / epsilon)
+        if mdp.n_eras > 1:
+            floors.append(tuning.episodes_per_pair * mdp.own.width * mdp.own.n_actions / epsilon)
+        if not mdp.saw_reward:
+            floors.append(tuning.least_without_reward / epsilon)
+            floors.append(tuning.patience_without_reward * schedule.settled_at)
+        return self._evenly_until(max(floors))
+
+    @property
+    def sightings(self) -> int:
+        """How often a new state must turn up to be noticed."""
+        return self.context.tuning.sightings_to_split if self._beliefs else 1
+
+    def fewest_visits(self, least_chance: float) -> int:
+        """Of the pairs that an episode can get to with this chance. Only one era pools its levels."""
+        mdp = self.mdp
+        pooled = mdp.n_eras == 1
+        counts = np.unique((mdp.shared if pooled else mdp.own).visits)
+
+        def within_reach(count: float) -> bool:
+            need = (needs.in_each_era if pooled else needs.at_each_level)(mdp, count + 1)
+            return steering.chance_of_use(self.context, mdp, need) >= least_chance
+
+        return int(counts[bisect.bisect_left(counts[:-1], True, key=within_reach)])
+
+    def _evenly_until(self, episodes: float) -> tuple[str, Request] | None:
+        """Spreads episodes over the pairs that have had fewest visits at their own level."""
+        context, mdp, visits = self.context, self.mdp, 1.0
+        if self.known.store.episodes >= episodes:
             return None
-        visits = 1.0
-        while visits <= tuning.visits_step * self.mdp.shared.visits.max():
-            need = needs.in_each_era(self.mdp, visits)
-            if steering.chance_of_use(self.context, self.mdp, need) >= tuning.easy_chance:
+        while visits <= mdp.own.visits.max():
+            need = needs.at_each_level(mdp, visits)
+            if steering.chance_of_use(context, mdp, need) >= context.tuning.easy_chance:
                 break
-            visits *= tuning.visits_step
-        need = needs.in_each_era(self.mdp, visits * tuning.visits_step)
-        request = steering.toward(self.context, self.mdp, need, self._batch_size, self._beliefs)
+            visits *= context.tuning.visits_step
+        need = needs.at_each_level(mdp, visits * context.tuning.visits_step)
+        request = steering.toward(context, mdp, need, self._batch_size, self._beliefs)
         return "patience", replace(request, episodes=self._batch_size)
 
-    def _needs_of_states(self) -> Iterator[tuple[str, Need, bool]]:
-        """Each with its reason, and whether it can wait once it is not easy to meet."""
+    def _needs_of_states(self) -> Iterator[tuple[str, Need, float]]:
+        """Each with its reason, and the chance of use below which it is not worth an episode."""
         mdp, tuning, epsilon = self.mdp, self.context.tuning, self.settings.epsilon
+        easy, worthwhile = tuning.easy_chance, self.least_chance
         if self._beliefs:
             enough = needs.to_tell_states_apart(mdp, epsilon)
             if mdp.same_numbers:
-                yield "anywhere", needs.at_any_level(mdp, tuning.pooled_visits / epsilon), True
+                yield "anywhere", needs.at_any_level(mdp, tuning.pooled_visits / epsilon), easy
         else:
             # Where there are few pairs, a second and third try cost little.
             pairs = mdp.own.width * mdp.own.n_actions
             enough = float(np.clip(tuning.cheap_visits / epsilon / pairs, 1, tuning.most_cheap_visits / epsilon))
         if mdp.same_numbers or not self._beliefs:
-            yield "thin", needs.in_each_era(mdp, 1), True
+            yield "thin", needs.in_each_era(mdp, 1), easy
         visits = np.round(enough + needs.against_surprise(mdp, epsilon))
-        yield "states", needs.in_each_era(mdp, visits), False
+        yield "states", needs.in_each_era(mdp, visits), worthwhile
+        if mdp.same_numbers:
+            # Among hundreds of starts each is rare, but a plan that is stuck in a few loses much.
+            yield "untried", needs.at_any_level(mdp, 1), worthwhile * tuning.untried_share
 
-    def _first_worthwhile(self, options: Iterator[tuple[str, Need, bool]]) -> tuple[str, Request] | None:
+    def _first_worthwhile(self, options: Iterable[tuple[str, Need, float]]) -> tuple[str, Request] | None:
         context, schedule = self.context, self.known.schedule
-        for reason, need, can_wait in options:
-            bar = context.tuning.easy_chance if can_wait else self.least_chance
+        for reason, need, bar in options:
             if reason not in schedule.abandoned and steering.chance_of_use(context, self.mdp, need) >= bar:
                 return reason, steering.toward(context, self.mdp, need, self._batch_size, self._beliefs)
         return None

@@ -17,6 +17,7 @@ from pcid_fast._model.dynamics import Dynamics, Tally
 from pcid_fast._model.embeddings import Linear
 from pcid_fast._model.lookup import Looks, Lookup
 from pcid_fast._model.parts import EXAMPLES_PER_STATE, Examples, Parts, SharedStates, examples_room
+from pcid_fast._model.verdict import Verdict
 from pcid_fast._states.visits import ranks_within
 from pcid_fast._tuning import Context
 from pcid_fast._types import Array, Indices
@@ -58,16 +59,16 @@ def assemble(context: Context, settings: Settings, known: Knowledge) -> Parts:
         dynamics,
         tuple(examples),
         _diagnostics(context, known, dynamics, whole, numbers, decoders),
-        known.store.rewards.sum(axis=1),
-        known.store.episodes * horizon,
-        shared=whole,
+        known.returns,
+        known.episodes * horizon,
+        Verdict(),
+        whole,
     )
 
 
 def _occurring(context: Context, settings: Settings, known: Knowledge, mdp: LatentMDP) -> Array:
     """For each level and state, whether it was seen there, or follows from shared counts."""
-    width = mdp.own.width
-    counts = np.stack([np.bincount(each + 1, minlength=width + 1)[1:] for each in known.labels.T])
+    counts = known.state_counts
     occurs = counts > 0
     if isinstance(known.states, Codebooks) and known.states.same_numbers:
         mistakes = counts @ _confusion(context, known.states.books[0])
@@ -178,5 +179,6 @@ def _diagnostics(
         reused = comparable and earlier.issuperset(present.tolist())
         earlier.update(present.tolist())
         reach, episodes = min(1.0, float(reaches[level].min())), int(known.spent[level])
+        episodes += len(known.measurements.returns) * (level == levels[-1])
         diagnostics.append(LevelDiagnostics(level, decoder.n_states, episodes, separation, reach, reused))
     return tuple(diagnostics)

@@ -9,7 +9,7 @@ import numpy as np
 
 from pcid_fast import _checks, _files
 from pcid_fast._exploration.codebooks import Codebook, Codebooks
-from pcid_fast._exploration.knowledge import Knowledge, Schedule
+from pcid_fast._exploration.knowledge import Knowledge, Measurements, Schedule
 from pcid_fast._exploration.look_table import LookTable
 from pcid_fast._exploration.settings import Settings
 from pcid_fast._exploration.store import Store
@@ -18,7 +18,7 @@ from pcid_fast._kernels import Kernels
 from pcid_fast._model import npz
 from pcid_fast._model.decoders import Discriminant
 from pcid_fast._model.dynamics import Tally
-from pcid_fast._model.embeddings import Linear
+from pcid_fast._model.embeddings import Folds, Joined, Linear, Squashed
 from pcid_fast._model.npz import require
 from pcid_fast._model.saving import Writer
 from pcid_fast._states.lessons import Lesson
@@ -29,7 +29,7 @@ FORMAT_VERSION = 1
 
 _KINDS = {
     kind.__name__: kind
-    for kind in (Settings, Knowledge, Schedule, Featurizer, Store, Tally, LookTable, Codebooks, Codebook, Discriminant, Linear, Lesson)
+    for kind in (Settings, Knowledge, Schedule, Featurizer, Store, Tally, LookTable, Codebooks, Codebook, Discriminant, Linear, Joined, Folds, Squashed, Lesson, Measurements)
 }
 
 
@@ -64,7 +64,7 @@ def _with_bodies(known: Knowledge, body_of: Any) -> Knowledge:
     if not isinstance(known.states, Codebooks):
         return known
     books = (
-        replace(book, decoder=replace(book.decoder, body=book.lesson and body_of(book.lesson)))
+        replace(book, decoder=replace(book.decoder, body=body_of(book.lesson))) if book.lesson else book
         for book in known.states.books
     )
     return replace(known, states=Codebooks(tuple(books)))

@@ -23,14 +23,13 @@ class Codebook:
     """How much evidence there was at the last search for states, of any kind."""
     searched_thoroughly: float = 0.0
     fitted_episodes: int = 0
-    unresolved: bool = False
-    """Whether the last thorough search found a difference that the decoder cannot hold."""
+    folded: bool = False
+    """Whether it reads folds of the features besides the features themselves."""
 
     @classmethod
-    def single_state(cls, width: int) -> "Codebook":
-        return cls(
-            Discriminant(None, Linear.constant(width), np.zeros(1, np.float32), np.zeros(1, np.int64))
-        )
+    def single_state(cls, width: int, folded: bool = False) -> "Codebook":
+        margins, states = np.zeros(1, np.float32), np.zeros(1, np.int64)
+        return cls(Discriminant(None, Linear.constant(width), margins, states), folded=folded)
 
     def __len__(self) -> int:
         return len(self.separations)

@@ -9,9 +9,10 @@ from pcid_fast._exploration.store import Batch
 from pcid_fast._features import require_finite
 from pcid_fast._learners.sampler import Sampler
 from pcid_fast._model.lookup import row_keys
+from pcid_fast._model.policy import Policy
 from pcid_fast._protocol import BatchEnv
 from pcid_fast._tuning import Context
-from pcid_fast._types import Features, Indices
+from pcid_fast._types import Doubles, Features, Indices
 
 
 class Collector:
@@ -20,6 +21,13 @@ class Collector:
         self._rows: dict[bytes, int] = {}
         self.sampler: Sampler | None = None
         """Of the last batch, even if that was cut short."""
+
+    def measure(self, context: Context, known: Knowledge, policy: Policy, n: int) -> Doubles:
+        """The returns of a policy. Nothing else is kept."""
+        self.sampler = Sampler(self._env, context.rng, known.featurizer)
+        for rows in self.sampler.batches(n, context.tuning.largest_batch):
+            self.sampler.run(rows.stop - rows.start, known.store.horizon, policy._act)
+        return self.sampler.returns
 
     def run(self, context: Context, known: Knowledge, request: Request) -> Batch:
         kernels, states, plan, need = context.kernels, known.states, request.plan, request.need

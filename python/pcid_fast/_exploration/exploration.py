@@ -11,7 +11,7 @@ from pcid_fast import _checks, _files, _kernels
 from pcid_fast._exploration import checkpoints
 from pcid_fast._exploration.assembly import assemble
 from pcid_fast._exploration.collector import Collector
-from pcid_fast._exploration.faults import faults
+from pcid_fast._exploration.judging import judge
 from pcid_fast._exploration.knowledge import Knowledge
 from pcid_fast._exploration.review import Reviewer
 from pcid_fast._exploration.rounds import next_round
@@ -49,7 +49,7 @@ class Exploration:
     @property
     def episodes(self) -> int:
         """Those of the batches that are complete."""
-        return self._known.store.episodes
+        return self._known.episodes
 
     def run(
         self,
@@ -100,24 +100,23 @@ class Exploration:
             if progress:
                 progress(self._known.schedule.level, self.episodes)
 
-        room = self._settings.budget(self._known.store.horizon) - self.episodes
         # One assignment, so whatever interrupts a round leaves the last one whole.
-        self._known = next_round(self._reviewer(report), self._collector, self._known, room)
+        self._known = next_round(self._reviewer(report), self._collector, self._known)
         self._collector.sampler = None
         report()
 
     def _reviewer(self, tick: Any) -> Reviewer:
         """Each round's random numbers follow from its own number, so none need be saved."""
         rng = np.random.default_rng([self._settings.seed, LEARNER_STREAM, self._known.schedule.batches])
-        return Reviewer(Context(self._kernels, rng), self._settings, self._regressor, tick)
+        return Reviewer(Context(self._kernels, rng), self._settings, self._regressor, self._threads, tick)
 
     def _model(self) -> Model:
         known, reviewer = self._known, self._reviewer(lambda: None)
         if not self.episodes:
             raise _checks.PCIDError("No batch of episodes has finished, so there is no model yet.")
-        with single_blas_thread():
+        with _kernels.using(self._kernels), single_blas_thread():
             parts = assemble(reviewer.context, self._settings, known)
-        parts = replace(parts, warnings=faults(reviewer, known, parts))
+            parts = replace(parts, verdict=judge(reviewer.context, self._settings, known, parts))
         if cut_short := self._collector.sampler:
             # Episodes of a batch that was interrupted taught nothing, but they were started.
             returns, last = np.append(parts.returns, cut_short.returns), parts.diagnostics[-1]

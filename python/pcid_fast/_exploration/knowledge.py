@@ -5,15 +5,16 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from pcid_fast import _checks
 from pcid_fast._dynamics.steps import Steps
-from pcid_fast._tuning import Tuning
 from pcid_fast._exploration.codebooks import Codebooks
 from pcid_fast._exploration.look_table import LookTable
 from pcid_fast._exploration.store import Store
 from pcid_fast._features import Featurizer
 from pcid_fast._kernels import Kernels
 from pcid_fast._model.dynamics import Dynamics, Tally
-from pcid_fast._types import Array, Indices
+from pcid_fast._tuning import Tuning
+from pcid_fast._types import Array, Doubles, Indices
 
 _COUNTED_STEPS = 1 << 20
 """Counting widens the labels to 64 bits, so it takes this many at a time."""
@@ -33,6 +34,8 @@ class Schedule:
     """The episodes so far when the number of states last rose by much."""
     eras_checked_at: int = 0
     looks_checked_at: int = 0
+    looks_counted: int = 0
+    """The distinct observations when learned states were last tried in their place."""
     reason: str = ""
     """Why the last batches were run, with their episodes and how many visits of use they made."""
     window_episodes: int = 0
@@ -40,8 +43,27 @@ class Schedule:
     abandoned: tuple[str, ...] = ()
     """Reasons whose episodes have stopped being of use."""
     doubt_episodes: int = 0
+    retries: int = 0
+    """How often the closing checks have sent it back to work."""
+    work_until: int = 0
+    """The episodes that the last such retry asked for."""
+    missed_level: int | None = None
+    """Where the closing checks found that states are still missing."""
     ending: str = ""
     """Why the exploration is over, or nothing while it goes on."""
+
+
+@dataclass(frozen=True)
+class Measurements:
+    """Episodes that ran a finished plan to find its value. Nothing is learned from them."""
+
+    returns: Doubles = field(default_factory=lambda: np.zeros(0))
+    after: Indices = field(default_factory=lambda: np.zeros(0, np.int64))
+    """For each, how many episodes had been stored."""
+
+    def plus(self, returns: Doubles, stored: int) -> "Measurements":
+        after = np.full(len(returns), stored)
+        return Measurements(np.append(self.returns, returns), np.append(self.after, after))
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,12 +81,28 @@ class Knowledge:
     spent: Indices
     """The episodes that were run for each level."""
     schedule: Schedule = field(default_factory=Schedule)
+    measurements: Measurements = field(default_factory=Measurements)
 
     @classmethod
     def of_nothing(cls, horizon: int, n_actions: int) -> "Knowledge":
         labels, eras = np.zeros((0, horizon + 1), np.int16), np.zeros(horizon, np.int64)
         spent = np.zeros(horizon + 1, np.int64)
         return cls(n_actions, None, Store.empty(horizon), LookTable(), labels, Tally(), eras, spent)
+
+    @property
+    def episodes(self) -> int:
+        return self.store.episodes + len(self.measurements.returns)
+
+    @property
+    def returns(self) -> Doubles:
+        """Of every episode, in order."""
+        aside = self.measurements
+        return np.insert(self.store.rewards.sum(axis=1), aside.after, aside.returns)
+
+    @property
+    def measured(self) -> Doubles:
+        """The returns of the present plan. There are none once more has been learned."""
+        return self.measurements.returns[self.measurements.after == self.store.episodes]
 
     @property
     def n_states(self) -> list[int]:
@@ -76,6 +114,21 @@ class Knowledge:
         n_states, firsts = self.n_states, self.labels[:, 0]
         starts = np.bincount(firsts[firsts >= 0], minlength=n_states[0]) + 1e-9
         return Dynamics(self.tally, starts / starts.sum(), n_states, self.n_actions)
+
+    @functools.cached_property
+    def state_counts(self) -> Indices:
+        """(levels, states): how often each was seen there."""
+        width = max(self.n_states) + 1
+        return np.stack([np.bincount(each + 1, minlength=width)[1:] for each in self.labels.T])
+
+    def crowded_level(self, most_states: int) -> int | None:
+        """The first level with more states than this."""
+        if max(self.n_states) <= most_states:
+            return None
+        crowded = np.count_nonzero(self.state_counts, axis=1) > most_states
+        if crowded.any():
+            return int(crowded.argmax())
+        return self.store.horizon if max(self.n_states) > _checks.MAX_STATES else None
 
     def steps(self, tuning: Tuning) -> Steps:
         return Steps.of(self.labels, self.store.actions, tuning.most_steps)

@@ -13,9 +13,11 @@ from pcid_fast._model.decoders import Discriminant
 from pcid_fast._model.embeddings import Embedding, Linear, finite
 from pcid_fast._states import refining
 from pcid_fast._states.classes import Classes, fit_classes
+from pcid_fast._states.transforms import fit_folds, fit_squashing
 from pcid_fast._states.lessons import prepare_lesson
+from pcid_fast._states.merging import touching_labels
 from pcid_fast._states.refining import Search
-from pcid_fast._states.visits import spread_evenly, transition_keys
+from pcid_fast._states.visits import Visits, spread_evenly, transition_keys
 from pcid_fast._tuning import Context
 from pcid_fast._types import Array, Features, Indices, Singles
 
@@ -48,18 +50,23 @@ def relearn(
         if retaught and len(visits) >= tuning.fewest_to_teach:
             lesson = prepare_lesson(context, store.table, visits, old, store.episodes)
             body = lesson.teach(kernels, regressor)
-        table = store.table
-        if body and lesson:
+        if lesson:
             fresh = np.flatnonzero(~lesson.drew_on(visits.episodes))
-            table = finite(body(kernels, table[visits.rows[fresh]]))
-            old, unsure = old[fresh], unsure[fresh]
-            visits = replace(visits[fresh], rows=np.arange(len(fresh)))
-        before = fit_classes(context, table, visits, old)
+            visits, old, unsure = visits[fresh], old[fresh], unsure[fresh]
+        if book.folded:
+            body = fit_folds(context, store.table[visits.rows])
+        table, own = _embedded(kernels, body, store.table, visits)
+        before = fit_classes(context, table, own, old, keep_residuals=True)
+        if not body and search.thorough and (body := fit_squashing(context, table, own, before)):
+            table, own = _embedded(kernels, body, table, own)
+            before = fit_classes(context, table, own, old, keep_residuals=True)
+        visits = own
         proposed = refining.split(context, visits, before, search, unsure)
+        before = replace(before, residuals=None)
         splits = proposed.max() >= len(before)
         stale = store.episodes > tuning.refit_growth * book.fitted_episodes and len(book) > 1
-        if not (splits or stale or (lesson is not book.lesson)):
-            return replace(book, unresolved=book.unresolved and not search.thorough), None, False
+        if not (splits or stale or type(body) is not type(book.decoder.body) or lesson is not book.lesson):
+            return book, None, False
         classes = refining.sharpen(context, table, visits, before, old, proposed, search)
         sources = refining.majority(classes.labels, old)
         same = np.array_equal(np.sort(sources), np.arange(len(book)))
@@ -68,16 +75,50 @@ def relearn(
     except FloatingPointError:
         raise not_finite(store.table[:0], max(1, int(visits.levels.min()))) from None
     order = np.argsort(sources) if same else np.arange(len(classes))
-    gaps = np.sqrt(np.clip(classes.squared_separations, 0, tuning.perfect_separation**2))
     book = replace(
         book,
         decoder=decoder,
-        separations=gaps[order][:, order].astype(np.float32),
+        separations=_separations(context, classes)[order][:, order],
         lesson=lesson,
         fitted_episodes=store.episodes,
-        unresolved=bool(splits and same) if search.thorough else book.unresolved,
     )
     return book, np.where(leads < tuning.sure_lead, -1, best), not same
+
+
+def fused(
+    context: Context, store: Store, labels: Array, kept: Indices, folded: bool
+) -> tuple[Codebook, Indices]:
+    """A codebook in which labels that look the same are one, and its labels for all the store.
+
+    Args:
+        kept: The observations whose labels it is made from.
+    """
+    kernels = context.kernels
+    sample = kept[_sample(context, store, labels, kept, Search(True, True, True), 1)]
+    visits, old = store.visits(context, labels, sample), labels.ravel()[store.places[sample]]
+    body = fit_folds(context, store.table[visits.rows]) if folded else None
+    table, visits = _embedded(kernels, body, store.table, visits)
+    classes = fit_classes(context, table, visits, old.astype(np.int64))
+    while (target := touching_labels(context.tuning, classes)) is not None:
+        classes = fit_classes(context, table, visits, target[classes.labels], classes.noise)
+    decoder = _decoder(context, classes, body, None)
+    best, leads = _decode(kernels, decoder, store.table, store.rows.astype(np.int64))
+    book = Codebook(decoder, _separations(context, classes), folded=folded)
+    return book, np.where(leads < context.tuning.sure_lead, -1, best)
+
+
+def _embedded(
+    kernels: Kernels, body: Embedding | None, table: Features, visits: Visits
+) -> tuple[Features, Visits]:
+    """A table of what the decoder's head reads, and the visits with their rows in it."""
+    if body is None:
+        return table, visits
+    return finite(body(kernels, table[visits.rows])), replace(visits, rows=np.arange(len(visits)))
+
+
+def _separations(context: Context, classes: Classes) -> Singles:
+    squares = np.clip(classes.squared_separations, 0, context.tuning.perfect_separation**2)
+    return np.sqrt(squares).astype(np.float32)
 
 
 def relabelled(
@@ -121,13 +162,13 @@ def _sample(
 ) -> Indices:
     """A bounded number of visits for each transition, so a pass costs no more as data pile up."""
     tuning, places = context.tuning, store.places[kept]
-    levels = places % (store.horizon + 1)
-    keys = transition_keys(*store.arrivals(labels, places)) * (store.horizon + 1)
-    distinct, keys = context.kernels.number_distinct(keys + levels * search.by_level)
+    keys = store.kinds(context, labels, places, search.by_level)
     least = tuning.least_sample if search.own_neighbours else tuning.least_level_sample
-    wanted = effort * max(least, tuning.sample_per_transition * len(distinct))
+    wanted = effort * max(least, tuning.sample_per_transition * (keys[0].max() + 1))
+    if not search.thorough:
+        wanted *= tuning.quick_sample_share
     most = min(tuning.sample_rows, tuning.sample_values // store.table.shape[1])
-    return spread_evenly(context, keys, levels, int(min(wanted, most)))
+    return spread_evenly(context, keys, places % (store.horizon + 1), int(min(wanted, most)))
 
 
 def _needs_teaching(context: Context, store: Store, book: Codebook, search: Search) -> bool:

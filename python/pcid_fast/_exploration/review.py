@@ -6,20 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from pcid_fast import _checks
 from pcid_fast._dynamics.sharing import find_eras
-from pcid_fast._exploration.codebooks import Codebook, Codebooks
+from pcid_fast._exploration.codebooks import Codebooks
 from pcid_fast._exploration.knowledge import Knowledge, count
 from pcid_fast._exploration.look_table import LookTable
 from pcid_fast._exploration.relearning import relabelled, relearn
 from pcid_fast._exploration.settings import Settings
 from pcid_fast._exploration.store import Batch, extended
 from pcid_fast._model.dynamics import Tally
-from pcid_fast._states import repeats
-from pcid_fast._states.merging import information
 from pcid_fast._states.refining import Search
 from pcid_fast._tuning import Context
-from pcid_fast._types import Array, Doubles, Indices
+from pcid_fast._types import Doubles, Indices
 
 
 def absorb(context: Context, known: Knowledge, batch: Batch) -> tuple[Knowledge, Tally]:
@@ -44,31 +41,19 @@ class Reviewer:
     context: Context
     settings: Settings
     regressor: Any
+    threads: int | None
     tick: Callable[[], object]
     """Called now and then, to show that the work goes on."""
 
     def review(self, known: Knowledge, audit: bool) -> Knowledge:
         """An audit also goes back to whatever has only a little new data."""
-        if isinstance(known.states, LookTable):
-            known = self._check_repeats(self._share(known, audit))
-        if isinstance(known.states, LookTable):
-            return known
         known = self._share(known, audit)
-        for _ in range(self.context.tuning.passes):
+        for _ in range(self.context.tuning.passes if isinstance(known.states, Codebooks) else 0):
             known, changed = self._search(known, audit)
-            if not changed or self.crowded_level(known) is not None:
+            if not changed or known.crowded_level(self.settings.most_states) is not None:
                 break
             known = self._share(known, True)
-        return self._check_looks(known)
-
-    def crowded_level(self, known: Knowledge) -> int | None:
-        """The first level with more than `max_states` states."""
-        if max(known.n_states) <= self.settings.most_states:
-            return None
-        for level, labels in enumerate(known.labels.T):
-            if np.count_nonzero(np.bincount(labels + 1)[1:]) > self.settings.most_states:
-                return level
-        return known.store.horizon if max(known.n_states) > _checks.MAX_STATES else None
+        return known
 
     def _share(self, known: Knowledge, due: bool) -> Knowledge:
         tuning, episodes, horizon = self.context.tuning, known.store.episodes, known.store.horizon
@@ -77,32 +62,8 @@ class Reviewer:
         growth = tuning.sharing_growth[int(known.eras.max() == horizon - 1)]
         if self.settings.stationary or not (due or episodes >= growth * known.schedule.eras_checked_at):
             return known
-        eras = find_eras(tuning, known.tally, known.steps(tuning), horizon)
+        eras = find_eras(self.context, known.tally, known.steps(tuning), horizon)
         return replace(known, eras=eras).scheduling(eras_checked_at=episodes)
-
-    def _check_repeats(self, known: Knowledge) -> Knowledge:
-        """Goes over to learned states, for good, unless each look can be one."""
-        tuning, store, checked_at = self.context.tuning, known.store, known.schedule.looks_checked_at
-        too_large = store.table.nbytes > tuning.kept_bytes or len(store.table) > tuning.most_looks
-        crowded = self.crowded_level(known) is not None
-        if not (too_large or crowded or store.episodes >= tuning.sharing_growth[0] * checked_at):
-            return known
-        looks = store.rows.reshape(store.episodes, -1)
-        mean, least = repeats.agreement(tuning, known.tally)
-        bar = tuning.certain_agreement if crowded else tuning.least_agreement
-        if not too_large and mean >= bar and least >= tuning.least_agreement / 3:
-            if repeats.looks_recur(tuning, looks):
-                return known.scheduling(looks_checked_at=store.episodes)
-        return self._afresh(known, 1)
-
-    def _afresh(self, known: Knowledge, n_books: int) -> Knowledge:
-        store, horizon = known.store, known.store.horizon
-        books = Codebooks((Codebook.single_state(store.table.shape[1]),) * n_books)
-        labels = np.full(known.labels.shape, -1, np.int16)
-        labels.ravel()[store.places] = 0
-        known = replace(known, states=books, eras=np.arange(horizon) * (n_books > 1))
-        known = known.scheduling(looks_checked_at=0, eras_checked_at=0, states_counted=0, abandoned=())
-        return known.recounted(self.context.kernels, labels)
 
     def _search(self, known: Knowledge, audit: bool) -> tuple[Knowledge, bool]:
         """Looks for states wherever the evidence has grown. Also says whether any changed."""
@@ -146,38 +107,6 @@ class Reviewer:
         steps = None if search.own_neighbours else range(max(index - 1, 0), min(index + 1, store.horizon))
         return known.recounted(context.kernels, labels, steps), renumbered
 
-    def _check_looks(self, known: Knowledge) -> Knowledge:
-        """Gives each level a codebook of its own, for good, if one for all does not serve them."""
-        tuning, episodes = self.context.tuning, known.store.episodes
-        due = max(tuning.episodes_to_judge_looks, tuning.looks_growth * known.schedule.looks_checked_at)
-        if not known.states.same_numbers or self.settings.stationary or episodes < due:
-            return known
-        if _states_recur(self.context, known) and not self._own_codebooks_do_better(known):
-            return known.scheduling(looks_checked_at=episodes)
-        return self.review(self._afresh(known, known.store.horizon + 1), False)
-
-    def _own_codebooks_do_better(self, known: Knowledge) -> bool:
-        """Whether, at the first levels, states found there alone say much more about the past."""
-        context, store, levels = self.context, known.store, known.store.levels
-        shared = own = 0.0
-        for level in range(1, min(store.horizon, context.tuning.levels_judged) + 1):
-            self.tick()
-            kept, labels = np.flatnonzero(levels == level), known.labels.copy()
-            if not len(kept):
-                continue
-            book, search = Codebook.single_state(store.table.shape[1]), Search(True, True, False)
-            labels[:, level] = 0
-            for _ in range(context.tuning.passes):
-                book, new, renumbered = relearn(context, store, labels, book, kept, search, 1, "linear")
-                if new is not None:
-                    labels.ravel()[store.places[kept]] = new
-                if not renumbered:
-                    break
-            past = store.visits(context, known.labels, kept).past(context.kernels, True)
-            shared += information(past, known.labels.ravel()[store.places[kept]])
-            own += information(past, labels.ravel()[store.places[kept]])
-        return own > context.tuning.own_looks_gain * shared + context.tuning.own_looks_odds
-
 
 def _evidence(context: Context, known: Knowledge) -> Doubles:
     """Two measures for each codebook, which grow as the logarithm of each transition's count.
@@ -191,12 +120,3 @@ def _evidence(context: Context, known: Knowledge) -> Doubles:
     pooled = Tally.of([0, *tally.fields[1:]], *tally.columns[1:]).counts
     recent = np.log2(1 + np.minimum(pooled, context.tuning.sample_per_transition)).sum()
     return np.array([[recent], [by_level.sum() if known.eras.any() else np.log2(1 + pooled).sum()]])
-
-
-def _states_recur(context: Context, known: Knowledge) -> bool:
-    """False if nearly every state belongs to one level, as when each level has its own looks."""
-    tuning, labels = context.tuning, known.labels
-    table: Array = np.stack([np.bincount(each + 1, minlength=known.n_states[0] + 1)[1:] for each in labels.T])
-    confined = table.max(axis=0) > tuning.confined_share * table.sum(axis=0)
-    homes = np.unique(table.argmax(axis=0)[confined])
-    return len(homes) < tuning.levels_judged or confined.mean() < tuning.confined_share - 0.2

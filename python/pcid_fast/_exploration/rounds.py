@@ -5,53 +5,110 @@ from dataclasses import replace
 import numpy as np
 
 from pcid_fast._dynamics.steering import Request
-from pcid_fast._exploration.agenda import FINDING, Agenda, latent_mdp
-from pcid_fast._exploration.codebooks import Codebooks
+from pcid_fast._exploration import judging, readings
+from pcid_fast._exploration.agenda import FINDING, Agenda
+from pcid_fast._exploration.assembly import assemble
 from pcid_fast._exploration.collector import Collector
 from pcid_fast._exploration.knowledge import Knowledge
+from pcid_fast._exploration.look_table import LookTable
 from pcid_fast._exploration.review import Reviewer, absorb
+from pcid_fast._model.model import Model
 
 
-def next_round(reviewer: Reviewer, collector: Collector, known: Knowledge, room: int) -> Knowledge:
-    """What is known after one more batch, of at most `room` episodes, or with the end recorded."""
-    context = reviewer.context
-    agenda = _agenda(reviewer, known)
-    chosen = agenda.to_find_states()
+def next_round(reviewer: Reviewer, collector: Collector, known: Knowledge) -> Knowledge:
+    """What is known after one more batch, or with the end recorded."""
+    context, settings = reviewer.context, reviewer.settings
+    agenda = Agenda(context, settings, known)
+    chosen = agenda.to_find_states() or agenda.to_look_further()
     if chosen is None:
         # Nothing seems to be missing, which is also how a missed split looks.
-        known = _noting_change(reviewer, reviewer.review(known, audit=True))
-        agenda = _agenda(reviewer, known)
+        agenda = replace(agenda, known=_reviewed(reviewer, known, audit=True))
         chosen = agenda.to_find_states() or agenda.to_refine()
+    if chosen is None:
+        settled_at = agenda.known.schedule.settled_at or known.store.episodes
+        agenda = replace(agenda, known=agenda.known.scheduling(settled_at=settled_at))
+        chosen = agenda.to_make_sure()
+    known, room = agenda.known, _room(reviewer, known)
     if ending := _hopeless(reviewer, known):
         return known.scheduling(ending=ending)
     if chosen is None:
-        known = known.scheduling(settled_at=known.schedule.settled_at or known.store.episodes)
-        chosen = _agenda(reviewer, known).to_look_harder()
-    if chosen is None:
-        return known.scheduling(ending="done", level=known.store.horizon)
+        return _concluded(reviewer, collector, known, room)
     reason, request = chosen
     if room <= 0:
-        return known.scheduling(ending="budget", reason=reason)
+        return _measured(reviewer, collector, known)[0].scheduling(ending="budget", reason=reason)
     request = replace(request, episodes=min(request.episodes, room))
     batch = collector.run(context, known, request)
     assert collector.sampler is not None
     known, counts = absorb(context, replace(known, featurizer=collector.sampler.featurizer), batch)
     visits = request.need.met_by(counts) if request.need else np.inf
-    known = _noting_batch(agenda, known, reason, request, visits)
-    return _noting_change(reviewer, reviewer.review(known, audit=False))
+    return _reviewed(reviewer, _noting_batch(agenda, known, reason, request, visits), audit=False)
 
 
-def _noting_batch(agenda: Agenda, known: Knowledge, reason: str, request: Request, visits: float) -> Knowledge:
+def _reviewed(reviewer: Reviewer, known: Knowledge, audit: bool) -> Knowledge:
+    """With its states and eras brought up to date, and a note of when they last grew."""
+    known = readings.reconsidered(reviewer, reviewer.review(known, audit), audit)
+    tuning, total = reviewer.context.tuning, sum(known.n_states)
+    growth = tuning.notable_growth
+    if isinstance(known.states, LookTable):
+        # Every look is a state at once, so what is slow to be found is the pairs.
+        total, growth = np.count_nonzero(known.dynamics.visits.any(axis=0)), tuning.notable_pairs
+    if total <= growth * known.schedule.states_counted:
+        return known
+    changed_at = known.store.episodes
+    return known.scheduling(states_counted=int(total), changed_at=changed_at, settled_at=0, abandoned=())
+
+
+def _concluded(reviewer: Reviewer, collector: Collector, known: Knowledge, room: int) -> Knowledge:
+    """Checks the model, and goes back to work if more data might mend it."""
+    context, tuning, schedule = reviewer.context, reviewer.context.tuning, known.schedule
+    may_retry = schedule.retries < tuning.retries and room > 0
+    missed = judging.level_with_missed_states(context, known)
+    if missed is None or not may_retry:
+        known, predicted = _measured(reviewer, collector, known)
+        refuted = len(known.measured) and judging.overestimates(context, known, predicted)
+        if not (refuted and may_retry):
+            return known.scheduling(ending="done", level=known.store.horizon, missed_level=missed)
+    work_until = int(tuning.retry_growth * known.store.episodes)
+    return known.scheduling(
+        batches=schedule.batches + 1, retries=schedule.retries + 1, work_until=work_until, doubt_episodes=0
+    )
+
+
+def _measured(reviewer: Reviewer, collector: Collector, known: Knowledge) -> tuple[Knowledge, float]:
+    """Runs the best plan on fresh episodes. Also returns what the model expected of it."""
+    context, settings, tuning = reviewer.context, reviewer.settings, reviewer.context.tuning
+    bounds = np.array([tuning.least_measured, tuning.most_measured]) / settings.epsilon
+    wanted = max(np.clip(tuning.measured_share * known.episodes, *bounds), tuning.fewest_measured)
+    n = min(int(wanted), settings.budget(known.store.horizon) - known.episodes)
+    policy = Model(assemble(context, settings, known), settings.backend, reviewer.threads).plan()
+    returns = collector.measure(context, known, policy, n)
+    measurements = known.measurements.plus(returns, known.store.episodes)
+    return replace(known, measurements=measurements), policy.predicted_value
+
+
+def _room(reviewer: Reviewer, known: Knowledge) -> int:
+    """The episodes left to learn from. A few of the budget are set aside to measure the plan."""
+    settings, tuning = reviewer.settings, reviewer.context.tuning
+    budget = settings.budget(known.store.horizon)
+    aside = int(min(tuning.measured_share * budget, tuning.least_measured / settings.epsilon))
+    return budget - known.episodes - (aside if aside >= tuning.fewest_measured else 0)
+
+
+def _noting_batch(
+    agenda: Agenda, known: Knowledge, reason: str, request: Request, visits: float
+) -> Knowledge:
     """Counts the batch, and abandons its reason if the model's promises have not come true."""
     schedule, horizon, n = known.schedule, known.store.horizon, request.episodes
-    level = max(schedule.level, request.level if reason in FINDING else horizon - 1)
-    level = min(level, horizon - 1)
+    level = schedule.level
+    if reason != "patience":
+        level = max(level, min(request.level if reason in FINDING else horizon, horizon - 1))
     going_on = reason == schedule.reason
     episodes = n + schedule.window_episodes * going_on
     visits = min(visits, n * horizon) + schedule.window_visits * going_on
     abandoned = schedule.abandoned
     if episodes * agenda.least_chance >= agenda.context.tuning.window_visits:
-        abandoned += (reason,) * bool(visits < episodes * agenda.least_chance / 2)
+        if visits < episodes * agenda.least_chance / 2 and reason not in abandoned:
+            abandoned += (reason,)
         episodes, visits = 0, 0.0
     return replace(known, spent=known.spent + n * (np.arange(horizon + 1) == level + 1)).scheduling(
         batches=schedule.batches + 1,
@@ -64,21 +121,7 @@ def _noting_batch(agenda: Agenda, known: Knowledge, reason: str, request: Reques
     )
 
 
-def _noting_change(reviewer: Reviewer, known: Knowledge) -> Knowledge:
-    total = sum(known.n_states)
-    if total <= reviewer.context.tuning.notable_growth * known.schedule.states_counted:
-        return known
-    return known.scheduling(states_counted=total, changed_at=known.store.episodes, settled_at=0, abandoned=())
-
-
-def _agenda(reviewer: Reviewer, known: Knowledge) -> Agenda:
-    context, settings = reviewer.context, reviewer.settings
-    return Agenda(context, settings, known, latent_mdp(context, settings, known))
-
-
 def _hopeless(reviewer: Reviewer, known: Knowledge) -> str:
-    if reviewer.crowded_level(known) is not None:
+    if known.crowded_level(reviewer.settings.most_states) is not None:
         return "crowded"
-    tuning, books = reviewer.context.tuning, getattr(known.states, "books", ())
-    sliced = (len(b) >= tuning.many_slices and np.median(b.nearest) < tuning.touching for b in books)
-    return "continuous" if any(sliced) else ""
+    return "continuous" if readings.is_sliced(reviewer.context.tuning, known) else ""

@@ -15,6 +15,7 @@ class Settings:
     backend: str
     epsilon: float
     stationary: bool | None
+    confidence: float | None
     max_states: int | None
     max_episodes: int | None
     regressor: str

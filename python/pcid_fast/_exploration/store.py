@@ -74,6 +74,19 @@ class Store:
         before = np.where(later, flat[places - 1], -1), self.actions[episodes, levels - 1] * later
         return before[0].astype(np.int64), before[1].astype(np.int64), flat[places].astype(np.int64)
 
+    def kinds(self, context: Context, labels: Array, places: Indices, by_level: bool) -> list[Indices]:
+        """For some places, numbers for the transition that led there and for the one that followed.
+
+        A sample needs the rare ones of both. Where a policy is good, only its mistakes show how two
+        states differ.
+        """
+        episodes, levels = np.divmod(places, self.horizon + 1)
+        arrivals, step = self.arrivals(labels, places), np.minimum(levels, self.horizon - 1)
+        actions = np.where(levels < self.horizon, self.actions[episodes, step], -1)
+        departures = arrivals[2], actions, labels[episodes, step + 1]
+        keys = (transition_keys(*each) * (self.horizon + 1) for each in (arrivals, departures))
+        return [context.kernels.number_distinct(each + levels * by_level)[1] for each in keys]
+
     def visits(self, context: Context, labels: Array, kept: Indices) -> Visits:
         """Some of the kept observations, with the states that `labels` gives their neighbours."""
         places = self.places[kept]
@@ -95,9 +108,8 @@ class Store:
         room = min(tuning.kept_rows, tuning.kept_bytes // self.table[0].nbytes)
         if len(self.places) <= room:
             return self
-        levels = self.levels
-        keys = transition_keys(*self.arrivals(labels, self.places)) * (self.horizon + 1)
-        kept = spread_evenly(context, keys + levels * by_level, levels, int(tuning.kept_share * room))
+        keys = self.kinds(context, labels, self.places, by_level)
+        kept = spread_evenly(context, keys, self.levels, int(tuning.kept_share * room))
         used, rows = np.unique(self.rows[kept], return_inverse=True)
         table = np.empty((2 * room, self.table.shape[1]), self.table.dtype)[: len(used)]
         np.take(self.table, used, axis=0, out=table, mode="clip")

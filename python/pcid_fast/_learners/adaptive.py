@@ -18,6 +18,7 @@ from pcid_fast._model.model import Model
 from pcid_fast._protocol import BatchEnv, checked_sizes
 
 MIN_EPSILON = 0.001
+CONFIDENCE_RANGE = 0.5, 0.999999
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +34,8 @@ class AdaptivePCID(Learner):
         max_episodes: A hard limit. By default 500,000, or 3 × 10⁷ / horizon if that is less.
         stationary: Whether one set of states and one table of transitions serve every level. By
             default the data decide. With False each level counts for itself.
+        confidence: Makes epsilon a bound. It goes on until, at any state and action within reach,
+            an outcome with chance epsilon would have been found with this probability.
         seed: The same seed, backend and processor give the same model.
         backend: "native" or "numpy".
         threads: By default, every core that the process may use. It never changes the result.
@@ -44,11 +47,14 @@ class AdaptivePCID(Learner):
     epsilon: float = 0.1
     max_episodes: int | None = None
     stationary: bool | None = None
+    confidence: float | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         _checks.number("epsilon", self.epsilon, MIN_EPSILON, 1)
         _checks.optional_integer("max_episodes", self.max_episodes, 1, _checks.MAX_EPISODES)
+        if self.confidence is not None:
+            _checks.number("confidence", self.confidence, *CONFIDENCE_RANGE)
         if self.stationary not in (None, True, False):
             raise _checks.PCIDTypeError(
                 f"stationary must be None, True or False, not {self.stationary!r}."
@@ -126,6 +132,7 @@ class AdaptivePCID(Learner):
             self.backend,
             float(self.epsilon),
             None if self.stationary is None else bool(self.stationary),
+            self.confidence and float(self.confidence),
             self.max_states and int(self.max_states),
             self.max_episodes and int(self.max_episodes),
             regressor if isinstance(regressor, str) else type(regressor).__name__,

@@ -13,13 +13,14 @@ from pcid_fast._kernels.blas import single_blas_thread
 from pcid_fast._learners.learner import Learner, Progress
 from pcid_fast._learners.regression import checked_regressor
 from pcid_fast._learners.sampler import LEARNER_STREAM, Sampler
-from pcid_fast._model.model import Model
-from pcid_fast._protocol import BatchEnv
 from pcid_fast._model.decoders import Decoder, NearestCentre
 from pcid_fast._model.diagnostics import LevelDiagnostics, separation
 from pcid_fast._model.dynamics import Dynamics, Plan, Tally
 from pcid_fast._model.embeddings import Embedding, Linear, finite
+from pcid_fast._model.model import Model
 from pcid_fast._model.parts import Examples, Parts
+from pcid_fast._model.verdict import Verdict
+from pcid_fast._protocol import BatchEnv
 from pcid_fast._types import Doubles, Features, Indices, Singles
 
 _START_EXAMPLES = 16
@@ -203,4 +204,5 @@ class _Cover:
             tuple(self._diagnostics),
             sampler.returns,
             sampler.steps,
+            Verdict(),
         )

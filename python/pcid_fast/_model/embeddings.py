@@ -69,6 +69,28 @@ class Foreign:
 
 
 @dataclass(frozen=True, eq=False)
+class Folds:
+    """The size of each of some coordinates, then the length of the first one, two, and so on."""
+
+    coordinates: Linear
+
+    def __call__(self, kernels: Kernels, features: Features) -> Singles:
+        sizes = np.abs(finite(self.coordinates(kernels, features)))
+        return np.hstack([sizes, np.hypot.accumulate(sizes, axis=1)[:, 1:]])
+
+
+@dataclass(frozen=True, eq=False)
+class Squashed:
+    """Each feature, with its distance from a centre growing only as a logarithm."""
+
+    centres: Singles
+    scales: Singles
+
+    def __call__(self, kernels: Kernels, features: Features) -> Singles:
+        return np.arcsinh((features - self.centres) * self.scales, dtype=np.float32)
+
+
+@dataclass(frozen=True, eq=False)
 class Joined:
     """The features, and beside them what another embedding makes of them."""
 
@@ -78,4 +100,4 @@ class Joined:
         return np.hstack([features, self.extra(kernels, features)], dtype=np.float32)
 
 
-Embedding = Linear | Network | Foreign | Joined
+Embedding = Linear | Network | Foreign | Joined | Folds | Squashed

@@ -14,12 +14,13 @@ from pcid_fast._model import npz
 from pcid_fast._model.decoders import Decoder, Discriminant, NearestCentre
 from pcid_fast._model.diagnostics import LevelDiagnostics
 from pcid_fast._model.dynamics import Dynamics, Tally
-from pcid_fast._model.embeddings import Embedding, Foreign, Joined, Linear, Network
+from pcid_fast._model.embeddings import Embedding, Folds, Foreign, Joined, Linear, Network, Squashed
 from pcid_fast._model.lookup import Looks, Lookup
 from pcid_fast._model.model import Model
 from pcid_fast._model.npz import require
 from pcid_fast._model.parts import Examples, Parts, SharedStates
 from pcid_fast._model.saving import FORMAT_VERSION
+from pcid_fast._model.verdict import Problem, Verdict
 from pcid_fast._types import Array, Indices
 
 Entry = dict[str, Any]
@@ -59,7 +60,8 @@ class _Reader:
         _checks.integer("The number of states", max(n_states), 1, _checks.MAX_STATES)
         examples = zip(manifest["examples"], n_states, strict=True)
         diagnostics = enumerate(zip(manifest["diagnostics"], n_states, strict=True))
-        texts = [manifest["algorithm"], *manifest["warnings"]]
+        verdict = _verdict(manifest["verdict"]) if self._version > 1 else _verdict_of_version_1(manifest)
+        texts = [manifest["algorithm"], *(t for p in verdict.problems for t in (p.kind, p.message))]
         require(all(isinstance(text, str) and text.isprintable() for text in texts), "bad text")
         dynamics = self._dynamics(n_states)
         shared = manifest["shared"] if self._version > 1 else None
@@ -72,7 +74,7 @@ class _Reader:
             tuple(_diagnostics(entry, level, count) for level, (entry, count) in diagnostics),
             self._array("returns", "d", None),
             _checks.integer("steps", manifest["steps"], 0),
-            tuple(manifest["warnings"]),
+            verdict,
             self._shared_states(shared, featurizer.width, dynamics) if shared else None,
         )
 
@@ -114,7 +116,13 @@ class _Reader:
 
     def _embedding(self, entry: Entry, width: int) -> tuple[Embedding, int]:
         """Also returns the number of outputs."""
-        kind = _checks.choice("kind", entry["kind"], ("Linear", "Network", "Foreign", "Joined"))
+        kinds = "Linear", "Network", "Foreign", "Joined", "Folds", "Squashed"
+        kind = _checks.choice("kind", entry["kind"], kinds)
+        if kind == "Squashed":
+            return Squashed(*(self._array(entry[name], "f", width) for name in ("centres", "scales"))), width
+        if kind == "Folds":
+            coordinates = self._linear(entry["coordinates"], width)
+            return Folds(coordinates), 2 * len(coordinates.bias) - 1
         if kind == "Joined":
             extra, outputs = self._embedding(entry["extra"], width)
             return Joined(extra), width + outputs
@@ -203,3 +211,24 @@ def _diagnostics(entry: Entry, level: int, n_states: int) -> LevelDiagnostics:
         _checks.number("reach", entry["reach"], 0, 1.001),
         entry["reused"] is True,
     )
+
+
+def _verdict(entry: Entry) -> Verdict:
+    def figure(name: str, value: Any) -> Any:
+        return None if value is None else _checks.number(name, value, -math.inf)
+
+    problems = (
+        Problem(each["kind"], _checks.optional_integer("level", each["level"], 0), each["message"])
+        for each in entry["problems"]
+    )
+    interval = entry["value_interval"]
+    return Verdict(
+        tuple(problems),
+        figure("value", entry["value"]),
+        interval and (figure("low", interval[0]), figure("high", interval[1])),
+        figure("smallest_chance", entry["smallest_chance"]),
+    )
+
+
+def _verdict_of_version_1(manifest: Entry) -> Verdict:
+    return Verdict(tuple(Problem("unclassified", None, text) for text in manifest["warnings"]))

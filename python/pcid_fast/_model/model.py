@@ -15,6 +15,7 @@ from pcid_fast._model.diagnostics import LevelDiagnostics
 from pcid_fast._model.dynamics import Dynamics, Plan
 from pcid_fast._model.parts import Examples, Parts, SharedStates
 from pcid_fast._model.policy import Policy
+from pcid_fast._model.verdict import Verdict
 from pcid_fast._types import Array, Doubles, Indices
 
 RewardFunction = Callable[[int, Array, Indices], ArrayLike]
@@ -79,7 +80,12 @@ class Model:
     @property
     def warnings(self) -> tuple[str, ...]:
         """What the learner could not resolve, and where."""
-        return self._parts.warnings
+        return tuple(each.message for each in self.verdict.problems)
+
+    @property
+    def verdict(self) -> Verdict:
+        """The problems that the learner found in this model, and what it measured."""
+        return self._parts.verdict
 
     def decode(self, level: int, observations: ArrayLike) -> Indices:
         """The state of each observation."""
@@ -118,13 +124,13 @@ class Model:
                 the level, the last step pays as the last did, and any added step as the one before.
         """
         parts = self._parts
-        if _checks.optional_integer("horizon", horizon, 1, _checks.MAX_HORIZON) in (None, self.horizon):
-            dynamics, decoders, examples = parts.dynamics, parts.decoders, parts.examples
-            rewards = dynamics.mean_rewards()
-        else:
-            assert horizon is not None
+        horizon = _checks.optional_integer("horizon", horizon, 1, _checks.MAX_HORIZON) or self.horizon
+        dynamics, decoders, examples = parts.dynamics, parts.decoders, parts.examples
+        rewards = dynamics.mean_rewards()
+        if self.stationary or horizon != self.horizon:
+            # The shared decoder also knows a state at a level where it was never seen.
             shared = self._shared("Planning for another horizon")
-            dynamics, rewards = shared.dynamics(parts.dynamics.start, horizon), shared.rewards_over(horizon)
+            dynamics, rewards = shared.dynamics(dynamics.start, horizon), shared.rewards_over(horizon)
             decoders, examples = (shared.decoder,) * (horizon + 1), (shared.examples,) * (horizon + 1)
         if reward is not None:
             rewards = self._score(reward, examples[:-1], dynamics.width)

@@ -11,6 +11,7 @@ from pcid_fast._kernels import Kernels
 from pcid_fast._model.decoders import Decoder
 from pcid_fast._model.diagnostics import LevelDiagnostics
 from pcid_fast._model.dynamics import Dynamics, Tally
+from pcid_fast._model.verdict import Verdict
 from pcid_fast._types import Doubles, Features, Indices
 
 EXAMPLES_PER_STATE = 16
@@ -91,5 +92,5 @@ class Parts:
     returns: Doubles
     """The reward that each training episode collected, in the order in which they started."""
     steps: int
-    warnings: tuple[str, ...] = ()
+    verdict: Verdict
     shared: SharedStates | None = None

@@ -28,7 +28,7 @@ def save(parts: Parts, backend: str, path: _files.PathLike, allow_pickle: bool) 
         "backend": backend,
         "n_actions": dynamics.n_actions,
         "steps": parts.steps,
-        "warnings": parts.warnings,
+        "verdict": dataclasses.asdict(parts.verdict),
         "observations": writer.describe(parts.featurizer),
         "decoders": writer.describe(parts.decoders),
         "examples": writer.describe(parts.examples),

@@ -23,7 +23,7 @@ class Classes:
     """Half the difference between the means of a class's two halves: a draw of its mean's error."""
     noise: Noise
     residuals: Singles | None
-    """In the noise's scales, if the noise was fitted to these very labels."""
+    """In the noise's scales, if they were asked for."""
 
     def __len__(self) -> int:
         return len(self.means)
@@ -50,6 +50,11 @@ class Classes:
         np.fill_diagonal(squares, np.inf)
         return squares
 
+    @property
+    def typical_squared_separation(self) -> float:
+        """From a visit's class to the nearest other one."""
+        return float(np.median(self.squared_separations.min(axis=1)[self.labels]))
+
     @functools.cached_property
     def head(self) -> Linear:
         """Each class's log likelihood. A mean's error is allowed for, or few rows would repel."""
@@ -60,7 +65,7 @@ class Classes:
 
 
 def fit_classes(
-    context: Context, table: Features, visits: Visits, labels: Indices, noise: Noise | None = None
+    context: Context, table: Features, visits: Visits, labels: Indices, noise: Noise | None = None, keep_residuals: bool = False
 ) -> Classes:
     """Numbers the labels from 0 without gaps, and fits the noise unless one is given."""
     labels = context.kernels.number_distinct(labels)[1]
@@ -70,7 +75,7 @@ def fit_classes(
     means = (sums[::2] + sums[1::2]) / (sizes[::2] + sizes[1::2])
     half_gaps, residuals = sums[::2] / sizes[::2] - means, None
     if noise is None:
-        noise, residuals = fit_noise(context, table, visits.rows, labels, means, visits.episodes)
+        noise, residuals = fit_noise(context, table, visits.rows, labels, means, visits.episodes, keep_residuals)
     return Classes(labels, means, half_gaps, noise, residuals)
 
 

@@ -14,13 +14,14 @@ Sides = Array
 
 
 def find_cuts(
-    context: Context, visits: Visits, residuals: Singles, noise: Noise, drift: Singles | None
+    context: Context, visits: Visits, residuals: Singles, noise: Noise, drift: Singles | None, levels_differ: bool
 ) -> list[Indices]:
     """Groups of one class's visits that a convincing cut sets apart, the best first.
 
     Args:
         residuals: The visits' observations less their mean, in the noise's scales.
         drift: What the level alone adds to those, for each level. None if there is only one.
+        levels_differ: Whether the level itself says something of the past and the future.
     """
     tuning = context.tuning
     if len(visits) < tuning.fewest_to_split or not residuals.any():
@@ -29,7 +30,7 @@ def find_cuts(
     blind, blind_axes = _blind_probes(context, residuals, whitened)
     teaching = (visits.episodes + context.rng.integers(2)) % 2 == 0
     odds, sides = [], []
-    for by_level in (True, False) if drift is not None else (True,):
+    for by_level in (True,) if drift is None or levels_differ else (True, False):
         contexts = [visits.past(context.kernels, by_level), visits.future(context.kernels, by_level)]
         taught_axes = _taught_axes(context, whitened, [each.only(teaching) for each in contexts])
         probes = [
@@ -83,7 +84,7 @@ def _blind_probes(
     exemplars = strangest, context.rng.integers(n, size=tuning.exemplars)
     probes, axes = [], []
     for rows, chosen in zip((residuals, whitened), exemplars[::-1], strict=True):
-        leading = _principal_axes(context, rows, tuning.components)
+        leading = principal_axes(context, rows, tuning.components)
         axes.append(np.hstack([leading, _unit(rows[chosen].T)]))
         probes.append(rows @ axes[-1])
         # A visit's likeness to itself would stretch the range in which a cut is looked for.
@@ -98,10 +99,10 @@ def _taught_axes(context: Context, whitened: Singles, contexts: list[Cells]) -> 
     contrasts = np.vstack([_contrasts(context, whitened, each, 1)[0] for each in contexts])
     if not len(contrasts):
         return np.zeros((whitened.shape[1], 0), np.float32)
-    return _principal_axes(context, contrasts.astype(np.float32), context.tuning.components)
+    return principal_axes(context, contrasts.astype(np.float32), context.tuning.components)
 
 
-def _principal_axes(context: Context, rows: Singles, most: int) -> Singles:
+def principal_axes(context: Context, rows: Singles, most: int) -> Singles:
     start = context.rng.standard_normal((rows.shape[1], min(most, *rows.shape)), np.float32)
     return _unit(rows.T @ _unit(context.kernels.principal_scores(rows, start)))
 

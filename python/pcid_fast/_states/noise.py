@@ -40,9 +40,15 @@ class Noise:
 
 
 def fit_noise(
-    context: Context, table: Features, rows: Indices, labels: Indices, means: Doubles, folds: Indices
-) -> tuple[Noise, Singles]:
-    """The noise about each label's mean, and the residuals in its scales.
+    context: Context,
+    table: Features,
+    rows: Indices,
+    labels: Indices,
+    means: Doubles,
+    folds: Indices,
+    keep_residuals: bool,
+) -> tuple[Noise, Singles | None]:
+    """The noise about each label's mean, and if they are wanted, the residuals in its scales.
 
     The axes come from some rows and the variances along them from others, which keeps a small
     sample from showing structure that is not there.
@@ -51,20 +57,22 @@ def fit_noise(
         folds: Rows with the same number, such as those of one episode, stay on the same side.
     """
     tuning, shares = context.tuning, np.bincount(labels, minlength=len(means)) / len(labels)
-    # A feature with no noise would make the slightest drift look like a new state.
-    floor = (means - shares @ means) * np.sqrt(tuning.noise_floor * shares)[:, None]
-    residuals, scales = context.kernels.scaled_residuals(
-        table, rows, labels, means, np.square(floor).sum(axis=0)
-    )
     narrow = table.shape[1] <= tuning.full_covariance_width
     most = tuning.noise_rows if narrow else tuning.wide_noise_rows
     sample = np.sort(context.rng.permutation(len(rows))[:most])
     held = folds[sample] % 3 == 0
     if held.all() or not held.any():
         held = np.arange(len(sample)) % 3 == 0
+    if not keep_residuals:
+        rows, labels, sample = rows[sample], labels[sample], np.arange(len(sample))
+    # A feature with no noise would make the slightest drift look like a new state.
+    floor = (means - shares @ means) * np.sqrt(tuning.noise_floor * shares)[:, None]
+    residuals, scales = context.kernels.scaled_residuals(
+        table, rows, labels, means, np.square(floor).sum(axis=0)
+    )
     fit = _all_axes if narrow else _strong_axes
     parts = fit(context, residuals, sample[~held], sample[held], floor * scales)
-    return Noise(scales, *parts), residuals
+    return Noise(scales, *parts), residuals if keep_residuals else None
 
 
 def _all_axes(

@@ -40,7 +40,7 @@ def split(context: Context, visits: Visits, classes: Classes, search: Search, un
         order = np.argsort(labels, kind="stable")
         for own in np.split(order, np.bincount(labels).cumsum()[:-1]):
             own, clock = own[~unsure[own]], drift[0] if drift else None
-            found = find_cuts(context, visits[own], residuals[own], classes.noise, clock)
+            found = find_cuts(context, visits[own], residuals[own], classes.noise, clock, search.by_level)
             groups += [own[rows] for rows in found]
     for by_level in (False, True) if search.by_level and drift else (False,):
         groups += surprising_visits(context, visits, classes, visits.past(kernels, by_level), drift)
@@ -74,7 +74,7 @@ def sharpen(
         count = len(classes)
         while len(classes) > 1:
             renamed = majority(classes.labels, old) if search.own_neighbours else None
-            target = merged_labels(context, visits, classes, renamed)
+            target = merged_labels(context, visits, classes, renamed, search.by_level)
             if (target == np.arange(len(classes))).all():
                 break
             classes = fit_classes(context, table, visits, target[classes.labels], classes.noise)

@@ -93,22 +93,25 @@ def reward_ranks(context: Context, rewards: Array) -> Indices:
     return np.searchsorted(edges, rewards)
 
 
-def ranks_within(keys: Indices, order_by: Array | None = None) -> Indices:
-    """How many entries with the same key come before each, in the order of `order_by`."""
-    order = np.arange(len(keys)) if order_by is None else np.argsort(order_by, kind="stable")
-    order = order[np.argsort(keys[order], kind="stable")]
-    ranks, sorted_keys = np.empty(len(keys), np.int64), keys[order]
-    ranks[order] = np.arange(len(keys)) - np.searchsorted(sorted_keys, sorted_keys)
+def ranks_within(keys: Indices) -> Indices:
+    """How many entries with the same key come before each."""
+    small = len(keys) and keys.min() >= 0 and keys.max() < _FIELD
+    # NumPy sorts 16-bit numbers by radix, which is many times faster.
+    order = np.argsort(keys.astype(np.uint16) if small else keys, kind="stable")
+    places, ranks = np.arange(len(keys)), np.empty(len(keys), np.int64)
+    is_first = np.diff(keys[order], prepend=-1) != 0
+    ranks[order] = places - np.maximum.accumulate(places * is_first)
     return ranks
 
 
-def spread_evenly(context: Context, keys: Indices, levels: Indices, n: int) -> Indices:
-    """Chooses `n` entries, as equally among the keys as can be. Returns their places, in order.
+def spread_evenly(context: Context, keys: list[Indices], levels: Indices, n: int) -> Indices:
+    """Chooses `n` entries, as equally among each kind of key as can be. Returns their places.
 
     Early levels are preferred, since a level's states can only be found after those before it.
     """
-    if len(keys) <= n:
-        return np.arange(len(keys))
-    draws = context.rng.random(len(keys))
-    ranks = ranks_within(keys, draws * (levels + context.tuning.early_levels))
-    return np.sort(np.argsort(ranks + draws, kind="stable")[:n])
+    if len(levels) <= n:
+        return np.arange(len(levels))
+    draws = context.rng.random(len(levels))
+    order = np.argsort(draws * (levels + context.tuning.early_levels))
+    ranks = np.min([ranks_within(each[order]) for each in keys], axis=0)
+    return np.sort(order[np.argpartition(ranks + draws[order], n)[:n]])

@@ -1,0 +1,114 @@
+"""The verdict on an exploration: runs the checks on what it knows, and names what they find."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from pcid_fast._dynamics.sharing import find_eras
+from pcid_fast._exploration.agenda import FINDING, Agenda
+from pcid_fast._exploration.codebooks import Codebooks
+from pcid_fast._exploration.knowledge import Knowledge
+from pcid_fast._exploration.settings import Settings
+from pcid_fast._model.parts import Parts
+from pcid_fast._model.verdict import Problem, Verdict
+from pcid_fast._states.visits import spread_evenly
+from pcid_fast._tuning import Context
+from pcid_fast._types import Array
+from pcid_fast._verdict import measurement, neighbours, problems
+from pcid_fast._verdict.memory import what_the_past_predicts
+
+
+def judge(context: Context, settings: Settings, known: Knowledge, parts: Parts) -> Verdict:
+    """An exploration that was cut short is told so, and spared the checks of a finished one."""
+    agenda, done = Agenda(context, settings, known), known.schedule.ending == "done"
+    found = [*_unfinished(settings, known, parts), *_doubtful(context, settings, known, parts)]
+    if done:
+        found += _wrong(agenda, parts)
+    confidence = settings.confidence or measurement.USUAL_CONFIDENCE
+    visits = agenda.fewest_visits(agenda.least_chance)
+    chance = measurement.smallest_chance(visits, agenda.sightings, confidence)
+    if not len(known.measured):
+        return Verdict(tuple(found), smallest_chance=chance)
+    return Verdict(tuple(found), float(known.measured.mean()), _interval(known), chance)
+
+
+def overestimates(context: Context, known: Knowledge, predicted: float) -> bool:
+    """Whether the measured value is far below the predicted one, and not by chance."""
+    mean, (low, high) = known.measured.mean(), _interval(known)
+    # Where there are only costs, what matters is the gain over exploring.
+    scale = predicted if predicted > 0 else max(-predicted, predicted - known.returns.mean())
+    return bool(predicted - mean > max(context.tuning.overestimate * scale, high - low))
+
+
+def _interval(known: Knowledge) -> tuple[float, float]:
+    returns = known.returns
+    return measurement.mean_interval(known.measured, returns.min(), returns.max())
+
+
+def level_with_missed_states(context: Context, known: Knowledge) -> int | None:
+    if not isinstance(known.states, Codebooks):
+        return None
+    tuning, store, levels, by_level = context.tuning, known.store, known.store.levels, {}
+    sure = known.labels.ravel()[store.places] >= 0
+    for level in np.unique(np.linspace(0, store.horizon, tuning.checked_levels).round()).astype(int):
+        kept = np.flatnonzero((levels == level) & sure)
+        if len(kept):
+            keys = store.kinds(context, known.labels, store.places[kept], False)
+            kept = kept[spread_evenly(context, keys, levels[kept], tuning.checked_rows)]
+            visits, states = store.visits(context, known.labels, kept), known.labels.ravel()[store.places[kept]]
+            cells = [visits.past(context.kernels, True), visits.future(context.kernels, True)]
+            by_level[int(level)] = neighbours.agreements(context, store.table[visits.rows], states, cells)
+    return neighbours.first_missed_level(tuning, by_level)
+
+
+def _common_states(context: Context, known: Knowledge) -> Array:
+    """For each level, its states without the rare ones, which may be the decoder's own mistakes."""
+    counts = known.state_counts
+    evenly = counts.sum(axis=1, keepdims=True) / np.count_nonzero(counts, axis=1)[:, None].clip(1)
+    return counts > context.tuning.common_share * evenly
+
+
+def _unfinished(settings: Settings, known: Knowledge, parts: Parts) -> Iterator[Problem]:
+    schedule, horizon = known.schedule, known.store.horizon
+    level, finding = min(schedule.level + 1, horizon), schedule.reason in FINDING
+    if schedule.ending == "crowded":
+        yield problems.too_many_states(known.crowded_level(settings.most_states), settings.most_states)
+    elif schedule.ending == "continuous":
+        yield problems.continuous()
+    elif schedule.ending == "budget":
+        yield problems.out_of_episodes(settings.budget(horizon), level, horizon, finding)
+    elif not schedule.ending:
+        yield problems.unfinished(level, horizon, finding)
+
+
+def _doubtful(context: Context, settings: Settings, known: Knowledge, parts: Parts) -> Iterator[Problem]:
+    tuning = context.tuning
+    blurred = []
+    for level, common in enumerate(_common_states(context, known)):
+        if isinstance(known.states, Codebooks):
+            own = np.flatnonzero(common)
+            gaps = known.states.at(level).separations[own][:, own]
+            blurred += [level] * bool(np.triu(gaps < tuning.blurred_separation, 1).any())
+    if blurred and known.schedule.ending != "continuous":
+        yield problems.blurred(blurred)
+    if settings.stationary and find_eras(context, known.tally, known.steps(tuning), known.store.horizon).any():
+        yield problems.not_stationary()
+
+
+def _wrong(agenda: Agenda, parts: Parts) -> Iterator[Problem]:
+    context, known, dynamics = agenda.context, agenda.known, parts.dynamics
+    tuning, rewards = context.tuning, known.store.rewards
+    if known.schedule.missed_level is not None:
+        yield problems.too_few_states(known.schedule.missed_level, 'Lower epsilon, or try regressor="mlp"')
+    else:
+        steps = known.steps(tuning)
+        common = _common_states(context, known)[steps.levels, steps.states]
+        if predicted := what_the_past_predicts(context, steps[common], known.labels, rewards):
+            yield problems.not_markov(predicted)
+    if rewards.min() == rewards.max():
+        yield problems.no_reward(known.episodes, float(rewards.min()), "Raise the horizon, lower epsilon")
+    if not agenda.fewest_visits(tuning.untried_chance):
+        yield problems.untried(None, "Lower epsilon")
+    value = dynamics.reach(dynamics.best_plan(context.kernels, dynamics.mean_rewards(), False))[0]
+    if len(known.measured) and overestimates(context, known, value):
+        yield problems.overestimate(float(known.measured.mean()), value)

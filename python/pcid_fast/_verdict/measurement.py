@@ -1,0 +1,42 @@
+"""What a number of episodes or visits can show."""
+
+import math
+
+import numpy as np
+
+from pcid_fast._types import Doubles
+
+USUAL_CONFIDENCE = 0.95
+_DEVIATIONS = 1.96
+"""Of a normal distribution, for that confidence."""
+
+
+def mean_interval(returns: Doubles, lowest: float, highest: float) -> tuple[float, float]:
+    """A 95% interval for the mean of returns that lie between two bounds.
+
+    As in Agresti and Coull (1998), two made-up returns at each bound allow for a rare one that the
+    sample lacks.
+    """
+    padded, mean = np.append(returns, [lowest, highest] * 2), float(returns.mean())
+    margin = _DEVIATIONS * padded.std() / math.sqrt(len(padded))
+    low, high = np.clip([padded.mean() - margin, padded.mean() + margin], lowest, highest).tolist()
+    return min(low, mean), max(high, mean)
+
+
+def smallest_chance(visits: float, sightings: int, confidence: float) -> float:
+    """The least chance of an outcome that so many visits would show `sightings` times."""
+    return -math.expm1(-_expected(sightings, confidence) / visits) if visits else 1.0
+
+
+def visits_to_show(chance: float, sightings: int, confidence: float) -> int:
+    """The inverse of `smallest_chance`."""
+    return math.ceil(_expected(sightings, confidence) / -math.log1p(-chance)) if chance < 1 else 1
+
+
+def _expected(sightings: int, confidence: float) -> float:
+    """The Poisson mean that gives at least `sightings`, with this confidence."""
+    mean = float(sightings)
+    for _ in range(100):
+        fewer = sum(mean**k / math.factorial(k) for k in range(sightings))
+        mean = math.log(fewer / (1 - confidence))
+    return mean

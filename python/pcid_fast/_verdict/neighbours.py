@@ -1,0 +1,60 @@
+"""Whether observations of one decoded state still differ by what came before or after them.
+
+Nearest neighbours assume no shape for a state, so they notice what the decoder could not use.
+"""
+
+import numpy as np
+
+from pcid_fast._states.visits import Cells
+from pcid_fast._tuning import Context, Tuning
+from pcid_fast._types import Doubles, Features, Indices
+
+
+def agreements(context: Context, features: Features, states: Indices, cells: list[Cells]) -> Doubles:
+    """How often a row shares its cell with its nearest neighbours in the same state and group.
+
+    Returns a row for each way of making cells: the pairs, those that agree, and the mean and
+    variance of that count when the cells are shuffled. Such rows can be added up over levels.
+    """
+    tuning, rng, n = context.tuning, context.rng, len(states)
+    # Ties between equal observations must not follow the order in which they were collected.
+    order = rng.permutation(n)
+    states, centred = states[order], features[order] - features.mean(axis=0, dtype=np.float64)
+    spreads = centred.std(axis=0)
+    scaled = (centred / np.where(spreads > 0, spreads, 1)).astype(np.float32)
+    products = scaled @ scaled.T
+    distances = products.diagonal() - 2 * products
+    np.fill_diagonal(distances, np.inf)
+    results = np.zeros((len(cells), 4))
+    for result, each in zip(results, cells, strict=True):
+        own = each.of_row[order]
+        peers = np.where(own < 0, -1 - np.arange(n), np.append(each.groups, 0)[own] * n + states)
+        if n <= tuning.neighbours:
+            continue
+        apart = np.where(peers[:, None] == peers, distances, np.inf)
+        nearest = np.argpartition(apart, tuning.neighbours, axis=1)[:, : tuning.neighbours]
+        rows, columns = np.nonzero(np.take_along_axis(apart, nearest, 1) < np.inf)
+        others, by_peers = nearest[rows, columns], np.argsort(peers, kind="stable")
+        shuffled = np.empty((tuning.shuffles, n), np.int64)
+        shuffled[:, by_peers] = own[np.argsort(peers + rng.random(shuffled.shape), axis=1)]
+        by_chance = (shuffled[:, rows] == shuffled[:, others]).sum(axis=1)
+        agreeing = np.count_nonzero(own[rows] == own[others])
+        result[:] = len(rows), agreeing, by_chance.mean(), by_chance.var(ddof=1)
+    return results
+
+
+def first_missed_level(tuning: Tuning, by_level: dict[int, Doubles]) -> int | None:
+    """The first level whose agreements show a missed state, or the worst if only all together do."""
+    if not by_level:
+        return None
+    table = np.stack(list(by_level.values()))
+    pairs, agreeing, expected, variance = np.concatenate([table, table.sum(0)[None]]).T
+    deviations = (agreeing - expected) / np.sqrt(variance + tuning.neighbours)
+    notable = agreeing - expected > tuning.missed_share * (pairs - expected)
+    missed = (notable & (deviations > tuning.missed_deviations)).any(axis=0)
+    import os
+    if os.environ.get('NN'): print('NN',deviations[:,:-1].max(1).round(1),deviations[:,-1].round(1),((agreeing-expected)/(pairs-expected+1))[:,-1].round(3),((agreeing-expected)/(pairs-expected+1))[[0,1],deviations[:,:-1].argmax(1)].round(3),end=' ')
+    if not missed.any():
+        return None
+    worst = missed.argmax() if missed[:-1].any() else deviations[:, :-1].max(axis=0).argmax()
+    return list(by_level)[int(worst)]

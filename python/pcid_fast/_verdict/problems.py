@@ -1,0 +1,101 @@
+"""Each kind of problem in words: its cause, its place and the way out."""
+
+from pcid_fast._model.verdict import Problem
+
+_LEVELS_NAMED = 5
+ADAPTIVE_REMEDY = "Use AdaptivePCID (--algorithm adaptive)"
+
+
+def out_of_episodes(budget: int, level: int, horizon: int, finding: bool) -> Problem:
+    message = (
+        f"max_episodes={budget} ran out {_with_loss(level, horizon, finding)}. "
+        "Raise max_episodes, or raise epsilon."
+    )
+    return Problem("out_of_episodes", level, message)
+
+
+def unfinished(level: int, horizon: int, finding: bool) -> Problem:
+    message = (
+        f"The exploration stopped unfinished {_with_loss(level, horizon, finding)}. "
+        "Go on with it, or fit again."
+    )
+    return Problem("unfinished", level, message)
+
+
+def _with_loss(level: int, horizon: int, finding: bool) -> str:
+    loss = "states may be missing from there on" if finding else "some policies may be inaccurate"
+    return f"at level {level} of {horizon}, so {loss}"
+
+
+def too_many_states(level: int | None, limit: int) -> Problem:
+    message = (
+        f"At level {level}, there are more than max_states={limit} states, so learning stopped. "
+        "Raise max_states."
+    )
+    return Problem("too_many_states", level, message)
+
+
+def continuous() -> Problem:
+    message = (
+        "The states found run into one another, as slices of a continuous state do, so learning "
+        "stopped. This does not look like a block MDP. Put the observations into bins first."
+    )
+    return Problem("continuous", None, message)
+
+
+def blurred(levels: list[int]) -> Problem:
+    more = f" and {len(levels) - _LEVELS_NAMED} more" if len(levels) > _LEVELS_NAMED else ""
+    named = f"level{'s' * (len(levels) > 1)} {', '.join(map(str, levels[:_LEVELS_NAMED]))}{more}"
+    message = (
+        f"At {named}, states that behave differently look too much alike. "
+        'Give it less noisy features, or try regressor="mlp".'
+    )
+    return Problem("blurred", levels[0], message)
+
+
+def not_stationary() -> Problem:
+    message = (
+        "stationary=True, but the same state and action lead elsewhere at different levels. "
+        "Leave stationary unset, and each level gets its own table where it needs one."
+    )
+    return Problem("not_stationary", None, message)
+
+
+def too_few_states(level: int, remedy: str) -> Problem:
+    message = (
+        f"At level {level}, observations that are decoded as one state still differ by the "
+        f"actions before them or by what follows, so too few states were found. {remedy}."
+    )
+    return Problem("too_few_states", level, message)
+
+
+def not_markov(predicted: str) -> Problem:
+    message = (
+        f"The past predicts {predicted} better than the decoded state does, so the observation is "
+        "not the whole state, or states were missed. Show it more, as with Gymnasium's "
+        "FrameStackObservation or MiniGrid's FullyObsWrapper."
+    )
+    return Problem("not_markov", None, message)
+
+
+def no_reward(episodes: int, amount: float, remedy: str) -> Problem:
+    seen = f"Every step paid {amount:g}" if amount else "No reward was seen"
+    message = (
+        f"{seen} in {episodes:,} episodes, so plan() has nothing to aim for. {remedy}, or give "
+        "plan a reward function."
+    )
+    return Problem("no_reward", None, message)
+
+
+def untried(level: int | None, remedy: str) -> Problem:
+    where = "" if level is None else f" at level {level}"
+    message = f"Some actions were never tried{where} in states that are within reach. {remedy}."
+    return Problem("untried", level, message)
+
+
+def overestimate(measured: float, predicted: float) -> Problem:
+    message = (
+        f"The plan earned {measured:.3g} on fresh episodes, far below the {predicted:.3g} that the "
+        "model predicts. Trust the first figure. If rewards or observations are noisy, lower epsilon."
+    )
+    return Problem("overestimate", None, message)
