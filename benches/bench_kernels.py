@@ -8,7 +8,7 @@ from pcid_fast import _kernels
 from pcid_fast._model.dynamics import Dynamics, Tally
 from pcid_fast.envs._emissions import _pack
 
-WIDTH, PCID_BATCH, ADAPTIVE_BATCH = 103, 3828, 40
+WIDTH, PCID_BATCH, ADAPTIVE_BATCH, SAMPLE_ROWS = 103, 3828, 40, 4000
 rng = np.random.default_rng(0)
 
 
@@ -68,6 +68,7 @@ def planning_arguments():
     return (*rows, 4, None, np.eye(3), True)
 
 
+SAMPLE = floats(5 * SAMPLE_ROWS, WIDTH), np.sort(integers(5 * SAMPLE_ROWS, SAMPLE_ROWS))
 CALLS = {
     **roll_in_calls(PCID_BATCH),
     **roll_in_calls(ADAPTIVE_BATCH),
@@ -76,21 +77,16 @@ CALLS = {
     "embed": (floats(100, WIDTH), floats(WIDTH, 12), floats(12)),
     "threshold_clusters": (floats(100, 12) / 10 + np.eye(12)[integers(3, 100)], 1.0, 33),
     "count_transitions": (integers(3, 51, 40), integers(4, 50, 40), rng.random((50, 40)), 0),
-    "standardise": (floats(100, WIDTH),),
     "principal_scores": (floats(100, WIDTH) - 0.5, floats(WIDTH, 6)),
-    "score_cuts": (floats(100, WIDTH + 6), integers(12, 100), integers(8, 100), np.arange(8) % 4),
-    "informed_labels": (
-        rng.random((300, 3)),
-        integers(12, 300),
-        integers(8, 300),
-        np.arange(8) % 4,
-        3.0,
-    ),
-    "squared_distances": (floats(300, 2), rng.random((3, 2))),
+    "group_sums": (*SAMPLE, integers(6, SAMPLE_ROWS), 6),
+    "scaled_residuals": (*SAMPLE, integers(3, SAMPLE_ROWS), rng.random((3, WIDTH)), np.ones(WIDTH)),
+    "scatter": SAMPLE,
+    "best_two 3 states": (*SAMPLE, floats(WIDTH, 3), floats(3)),
+    "best_two 300 states": (*SAMPLE, floats(WIDTH, 300), floats(300)),
+    "cut_points": (floats(1000, 12),),
+    "cut_evidence": (bits(1000, 24), integers(12, 1000), np.arange(12) // 3),
     "number_distinct": (integers(128, 300) - 1,),
-    "share_actions": (integers(3, 40), rng.random((3, 4)), rng.random(4)),
-    "ridge_path": (floats(600, WIDTH) - 0.5, floats(600, 3) - 0.5, np.array([1e3, 1e2, 1, 1e-3])),
-    "cross_fit": (floats(500, 128) - 0.5, floats(500, 40), np.arange(500) % 3, 1e-6),
+    "deal_actions": (integers(3, 40), integers(4, 40), np.ceil(rng.random((3, 4))), 0.5),
     "backward_induction": planning_arguments(),
 }
 

@@ -5,8 +5,6 @@ import pytest
 
 from pcid_fast import _kernels
 
-NO_CELLS = np.zeros(0, np.int64)
-
 
 def floats(values):
     return np.array(values, np.float32)
@@ -26,13 +24,42 @@ def test_in_doubt_the_action_is_the_one_that_is_safe_in_both_states(kernels):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.uint8])
-def test_standardising_leaves_a_constant_at_zero(kernels, dtype):
-    scaled, means, scales = kernels.standardise(np.array([[1, 7, 0], [5, 7, 1]], dtype))
-    assert (scaled.tolist(), list(means), list(scales)) == (
-        [[-1, 0, -1], [1, 0, 1]],
-        [3, 7, 0.5],
-        [0.5, 0, 2],
-    )
+def test_group_sums_read_only_the_chosen_rows_and_skip_unknown_groups(kernels, dtype):
+    table = np.array([[1, 200], [5, 200], [9, 9]], dtype)
+    sums = kernels.group_sums(table, np.array([0, 1, 1, 2]), np.array([2, 2, 0, -1]), 3)
+    assert sums.tolist() == [[5, 200], [0, 0], [6, 400]]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.uint8])
+def test_residuals_have_unit_variance_less_the_floor_and_a_constant_has_none(kernels, dtype):
+    table, means = np.array([[1, 7, 0], [5, 7, 6]], dtype), np.array([[9.0, 9, 9], [3, 7, 3]])
+    rows, labels, floors = np.array([1, 0]), np.array([1, 1]), np.array([0, 0, 16.0])
+    residuals, scales = kernels.scaled_residuals(table, rows, labels, means, floors)
+    np.testing.assert_allclose(residuals, [[1, 0, 0.6], [-1, 0, -0.6]], atol=1e-6)
+    np.testing.assert_allclose(scales, [0.5, 0, 0.2])
+
+
+@pytest.mark.parametrize("width", [1, 9, 70])
+def test_scatter_follows_the_definition(kernels, width):
+    rng = np.random.default_rng(width)
+    table, rows = floats(rng.normal(size=(50, width))), rng.integers(50, size=700)
+    expected = sum(np.outer(table[row], table[row].astype(float)) for row in rows)
+    np.testing.assert_allclose(kernels.scatter(table, rows), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.uint8])
+@pytest.mark.parametrize("classes", [2, 7, 300])
+def test_the_best_two_classes_are_those_of_a_full_sort(kernels, dtype, classes):
+    rng = np.random.default_rng(classes)
+    table, rows = rng.integers(9, size=(40, 21)).astype(dtype), rng.integers(40, size=333)
+    weights, bias = floats(rng.normal(size=(21, classes))), floats(rng.normal(size=classes))
+    scores = table[rows] @ weights.astype(float) + bias
+    best, second, leads = kernels.best_two(table, rows, weights, bias)
+    np.testing.assert_array_equal(np.c_[second, best], scores.argsort(axis=1)[:, -2:])
+    np.testing.assert_allclose(leads, np.diff(np.sort(scores, axis=1))[:, -1], atol=1e-3)
+    bias[1] = np.nan
+    with pytest.raises(FloatingPointError):
+        kernels.best_two(table, rows, weights, bias)
 
 
 @pytest.mark.parametrize(("rows", "width"), [(300, 20), (301, 77)])
@@ -53,75 +80,39 @@ def test_principal_scores_of_nothing_are_zero(kernels):
     assert not kernels.principal_scores(np.zeros((5, 3), np.float32), floats(np.eye(3))).any()
 
 
-@pytest.mark.parametrize(("rows", "width"), [(30, 4), (8, 20)])
-def test_held_out_predictions_match_refitting_without_each_row(kernels, rows, width):
-    rng = np.random.default_rng(rows)
-    features, targets = (rng.normal(size=(rows, columns)) for columns in (width, 2))
-
-    def ridge(x, y, penalty):
-        x, y = x - x.mean(axis=0), y - y.mean(axis=0)
-        return np.linalg.solve(x.T @ x + penalty * np.eye(width), x.T @ y)
-
-    centred = (floats(each - each.mean(axis=0)) for each in (features, targets))
-    weights, held_out = kernels.ridge_path(*centred, np.array([0.1, 30]))
-    for index, penalty in enumerate([0.1, 30]):
-        np.testing.assert_allclose(weights[index], ridge(features, targets, penalty), atol=1e-4)
-        for row in range(rows):
-            x, y = (np.delete(each, row, axis=0) for each in (features, targets))
-            expected = (features[row] - x.mean(axis=0)) @ ridge(x, y, penalty)
-            np.testing.assert_allclose(held_out[index, row], expected, atol=1e-3)
+def test_a_cut_falls_midway_between_two_clusters(kernels):
+    probes = floats(np.c_[8 * (np.arange(24) < 10), np.arange(24) % 2])
+    assert kernels.cut_points(probes).tolist() == [[4, 0.5]] * 2
 
 
-def test_cross_fitting_matches_least_squares_on_the_other_folds(kernels):
-    rng = np.random.default_rng(2)
-    features, targets = floats(rng.normal(size=(70, 9))), floats(3 + rng.normal(size=(70, 5)))
-    features[:, 1], features[:, 2] = features[:, 0], 0
-    folds = rng.integers(3, size=70)
-    predictions = kernels.cross_fit(features, targets, folds, 1e-8)
-    inputs = np.c_[features, np.ones(70)]
-    for held in folds == np.arange(3)[:, None]:
-        weights = np.linalg.lstsq(inputs[~held], targets[~held], rcond=None)[0]
-        np.testing.assert_allclose(predictions[held], inputs[held] @ weights, atol=1e-4)
+def test_the_second_cut_finds_a_small_cluster_that_the_first_passes_over(kernels):
+    values = np.append(np.random.default_rng(0).normal(size=3000), [9, 9.5, 10] * 4)
+    balanced, lopsided = kernels.cut_points(floats(values[:, None]))[:, 0]
+    assert abs(balanced) < 1 and 3 < lopsided < 9
 
 
 def test_a_cut_that_the_past_predicts_has_the_bayes_factor_of_the_formula(kernels):
     past = np.repeat([0, 1, -1], [10, 10, 4])
-    probes = floats(np.c_[8 * (past == 1), np.arange(24) % 2, np.ones(24)])
-    thresholds, evidence = kernels.score_cuts(probes, past, np.full(24, -1), NO_CELLS)
+    sides = np.c_[past == 1, np.arange(24) % 2, np.ones(24)].astype(np.uint8)
+    evidence = kernels.cut_evidence(sides, past, np.array([0, 0]))
     all_alike = math.gamma(10.5) / math.gamma(0.5) / math.factorial(10)
-    assert list(thresholds[:2]) == [4, 0.5]
     assert evidence == pytest.approx([2 * math.log(0.5 + 0.5 * all_alike / 0.5**10), 0, 0])
 
 
 def test_the_future_counts_only_given_the_action(kernels):
-    cells, no_past = np.repeat([0, 1], 10), np.full(20, -1)
-    probes = floats(cells[:, None])
-    assert kernels.score_cuts(probes, no_past, cells, np.array([0, 0]))[1][0] > 8
-    assert kernels.score_cuts(probes, no_past, cells, np.array([0, 1]))[1][0] == 0
+    cells = np.repeat([0, 1], 10)
+    sides = cells[:, None].astype(np.uint8)
+    assert kernels.cut_evidence(sides, cells, np.array([0, 0]))[0] > 8
+    assert kernels.cut_evidence(sides, cells, np.array([0, 1]))[0] == 0
 
 
-@pytest.mark.parametrize("cells", [9, 80])
-def test_the_backends_agree_on_random_cuts(kernels, cells):
-    rng = np.random.default_rng(1)
-    past, future = rng.integers(-1, cells, (2, 45 * cells))
-    noise = rng.normal(size=(len(past), 30))
-    probes = floats(noise + np.outer(past % 9 + future % 2, rng.random(30)))
-    arguments = probes, past, future, np.arange(cells) // 3
-    expected = _kernels.select("numpy").score_cuts(*arguments)
-    np.testing.assert_allclose(kernels.score_cuts(*arguments), expected, atol=1e-4)
-
-
-@pytest.mark.parametrize("cells", ["past", "future"])
-def test_a_unanimous_cell_overrules_looks_only_as_far_as_they_are_distrusted(kernels, cells):
-    distances = np.repeat([[0.0, 99], [99, 0], [1, 0], [99, 0]], [200, 200, 1, 1], axis=0)
-    own, none = np.repeat([0, 1, 0], [200, 200, 2]), np.full(402, -1)
-    contexts = (own, none) if cells == "past" else (none, own)
-    for trust, last in ((np.inf, 1), (3, 0)):
-        labels = kernels.informed_labels(distances, *contexts, np.array([0, 0]), trust)
-        assert list(labels) == [0] * 200 + [1] * 200 + [0, last]
-
-
-def test_squared_distances_follow_the_definition(kernels):
-    points, centres = (np.random.default_rng(n).normal(size=(n, 5)) for n in (37, 3))
-    expected = np.square(points[:, None] - centres).sum(axis=2)
-    np.testing.assert_allclose(kernels.squared_distances(points, centres), expected)
+@pytest.mark.parametrize("count", [9, 80])
+def test_the_backends_agree_on_random_cuts(kernels, count):
+    rng, reference = np.random.default_rng(1), _kernels.select("numpy")
+    cells = rng.integers(-1, count, 45 * count)
+    probes = floats(rng.normal(size=(len(cells), 30)) + np.outer(cells % 9, rng.random(30)))
+    thresholds = kernels.cut_points(probes)
+    np.testing.assert_allclose(thresholds, reference.cut_points(probes), atol=1e-4)
+    arguments = (probes > thresholds[0]).view(np.uint8), cells, np.arange(count) // 3
+    expected = reference.cut_evidence(*arguments)
+    np.testing.assert_allclose(kernels.cut_evidence(*arguments), expected, atol=1e-4)

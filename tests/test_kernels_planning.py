@@ -84,10 +84,9 @@ def test_distinct_keys_are_numbered_in_order(kernels, large):
 
 
 @pytest.mark.parametrize("offset", [0.01, 0.5, 0.99])
-def test_actions_are_shared_exactly(kernels, offset):
-    states = np.random.default_rng(0).permutation(np.repeat([0, 1, -1, 7], [8, 3, 4, 2]))
-    weights = np.array([[3.0, 0, 1], [0, 0, 0]])
-    actions = kernels.share_actions(states, weights, np.full(3, offset))
-    groups = states == 0, states == 1, (states < 0) | (states > 1)
-    counts = [list(np.bincount(actions[group], minlength=3)) for group in groups]
-    assert counts == [[6, 0, 2], [1, 1, 1], [2, 2, 2]]
+def test_actions_are_dealt_exactly_and_the_rest_follow_the_plan(kernels, offset):
+    states = np.random.default_rng(0).permutation(np.repeat([0, 1, 2, -1, 7], [8, 3, 5, 4, 6]))
+    needs = np.array([[30.0, 0, 10], [0, 0, 0], [2, 0, 1]])
+    actions = kernels.deal_actions(states, np.ones(len(states), np.int64), needs, offset)
+    counts = [list(np.bincount(actions[states == s], minlength=3)) for s in (0, 1, 2, -1, 7)]
+    assert counts == [[6, 0, 2], [0, 3, 0], [2, 2, 1], [0, 4, 0], [2, 2, 2]]

@@ -103,6 +103,8 @@ class LatentMDP:
     def paid_tally(self) -> Tally:
         """The shared counts, each paying the reward that stands for its own level."""
         tally = self.shared.tally
-        means, variances = (each[tally.fields[:3]] for each in (self.rewards, self.reward_variances))
+        means, variances = (
+            each[tally.fields[:3]] for each in (self.rewards, self.reward_variances)
+        )
         counts = tally.counts
         return Tally(tally.keys, counts, counts * means, counts * (variances + means**2))

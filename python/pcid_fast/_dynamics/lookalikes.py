@@ -20,7 +20,9 @@ def by_level(tuning: Tuning, dynamics: Dynamics) -> list[Indices]:
         if not 1 < count <= tuning.most_lookalikes:
             continue
         pairs = np.unique(states[into] * dynamics.n_actions + actions[into], return_inverse=True)[1]
-        past = _table((count, pairs.max(initial=-1) + 1), (successors[into], pairs), totals[into, 0])
+        past = _table(
+            (count, pairs.max(initial=-1) + 1), (successors[into], pairs), totals[into, 0]
+        )
         shape = (count, dynamics.n_actions if level + 1 < len(maps) else 0)
         steps = states[out], actions[out], successors[out]
         maps[level] = _groups(tuning, past, *_futures(shape, steps, totals[out]))
@@ -36,7 +38,9 @@ def at_all_levels(tuning: Tuning, tally: Tally, starts: Doubles, n_actions: int)
         return np.arange(count)
     pairs = states * n_actions + actions
     past = np.c_[_table((count, count * n_actions), (successors, pairs), totals[:, 0]), starts]
-    return _groups(tuning, past, *_futures((count, n_actions), (states, actions, successors), totals))
+    return _groups(
+        tuning, past, *_futures((count, n_actions), (states, actions, successors), totals)
+    )
 
 
 def _table(shape: tuple[int, ...], cells: tuple[Indices, ...], values: Doubles) -> Doubles:
@@ -85,7 +89,8 @@ def _agree(tuning: Tuning, past: Doubles, future: Doubles, rewards: Doubles) -> 
     tests = [_chi_square(past[:, None]), _chi_square(future)]
     tests.append(((gaps[varies] / variance[varies]).sum(), int(varies.sum())))
     return all(
-        value <= freedom + tuning.lookalike_deviations * np.sqrt(2 * freedom) + 1e-9 for value, freedom in tests
+        value <= freedom + tuning.lookalike_deviations * np.sqrt(2 * freedom) + 1e-9
+        for value, freedom in tests
     )
 
 

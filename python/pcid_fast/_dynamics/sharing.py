@@ -21,7 +21,9 @@ def find_eras(context: Context, tally: Tally, steps: Steps, horizon: int) -> Ind
     if not eras.any():
         return eras
     # Where the last action lingers, levels differ by how they were explored, and the world does not.
-    lingers = dependence(context.kernels, steps.triples, [steps.previous_actions], steps.successors, 0)
+    lingers = dependence(
+        context.kernels, steps.triples, [steps.previous_actions], steps.successors, 0
+    )
     if lingers < tuning.sharing_odds:
         return eras
     pairs = Tally.keys_of(steps.previous_actions + 1, steps.states, steps.actions)
@@ -29,7 +31,12 @@ def find_eras(context: Context, tally: Tally, steps: Steps, horizon: int) -> Ind
 
 
 def _eras(
-    tuning: Tuning, levels: Indices, pairs: Indices, successors: Indices, counts: Indices, horizon: int
+    tuning: Tuning,
+    levels: Indices,
+    pairs: Indices,
+    successors: Indices,
+    counts: Indices,
+    horizon: int,
 ) -> Indices:
     outcomes, columns = np.unique(Tally.keys_of(pairs, successors), return_inverse=True)
     pairs = np.unique(Tally.without_successor(outcomes), return_inverse=True)[1]

@@ -46,11 +46,15 @@ class Agenda:
         """Checks that sharing hides nothing, then buys accuracy, and last settles the best plan."""
         context, mdp, epsilon = self.context, self.mdp, self.settings.epsilon
         if mdp.n_eras < len(mdp.eras):
-            found = self._first_worthwhile([("sharing", needs.to_check_sharing(mdp), self.least_chance)])
+            found = self._first_worthwhile(
+                [("sharing", needs.to_check_sharing(mdp), self.least_chance)]
+            )
             if found:
                 return found
         value, doubt, rivals = steering.value_and_doubt(context, mdp, self._beliefs)
-        found = self._first_worthwhile([("accuracy", needs.for_accuracy(mdp, epsilon, value), self.least_chance)])
+        found = self._first_worthwhile(
+            [("accuracy", needs.for_accuracy(mdp, epsilon, value), self.least_chance)]
+        )
         tuning, spent = context.tuning, self.known.schedule.doubt_episodes
         cheap = spent < tuning.cheap_doubt_share * self.known.episodes
         tolerated = (tuning.cheap_doubt if cheap else tuning.doubt) * epsilon
@@ -128,7 +132,11 @@ class Agenda:
         else:
             # Where there are few pairs, a second and third try cost little.
             pairs = mdp.own.width * mdp.own.n_actions
-            enough = float(np.clip(tuning.cheap_visits / epsilon / pairs, 1, tuning.most_cheap_visits / epsilon))
+            enough = float(
+                np.clip(
+                    tuning.cheap_visits / epsilon / pairs, 1, tuning.most_cheap_visits / epsilon
+                )
+            )
         if mdp.same_numbers or not self._beliefs:
             yield "thin", needs.in_each_era(mdp, 1), easy
         visits = np.round(enough + needs.against_surprise(mdp, epsilon))
@@ -137,18 +145,29 @@ class Agenda:
             # Among hundreds of starts each is rare, but a plan that is stuck in a few loses much.
             yield "untried", needs.at_any_level(mdp, 1), worthwhile * tuning.untried_share
 
-    def _first_worthwhile(self, options: Iterable[tuple[str, Need, float]]) -> tuple[str, Request] | None:
+    def _first_worthwhile(
+        self, options: Iterable[tuple[str, Need, float]]
+    ) -> tuple[str, Request] | None:
         context, schedule = self.context, self.known.schedule
         for reason, need, bar in options:
-            if reason not in schedule.abandoned and steering.chance_of_use(context, self.mdp, need) >= bar:
-                return reason, steering.toward(context, self.mdp, need, self._batch_size, self._beliefs)
+            if (
+                reason not in schedule.abandoned
+                and steering.chance_of_use(context, self.mdp, need) >= bar
+            ):
+                return reason, steering.toward(
+                    context, self.mdp, need, self._batch_size, self._beliefs
+                )
         return None
 
     @property
     def least_chance(self) -> float:
         """A state that is harder to reach than this is neglected."""
         patient = self.known.schedule.settled_at and not self.mdp.saw_reward
-        return self.settings.epsilon / 2 / (self.context.tuning.patience_without_reward if patient else 1)
+        return (
+            self.settings.epsilon
+            / 2
+            / (self.context.tuning.patience_without_reward if patient else 1)
+        )
 
     @property
     def _beliefs(self) -> bool:
@@ -159,7 +178,9 @@ class Agenda:
         tuning, store = self.context.tuning, self.known.store
         if not store.episodes:
             return tuning.smallest_batch
-        size = np.clip(store.episodes * tuning.batch_share, tuning.smallest_batch, tuning.largest_batch)
+        size = np.clip(
+            store.episodes * tuning.batch_share, tuning.smallest_batch, tuning.largest_batch
+        )
         if self._beliefs:
             room = tuning.batch_bytes // (store.table[0].nbytes * (store.horizon + 1))
             size = min(size, max(room, tuning.smallest_batch // 4))

@@ -76,7 +76,11 @@ def _occurring(context: Context, settings: Settings, known: Knowledge, mdp: Late
     occurs[np.arange(len(counts)), counts.argmax(axis=1)] = True
     if mdp.n_eras < len(mdp.eras):
         levels, states, _, successors = mdp.shared.tally.fields
-        for level, own in enumerate(np.split(np.arange(len(levels)), np.bincount(levels, minlength=len(mdp.eras)).cumsum()[:-1])):
+        for level, own in enumerate(
+            np.split(
+                np.arange(len(levels)), np.bincount(levels, minlength=len(mdp.eras)).cumsum()[:-1]
+            )
+        ):
             occurs[level + 1, successors[own[occurs[level, states[own]]]]] = True
     ranks = np.argsort(np.argsort(-counts - occurs, axis=1, kind="stable"), axis=1)
     return occurs & (ranks < settings.most_states)
@@ -86,7 +90,9 @@ def _confusion(context: Context, book: Codebook) -> Array:
     """The chance that each state is taken, without doubt, for each other one."""
     gaps = np.maximum(book.separations.astype(np.float64), 1e-9)
     tails = gaps / 2 + context.tuning.sure_lead / gaps
-    return np.exp(-np.square(tails) / 2) / (tails * math.sqrt(2 * math.pi)) * (1 - np.eye(len(gaps)))
+    return (
+        np.exp(-np.square(tails) / 2) / (tails * math.sqrt(2 * math.pi)) * (1 - np.eye(len(gaps)))
+    )
 
 
 def _ranked(numbers: Indices) -> Indices:
@@ -121,7 +127,9 @@ def _examples(known: Knowledge, looks: Looks | None, numbers: Indices) -> list[E
     store, pooled = known.store, known.states.same_numbers
     if looks is not None:
         lookups = [_decoder(known, looks, level, own) for level, own in enumerate(numbers)]
-        return [Examples(looks.features, e.places, e.states) for e in lookups if isinstance(e, Lookup)]
+        return [
+            Examples(looks.features, e.places, e.states) for e in lookups if isinstance(e, Lookup)
+        ]
     labels = known.labels.ravel()[store.places].astype(np.int64)
     rows, levels, labels = (each[labels >= 0] for each in (store.rows, store.levels, labels))
     room = examples_room(store.table.shape[1], int((numbers.max(axis=1) + 1).sum()))
@@ -144,7 +152,12 @@ def _examples(known: Knowledge, looks: Looks | None, numbers: Indices) -> list[E
 
 
 def _shared_states(
-    mdp: LatentMDP, decoder: Decoder, examples: Examples, table: Dynamics, shared: Indices, numbers: Indices
+    mdp: LatentMDP,
+    decoder: Decoder,
+    examples: Examples,
+    table: Dynamics,
+    shared: Indices,
+    numbers: Indices,
 ) -> SharedStates:
     kept, visits = shared >= 0, mdp.reward_visits
     sums, weights = np.zeros((2, len(mdp.eras), table.width, table.n_actions))
@@ -180,5 +193,7 @@ def _diagnostics(
         earlier.update(present.tolist())
         reach, episodes = min(1.0, float(reaches[level].min())), int(known.spent[level])
         episodes += len(known.measurements.returns) * (level == levels[-1])
-        diagnostics.append(LevelDiagnostics(level, decoder.n_states, episodes, separation, reach, reused))
+        diagnostics.append(
+            LevelDiagnostics(level, decoder.n_states, episodes, separation, reach, reused)
+        )
     return tuple(diagnostics)

@@ -29,7 +29,24 @@ FORMAT_VERSION = 1
 
 _KINDS = {
     kind.__name__: kind
-    for kind in (Settings, Knowledge, Schedule, Featurizer, Store, Tally, LookTable, Codebooks, Codebook, Discriminant, Linear, Joined, Folds, Squashed, Lesson, Measurements)
+    for kind in (
+        Settings,
+        Knowledge,
+        Schedule,
+        Featurizer,
+        Store,
+        Tally,
+        LookTable,
+        Codebooks,
+        Codebook,
+        Discriminant,
+        Linear,
+        Joined,
+        Folds,
+        Squashed,
+        Lesson,
+        Measurements,
+    )
 }
 
 
@@ -64,7 +81,9 @@ def _with_bodies(known: Knowledge, body_of: Any) -> Knowledge:
     if not isinstance(known.states, Codebooks):
         return known
     books = (
-        replace(book, decoder=replace(book.decoder, body=body_of(book.lesson))) if book.lesson else book
+        replace(book, decoder=replace(book.decoder, body=body_of(book.lesson)))
+        if book.lesson
+        else book
         for book in known.states.books
     )
     return replace(known, states=Codebooks(tuple(books)))
@@ -91,7 +110,10 @@ def _require_consistent(known: Knowledge) -> None:
         and store.places.shape == store.rows.shape
         and (known.eras.shape, known.spent.shape) == ((horizon,), (horizon + 1,))
         and len(n_states) == horizon + 1
-        and (not store.episodes or store.table.shape[1] == (known.featurizer and known.featurizer.width)),
+        and (
+            not store.episodes
+            or store.table.shape[1] == (known.featurizer and known.featurizer.width)
+        ),
         "its arrays do not agree in shape",
     )
     ranges = [

@@ -2,6 +2,7 @@
 
 import time
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -35,7 +36,12 @@ class Exploration:
     """
 
     def __init__(
-        self, settings: Settings, regressor: Any, threads: int | None, env: BatchEnv, known: Knowledge
+        self,
+        settings: Settings,
+        regressor: Any,
+        threads: int | None,
+        env: BatchEnv,
+        known: Knowledge,
     ) -> None:
         self._settings, self._regressor, self._threads = settings, regressor, threads
         self._kernels = _kernels.select(settings.backend, threads)
@@ -105,10 +111,14 @@ class Exploration:
         self._collector.sampler = None
         report()
 
-    def _reviewer(self, tick: Any) -> Reviewer:
+    def _reviewer(self, tick: Callable[[], object]) -> Reviewer:
         """Each round's random numbers follow from its own number, so none need be saved."""
-        rng = np.random.default_rng([self._settings.seed, LEARNER_STREAM, self._known.schedule.batches])
-        return Reviewer(Context(self._kernels, rng), self._settings, self._regressor, self._threads, tick)
+        rng = np.random.default_rng(
+            [self._settings.seed, LEARNER_STREAM, self._known.schedule.batches]
+        )
+        return Reviewer(
+            Context(self._kernels, rng), self._settings, self._regressor, self._threads, tick
+        )
 
     def _model(self) -> Model:
         known, reviewer = self._known, self._reviewer(lambda: None)

@@ -50,14 +50,21 @@ def level_with_missed_states(context: Context, known: Knowledge) -> int | None:
         return None
     tuning, store, levels, by_level = context.tuning, known.store, known.store.levels, {}
     sure = known.labels.ravel()[store.places] >= 0
-    for level in np.unique(np.linspace(0, store.horizon, tuning.checked_levels).round()).astype(int):
+    for level in np.unique(np.linspace(0, store.horizon, tuning.checked_levels).round()).astype(
+        int
+    ):
         kept = np.flatnonzero((levels == level) & sure)
         if len(kept):
             keys = store.kinds(context, known.labels, store.places[kept], False)
             kept = kept[spread_evenly(context, keys, levels[kept], tuning.checked_rows)]
-            visits, states = store.visits(context, known.labels, kept), known.labels.ravel()[store.places[kept]]
+            visits, states = (
+                store.visits(context, known.labels, kept),
+                known.labels.ravel()[store.places[kept]],
+            )
             cells = [visits.past(context.kernels, True), visits.future(context.kernels, True)]
-            by_level[int(level)] = neighbours.agreements(context, store.table[visits.rows], states, cells)
+            by_level[int(level)] = neighbours.agreements(
+                context, store.table[visits.rows], states, cells
+            )
     return neighbours.first_missed_level(tuning, by_level)
 
 
@@ -72,7 +79,9 @@ def _unfinished(settings: Settings, known: Knowledge, parts: Parts) -> Iterator[
     schedule, horizon = known.schedule, known.store.horizon
     level, finding = min(schedule.level + 1, horizon), schedule.reason in FINDING
     if schedule.ending == "crowded":
-        yield problems.too_many_states(known.crowded_level(settings.most_states), settings.most_states)
+        yield problems.too_many_states(
+            known.crowded_level(settings.most_states), settings.most_states
+        )
     elif schedule.ending == "continuous":
         yield problems.continuous()
     elif schedule.ending == "budget":
@@ -81,7 +90,9 @@ def _unfinished(settings: Settings, known: Knowledge, parts: Parts) -> Iterator[
         yield problems.unfinished(level, horizon, finding)
 
 
-def _doubtful(context: Context, settings: Settings, known: Knowledge, parts: Parts) -> Iterator[Problem]:
+def _doubtful(
+    context: Context, settings: Settings, known: Knowledge, parts: Parts
+) -> Iterator[Problem]:
     tuning = context.tuning
     blurred = []
     for level, common in enumerate(_common_states(context, known)):
@@ -91,7 +102,10 @@ def _doubtful(context: Context, settings: Settings, known: Knowledge, parts: Par
             blurred += [level] * bool(np.triu(gaps < tuning.blurred_separation, 1).any())
     if blurred and known.schedule.ending != "continuous":
         yield problems.blurred(blurred)
-    if settings.stationary and find_eras(context, known.tally, known.steps(tuning), known.store.horizon).any():
+    if (
+        settings.stationary
+        and find_eras(context, known.tally, known.steps(tuning), known.store.horizon).any()
+    ):
         yield problems.not_stationary()
 
 
@@ -99,14 +113,18 @@ def _wrong(agenda: Agenda, parts: Parts) -> Iterator[Problem]:
     context, known, dynamics = agenda.context, agenda.known, parts.dynamics
     tuning, rewards = context.tuning, known.store.rewards
     if known.schedule.missed_level is not None:
-        yield problems.too_few_states(known.schedule.missed_level, 'Lower epsilon, or try regressor="mlp"')
+        yield problems.too_few_states(
+            known.schedule.missed_level, 'Lower epsilon, or try regressor="mlp"'
+        )
     else:
         steps = known.steps(tuning)
         common = _common_states(context, known)[steps.levels, steps.states]
         if predicted := what_the_past_predicts(context, steps[common], known.labels, rewards):
             yield problems.not_markov(predicted)
     if rewards.min() == rewards.max():
-        yield problems.no_reward(known.episodes, float(rewards.min()), "Raise the horizon, lower epsilon")
+        yield problems.no_reward(
+            known.episodes, float(rewards.min()), "Raise the horizon, lower epsilon"
+        )
     if not agenda.fewest_visits(tuning.untried_chance):
         yield problems.untried(None, "Lower epsilon")
     value = dynamics.reach(dynamics.best_plan(context.kernels, dynamics.mean_rewards(), False))[0]

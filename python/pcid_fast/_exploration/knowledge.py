@@ -136,14 +136,18 @@ class Knowledge:
     def scheduling(self, **changes: object) -> "Knowledge":
         return replace(self, schedule=replace(self.schedule, **changes))  # type: ignore[arg-type]
 
-    def recounted(self, kernels: Kernels, labels: Array, levels: range | None = None) -> "Knowledge":
+    def recounted(
+        self, kernels: Kernels, labels: Array, levels: range | None = None
+    ) -> "Knowledge":
         """With new labels, of which only the steps from `levels` can have changed."""
         levels = levels or range(self.store.horizon)
         tally = self.tally.without(levels) + count(kernels, self.store, labels, 0, levels)
         return replace(self, labels=labels, tally=tally)
 
 
-def count(kernels: Kernels, store: Store, labels: Array, first_episode: int, levels: range) -> Tally:
+def count(
+    kernels: Kernels, store: Store, labels: Array, first_episode: int, levels: range
+) -> Tally:
     parts, size = [], max(1, _COUNTED_STEPS // (store.episodes - first_episode))
     for first in range(levels.start, levels.stop, size):
         last = min(first + size, levels.stop)

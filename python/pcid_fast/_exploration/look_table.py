@@ -60,7 +60,9 @@ class LookTable:
         numbers = np.full((store.horizon + 1, n_looks), -1, np.int16)
         if self.numbers is not None:
             numbers[:, : self.n_looks] = self.numbers
-        looks = store.rows.reshape(store.episodes, -1)[0 if self.numbers is None else first_episode :]
+        looks = store.rows.reshape(store.episodes, -1)[
+            0 if self.numbers is None else first_episode :
+        ]
         for own, seen in zip(numbers, looks.T, strict=True):
             new = np.unique(seen[own[seen] < 0])
             own[new] = own.max() + 1 + np.arange(len(new))

@@ -27,7 +27,9 @@ def reconsidered(reviewer: Reviewer, known: Knowledge, audit: bool) -> Knowledge
     tuning, episodes = reviewer.context.tuning, known.store.episodes
     if isinstance(known.states, LookTable) and not _looks_repeat(reviewer, known):
         return _afresh(reviewer, known, True, False)
-    growth = tuning.final_looks_growth if audit and known.schedule.settled_at else tuning.looks_growth
+    growth = (
+        tuning.final_looks_growth if audit and known.schedule.settled_at else tuning.looks_growth
+    )
     due = max(tuning.episodes_to_judge_looks, growth * known.schedule.looks_checked_at)
     if episodes < due and not _stuck(reviewer, known):
         return known
@@ -42,7 +44,8 @@ def is_sliced(tuning: Tuning, known: Knowledge) -> bool:
     """Whether a codebook has many states that touch, as slices of a continuous state do."""
     books = known.states.books if isinstance(known.states, Codebooks) else ()
     return known.store.episodes >= tuning.episodes_to_judge_slices and any(
-        len(book) >= tuning.many_slices and np.median(book.nearest) < tuning.touching for book in books
+        len(book) >= tuning.many_slices and np.median(book.nearest) < tuning.touching
+        for book in books
     )
 
 
@@ -72,7 +75,9 @@ def _afresh(reviewer: Reviewer, known: Knowledge, pooled: bool, folded: bool) ->
     return _with(reviewer, known, (book,) * (1 if pooled else store.horizon + 1), labels)
 
 
-def _with(reviewer: Reviewer, known: Knowledge, books: tuple[Codebook, ...], labels: Array) -> Knowledge:
+def _with(
+    reviewer: Reviewer, known: Knowledge, books: tuple[Codebook, ...], labels: Array
+) -> Knowledge:
     known = replace(known, states=Codebooks(books), eras=np.zeros_like(known.eras))
     known = known.scheduling(eras_checked_at=0, states_counted=0, settled_at=0, abandoned=())
     return reviewer.review(known.recounted(reviewer.context.kernels, labels), False)
@@ -84,7 +89,9 @@ def _without_distractors(reviewer: Reviewer, known: Knowledge) -> Knowledge:
     certain = repeats.agreement(tuning, known.tally)[0] >= tuning.certain_agreement
     plain = certain and np.ptp(looks[:, 0]) == 0 and _states_recur(tuning, known)
     n_looks, schedule = len(known.store.table), known.schedule
-    grown = n_looks > max(tuning.fewest_distracted_looks, tuning.looks_growth * schedule.looks_counted)
+    grown = n_looks > max(
+        tuning.fewest_distracted_looks, tuning.looks_growth * schedule.looks_counted
+    )
     if plain or not (grown or (schedule.settled_at and n_looks > tuning.fewest_distracted_looks)):
         return known
     known = known.scheduling(looks_counted=n_looks)
@@ -149,7 +156,10 @@ def _information_apart(reviewer: Reviewer, known: Knowledge, judged: range, fold
     for level in judged:
         reviewer.tick()
         kept, labels = np.flatnonzero(levels == level), known.labels.copy()
-        book, search = Codebook.single_state(store.table.shape[1], folded), Search(True, True, False)
+        book, search = (
+            Codebook.single_state(store.table.shape[1], folded),
+            Search(True, True, False),
+        )
         labels[:, level] = 0
         for _ in range(context.tuning.passes if len(kept) else 0):
             book, new, renumbered = relearn(context, store, labels, book, kept, search, 1, "linear")
@@ -188,8 +198,14 @@ def _pooled_again(reviewer: Reviewer, known: Knowledge) -> Knowledge:
     book, new = fused(context, store, labels, kept, known.states.books[0].folded)
     labels[:] = -1
     labels.ravel()[store.places] = new
-    apart, pooled = (sum(_information(context, known, each, level) for level in levels) for each in (known.labels, labels))
-    if len(book) > tuning.pooled_states_share * sum(counts) or pooled < tuning.kept_information * apart:
+    apart, pooled = (
+        sum(_information(context, known, each, level) for level in levels)
+        for each in (known.labels, labels)
+    )
+    if (
+        len(book) > tuning.pooled_states_share * sum(counts)
+        or pooled < tuning.kept_information * apart
+    ):
         return known
     return _with(reviewer, known, (book,), labels)
 

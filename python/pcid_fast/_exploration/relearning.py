@@ -13,10 +13,10 @@ from pcid_fast._model.decoders import Discriminant
 from pcid_fast._model.embeddings import Embedding, Linear, finite
 from pcid_fast._states import refining
 from pcid_fast._states.classes import Classes, fit_classes
-from pcid_fast._states.transforms import fit_folds, fit_squashing
 from pcid_fast._states.lessons import prepare_lesson
 from pcid_fast._states.merging import touching_labels
 from pcid_fast._states.refining import Search
+from pcid_fast._states.transforms import fit_folds, fit_squashing
 from pcid_fast._states.visits import Visits, spread_evenly, transition_keys
 from pcid_fast._tuning import Context
 from pcid_fast._types import Array, Features, Indices, Singles
@@ -65,7 +65,12 @@ def relearn(
         before = replace(before, residuals=None)
         splits = proposed.max() >= len(before)
         stale = store.episodes > tuning.refit_growth * book.fitted_episodes and len(book) > 1
-        if not (splits or stale or type(body) is not type(book.decoder.body) or lesson is not book.lesson):
+        if not (
+            splits
+            or stale
+            or type(body) is not type(book.decoder.body)
+            or lesson is not book.lesson
+        ):
             return book, None, False
         classes = refining.sharpen(context, table, visits, before, old, proposed, search)
         sources = refining.majority(classes.labels, old)
@@ -122,7 +127,13 @@ def _separations(context: Context, classes: Classes) -> Singles:
 
 
 def relabelled(
-    context: Context, store: Store, labels: Array, kept: Indices, new: Indices, levels: slice, renumbered: bool
+    context: Context,
+    store: Store,
+    labels: Array,
+    kept: Indices,
+    new: Indices,
+    levels: slice,
+    renumbered: bool,
 ) -> Array:
     """The labels, with `new` ones for the observations in `kept`, which are those of `levels`.
 
@@ -136,7 +147,9 @@ def relabelled(
         lost, sure, width = np.flatnonzero(gone), places[new >= 0], store.horizon + 1
         arrivals = [store.arrivals(labels, each) for each in (sure, lost)]
         by_past = _agreed(context, *(transition_keys(*each) for each in arrivals), new[new >= 0])
-        keys = (own[2] * width + each % width for own, each in zip(arrivals, (sure, lost), strict=True))
+        keys = (
+            own[2] * width + each % width for own, each in zip(arrivals, (sure, lost), strict=True)
+        )
         by_level = _agreed(context, *keys, new[new >= 0])
         result.ravel()[lost] = np.where(by_level == -1, -1, np.maximum(by_past, -1))
     result.ravel()[places] = new

@@ -60,7 +60,9 @@ class Reviewer:
         if not known.states.same_numbers or self.settings.stationary is False:
             return replace(known, eras=np.arange(horizon))
         growth = tuning.sharing_growth[int(known.eras.max() == horizon - 1)]
-        if self.settings.stationary or not (due or episodes >= growth * known.schedule.eras_checked_at):
+        if self.settings.stationary or not (
+            due or episodes >= growth * known.schedule.eras_checked_at
+        ):
             return known
         eras = find_eras(self.context, known.tally, known.steps(tuning), horizon)
         return replace(known, eras=eras).scheduling(eras_checked_at=episodes)
@@ -87,24 +89,49 @@ class Reviewer:
         return known, changed
 
     def _relearn(
-        self, known: Knowledge, index: int, kept: Indices, search: Search, recent: float, total: float
+        self,
+        known: Knowledge,
+        index: int,
+        kept: Indices,
+        search: Search,
+        recent: float,
+        total: float,
     ) -> tuple[Knowledge, bool]:
         assert isinstance(known.states, Codebooks)
         context, store, books = self.context, known.store, list(known.states.books)
         before = books[index]
         book, new, renumbered = relearn(
-            context, store, known.labels, before, kept, search, context.tuning.audit_effort if known.schedule.settled_at else 1, self.regressor
+            context,
+            store,
+            known.labels,
+            before,
+            kept,
+            search,
+            context.tuning.audit_effort if known.schedule.settled_at else 1,
+            self.regressor,
         )
         books[index] = replace(book, searched=recent)
         if search.thorough:
             # New states may hold more, so a search that found some is soon repeated.
-            books[index] = replace(books[index], searched_thoroughly=total * (len(book) <= len(before) or search.own_neighbours and len(book) > context.tuning.few_states))
+            books[index] = replace(
+                books[index],
+                searched_thoroughly=total
+                * (
+                    len(book) <= len(before)
+                    or (search.own_neighbours
+                    and len(book) > context.tuning.few_states)
+                ),
+            )
         known = replace(known, states=Codebooks(tuple(books)))
         if new is None:
             return known, False
         own = slice(None) if search.own_neighbours else slice(index, index + 1)
         labels = relabelled(context, store, known.labels, kept, new, own, renumbered)
-        steps = None if search.own_neighbours else range(max(index - 1, 0), min(index + 1, store.horizon))
+        steps = (
+            None
+            if search.own_neighbours
+            else range(max(index - 1, 0), min(index + 1, store.horizon))
+        )
         return known.recounted(context.kernels, labels, steps), renumbered
 
 

@@ -55,7 +55,9 @@ def _reviewed(reviewer: Reviewer, known: Knowledge, audit: bool) -> Knowledge:
     if total <= growth * known.schedule.states_counted:
         return known
     changed_at = known.store.episodes
-    return known.scheduling(states_counted=int(total), changed_at=changed_at, settled_at=0, abandoned=())
+    return known.scheduling(
+        states_counted=int(total), changed_at=changed_at, settled_at=0, abandoned=()
+    )
 
 
 def _concluded(reviewer: Reviewer, collector: Collector, known: Knowledge, room: int) -> Knowledge:
@@ -70,11 +72,16 @@ def _concluded(reviewer: Reviewer, collector: Collector, known: Knowledge, room:
             return known.scheduling(ending="done", level=known.store.horizon, missed_level=missed)
     work_until = int(tuning.retry_growth * known.store.episodes)
     return known.scheduling(
-        batches=schedule.batches + 1, retries=schedule.retries + 1, work_until=work_until, doubt_episodes=0
+        batches=schedule.batches + 1,
+        retries=schedule.retries + 1,
+        work_until=work_until,
+        doubt_episodes=0,
     )
 
 
-def _measured(reviewer: Reviewer, collector: Collector, known: Knowledge) -> tuple[Knowledge, float]:
+def _measured(
+    reviewer: Reviewer, collector: Collector, known: Knowledge
+) -> tuple[Knowledge, float]:
     """Runs the best plan on fresh episodes. Also returns what the model expected of it."""
     context, settings, tuning = reviewer.context, reviewer.settings, reviewer.context.tuning
     bounds = np.array([tuning.least_measured, tuning.most_measured]) / settings.epsilon

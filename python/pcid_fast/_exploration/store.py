@@ -42,7 +42,9 @@ class Store:
     @classmethod
     def empty(cls, horizon: int) -> "Store":
         steps, table = np.zeros((0, horizon)), np.zeros((0, 0), np.uint8)
-        return cls(steps.astype(np.int16), steps, table, np.zeros(0, np.int64), np.zeros(0, np.int32))
+        return cls(
+            steps.astype(np.int16), steps, table, np.zeros(0, np.int64), np.zeros(0, np.int32)
+        )
 
     @property
     def episodes(self) -> int:
@@ -74,7 +76,9 @@ class Store:
         before = np.where(later, flat[places - 1], -1), self.actions[episodes, levels - 1] * later
         return before[0].astype(np.int64), before[1].astype(np.int64), flat[places].astype(np.int64)
 
-    def kinds(self, context: Context, labels: Array, places: Indices, by_level: bool) -> list[Indices]:
+    def kinds(
+        self, context: Context, labels: Array, places: Indices, by_level: bool
+    ) -> list[Indices]:
         """For some places, numbers for the transition that led there and for the one that followed.
 
         A sample needs the rare ones of both. Where a policy is good, only its mistakes show how two

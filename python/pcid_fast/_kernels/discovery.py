@@ -103,7 +103,9 @@ class DiscoveryKernels:
         (n, width), positions = probes.shape, np.arange(_BINS)
         low = probes.min(axis=0)
         step = (probes.max(axis=0) - low) / np.float32(_BINS)
-        bins = np.minimum(((probes - low) / np.where(step > 0, step, 1)).astype(np.int32), _BINS - 1)
+        bins = np.minimum(
+            ((probes - low) / np.where(step > 0, step, 1)).astype(np.int32), _BINS - 1
+        )
         bins += np.arange(width, dtype=np.int32) * _BINS
         counts = np.bincount(bins.ravel(), minlength=width * _BINS).reshape(width, _BINS)
         below, moments = counts.cumsum(axis=1), (counts * positions).cumsum(axis=1, dtype=float)

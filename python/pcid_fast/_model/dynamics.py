@@ -64,7 +64,9 @@ class Tally:
         """A tally in which each level has the entries of its source level here."""
         bounds = np.searchsorted(self.fields[0], np.arange(sources.max() + 2))
         sizes = np.diff(bounds)[sources]
-        entries = np.arange(sizes.sum()) + np.repeat(bounds[sources] - sizes.cumsum() + sizes, sizes)
+        entries = np.arange(sizes.sum()) + np.repeat(
+            bounds[sources] - sizes.cumsum() + sizes, sizes
+        )
         moves = np.repeat(np.arange(len(sources)) - sources, sizes) << 3 * KEY_FIELD_BITS
         return Tally(self.keys[entries] + moves, *(each[entries] for each in self.columns[1:]))
 

@@ -60,7 +60,9 @@ class _Reader:
         _checks.integer("The number of states", max(n_states), 1, _checks.MAX_STATES)
         examples = zip(manifest["examples"], n_states, strict=True)
         diagnostics = enumerate(zip(manifest["diagnostics"], n_states, strict=True))
-        verdict = _verdict(manifest["verdict"]) if self._version > 1 else _verdict_of_version_1(manifest)
+        verdict = (
+            _verdict(manifest["verdict"]) if self._version > 1 else _verdict_of_version_1(manifest)
+        )
         texts = [manifest["algorithm"], *(t for p in verdict.problems for t in (p.kind, p.message))]
         require(all(isinstance(text, str) and text.isprintable() for text in texts), "bad text")
         dynamics = self._dynamics(n_states)
@@ -119,7 +121,9 @@ class _Reader:
         kinds = "Linear", "Network", "Foreign", "Joined", "Folds", "Squashed"
         kind = _checks.choice("kind", entry["kind"], kinds)
         if kind == "Squashed":
-            return Squashed(*(self._array(entry[name], "f", width) for name in ("centres", "scales"))), width
+            return Squashed(
+                *(self._array(entry[name], "f", width) for name in ("centres", "scales"))
+            ), width
         if kind == "Folds":
             coordinates = self._linear(entry["coordinates"], width)
             return Folds(coordinates), 2 * len(coordinates.bias) - 1
@@ -185,7 +189,9 @@ class _Reader:
         counts = self._indices(prefix + "counts", len(entries), _checks.MAX_EPISODES * 100)
         require(counts.all(), "a transition has a count of zero")
         names = prefix + "reward_sums", prefix + "reward_squares"
-        return Tally.of(list(entries.T), counts, *(self._array(n, "d", len(entries)) for n in names))
+        return Tally.of(
+            list(entries.T), counts, *(self._array(n, "d", len(entries)) for n in names)
+        )
 
     def _shared_states(self, entry: Entry, width: int, dynamics: Dynamics) -> SharedStates:
         decoder, (horizon, _, n_actions) = self._decoder(entry["decoder"], width), dynamics.shape

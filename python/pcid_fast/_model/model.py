@@ -124,14 +124,22 @@ class Model:
                 the level, the last step pays as the last did, and any added step as the one before.
         """
         parts = self._parts
-        horizon = _checks.optional_integer("horizon", horizon, 1, _checks.MAX_HORIZON) or self.horizon
+        horizon = (
+            _checks.optional_integer("horizon", horizon, 1, _checks.MAX_HORIZON) or self.horizon
+        )
         dynamics, decoders, examples = parts.dynamics, parts.decoders, parts.examples
         rewards = dynamics.mean_rewards()
         if self.stationary or horizon != self.horizon:
             # The shared decoder also knows a state at a level where it was never seen.
             shared = self._shared("Planning for another horizon")
-            dynamics, rewards = shared.dynamics(dynamics.start, horizon), shared.rewards_over(horizon)
-            decoders, examples = (shared.decoder,) * (horizon + 1), (shared.examples,) * (horizon + 1)
+            dynamics, rewards = (
+                shared.dynamics(dynamics.start, horizon),
+                shared.rewards_over(horizon),
+            )
+            decoders, examples = (
+                (shared.decoder,) * (horizon + 1),
+                (shared.examples,) * (horizon + 1),
+            )
         if reward is not None:
             rewards = self._score(reward, examples[:-1], dynamics.width)
         return self._policy(dynamics, decoders, dynamics.best_plan(self._kernels(), rewards))
@@ -167,7 +175,9 @@ class Model:
                 "because of stationary=False, or by an earlier release. If you know that the world "
                 "is the same at every level, fit with stationary=True"
             )
-        raise _checks.PCIDError(f"{purpose} needs a stationary model, and this is not one: {cause}.")
+        raise _checks.PCIDError(
+            f"{purpose} needs a stationary model, and this is not one: {cause}."
+        )
 
     def _score(self, reward: RewardFunction, examples: Sequence[Examples], width: int) -> Doubles:
         if not callable(reward):

@@ -62,8 +62,13 @@ class SharedStates:
     def dynamics(self, start: Doubles, horizon: int) -> Dynamics:
         """`start` is in level 0's own numbers."""
         _, count, n_actions = self.rewards.shape
-        _checks.within_memory("The transition tables", horizon * len(self.tally.keys), "Lower the horizon.")
-        tally, start = self.tally.spread(np.zeros(horizon, np.int64)), np.bincount(self.of_level[0], start, count)
+        _checks.within_memory(
+            "The transition tables", horizon * len(self.tally.keys), "Lower the horizon."
+        )
+        tally, start = (
+            self.tally.spread(np.zeros(horizon, np.int64)),
+            np.bincount(self.of_level[0], start, count),
+        )
         return Dynamics(tally, start, [count] * (horizon + 1), n_actions)
 
     def rewards_over(self, horizon: int) -> Doubles:

@@ -65,7 +65,12 @@ class Classes:
 
 
 def fit_classes(
-    context: Context, table: Features, visits: Visits, labels: Indices, noise: Noise | None = None, keep_residuals: bool = False
+    context: Context,
+    table: Features,
+    visits: Visits,
+    labels: Indices,
+    noise: Noise | None = None,
+    keep_residuals: bool = False,
 ) -> Classes:
     """Numbers the labels from 0 without gaps, and fits the noise unless one is given."""
     labels = context.kernels.number_distinct(labels)[1]
@@ -75,7 +80,9 @@ def fit_classes(
     means = (sums[::2] + sums[1::2]) / (sizes[::2] + sizes[1::2])
     half_gaps, residuals = sums[::2] / sizes[::2] - means, None
     if noise is None:
-        noise, residuals = fit_noise(context, table, visits.rows, labels, means, visits.episodes, keep_residuals)
+        noise, residuals = fit_noise(
+            context, table, visits.rows, labels, means, visits.episodes, keep_residuals
+        )
     return Classes(labels, means, half_gaps, noise, residuals)
 
 

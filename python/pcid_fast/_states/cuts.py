@@ -14,7 +14,12 @@ Sides = Array
 
 
 def find_cuts(
-    context: Context, visits: Visits, residuals: Singles, noise: Noise, drift: Singles | None, levels_differ: bool
+    context: Context,
+    visits: Visits,
+    residuals: Singles,
+    noise: Noise,
+    drift: Singles | None,
+    levels_differ: bool,
 ) -> list[Indices]:
     """Groups of one class's visits that a convincing cut sets apart, the best first.
 
@@ -31,7 +36,10 @@ def find_cuts(
     teaching = (visits.episodes + context.rng.integers(2)) % 2 == 0
     odds, sides = [], []
     for by_level in (True,) if drift is None or levels_differ else (True, False):
-        contexts = [visits.past(context.kernels, by_level), visits.future(context.kernels, by_level)]
+        contexts = [
+            visits.past(context.kernels, by_level),
+            visits.future(context.kernels, by_level),
+        ]
         taught_axes = _taught_axes(context, whitened, [each.only(teaching) for each in contexts])
         probes = [
             (residuals, slice(None), contexts),
@@ -141,7 +149,9 @@ def _promising(context: Context, values: Singles, contexts: list[Cells]) -> Indi
         if count:
             ratios = np.square(contrasts) / variances
             spread_out = ratios.sum(axis=0) - count - 2 * math.sqrt(2 * count)
-            scores += np.maximum(np.maximum(spread_out, ratios.max(axis=0) - 2 * math.log(count)), 0)
+            scores += np.maximum(
+                np.maximum(spread_out, ratios.max(axis=0) - 2 * math.log(count)), 0
+            )
     best = np.argsort(-scores, kind="stable")[: tuning.probes_tested]
     return best[scores[best] > tuning.promising_score]
 

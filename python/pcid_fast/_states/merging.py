@@ -9,7 +9,9 @@ from pcid_fast._tuning import Context, Tuning
 from pcid_fast._types import Array, Indices
 
 
-def merged_labels(context: Context, visits: Visits, classes: Classes, renamed: Indices | None, levels_differ: bool) -> Indices:
+def merged_labels(
+    context: Context, visits: Visits, classes: Classes, renamed: Indices | None, levels_differ: bool
+) -> Indices:
     """The class that each class joins: itself, or one that looks or behaves the same.
 
     Args:
@@ -28,7 +30,10 @@ def merged_labels(context: Context, visits: Visits, classes: Classes, renamed: I
             if renamed is not None:
                 # Otherwise a distractor that persists would be its own past and future.
                 both = both.joining(renamed[first], renamed[second])
-            if difference(context, both, classes.labels[rows] == first, levels_differ) < tuning.merge_odds:
+            if (
+                difference(context, both, classes.labels[rows] == first, levels_differ)
+                < tuning.merge_odds
+            ):
                 target[second] = first
                 touched |= {first, second}
     return target

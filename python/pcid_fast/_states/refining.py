@@ -26,7 +26,9 @@ class Search:
     """Whether the previous and next states are numbered as the labels are."""
 
 
-def split(context: Context, visits: Visits, classes: Classes, search: Search, unsure: Array) -> Indices:
+def split(
+    context: Context, visits: Visits, classes: Classes, search: Search, unsure: Array
+) -> Indices:
     """The labels, with a new one for each group of visits that seems to be a state of its own.
 
     Args:
@@ -40,7 +42,9 @@ def split(context: Context, visits: Visits, classes: Classes, search: Search, un
         order = np.argsort(labels, kind="stable")
         for own in np.split(order, np.bincount(labels).cumsum()[:-1]):
             own, clock = own[~unsure[own]], drift[0] if drift else None
-            found = find_cuts(context, visits[own], residuals[own], classes.noise, clock, search.by_level)
+            found = find_cuts(
+                context, visits[own], residuals[own], classes.noise, clock, search.by_level
+            )
             groups += [own[rows] for rows in found]
     for by_level in (False, True) if search.by_level and drift else (False,):
         groups += surprising_visits(context, visits, classes, visits.past(kernels, by_level), drift)
@@ -53,7 +57,13 @@ def split(context: Context, visits: Visits, classes: Classes, search: Search, un
 
 
 def sharpen(
-    context: Context, table: Features, visits: Visits, before: Classes, old: Indices, labels: Indices, search: Search
+    context: Context,
+    table: Features,
+    visits: Visits,
+    before: Classes,
+    old: Indices,
+    labels: Indices,
+    search: Search,
 ) -> Classes:
     """Refits and reassigns until the labels settle, and merges what turns out to be the same."""
     kernels, tuning = context.kernels, context.tuning

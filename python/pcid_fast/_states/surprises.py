@@ -22,7 +22,12 @@ def surprising_visits(
     A cell's episodes are dealt into three folds, and each two folds must agree. A distractor that
     persists, or one wild value, is confined to a single fold.
     """
-    kernels, tuning, noise, residuals = context.kernels, context.tuning, classes.noise, classes.residuals
+    kernels, tuning, noise, residuals = (
+        context.kernels,
+        context.tuning,
+        classes.noise,
+        classes.residuals,
+    )
     assert residuals is not None
     n_episodes = visits.episodes.max() + 1
     keys = np.where(past.of_row < 0, -1, past.of_row * n_episodes + visits.episodes)

@@ -18,11 +18,15 @@ def fit_folds(context: Context, features: Features) -> Joined:
     That separates rings, and looks that change sign. It needs no labels.
     """
     centre = features.mean(axis=0, dtype=np.float64)
-    axes = principal_axes(context, (features - centre).astype(np.float32), context.tuning.folded_axes)
+    axes = principal_axes(
+        context, (features - centre).astype(np.float32), context.tuning.folded_axes
+    )
     return Joined(Folds(Linear(np.ascontiguousarray(axes), (-centre @ axes).astype(np.float32))))
 
 
-def fit_squashing(context: Context, table: Features, visits: Visits, classes: Classes) -> Squashed | None:
+def fit_squashing(
+    context: Context, table: Features, visits: Visits, classes: Classes
+) -> Squashed | None:
     """Draws in each feature's tails, if they are heavy and the classes are further apart for it."""
     tuning, residuals = context.tuning, classes.residuals
     if residuals is None or len(classes) == 1 or table.shape[1] > tuning.full_covariance_width:

@@ -73,7 +73,8 @@ class Visits:
     def joining(self, state: int, other: int) -> "Visits":
         """As if `other` were `state`, before and after each visit."""
         before, after = (
-            np.where(each == other, state, each) for each in (self.previous_states, self.next_states)
+            np.where(each == other, state, each)
+            for each in (self.previous_states, self.next_states)
         )
         return replace(self, previous_states=before, next_states=after)
 

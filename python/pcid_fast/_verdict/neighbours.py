@@ -10,7 +10,9 @@ from pcid_fast._tuning import Context, Tuning
 from pcid_fast._types import Doubles, Features, Indices
 
 
-def agreements(context: Context, features: Features, states: Indices, cells: list[Cells]) -> Doubles:
+def agreements(
+    context: Context, features: Features, states: Indices, cells: list[Cells]
+) -> Doubles:
     """How often a row shares its cell with its nearest neighbours in the same state and group.
 
     Returns a row for each way of making cells: the pairs, those that agree, and the mean and
@@ -52,8 +54,6 @@ def first_missed_level(tuning: Tuning, by_level: dict[int, Doubles]) -> int | No
     deviations = (agreeing - expected) / np.sqrt(variance + tuning.neighbours)
     notable = agreeing - expected > tuning.missed_share * (pairs - expected)
     missed = (notable & (deviations > tuning.missed_deviations)).any(axis=0)
-    import os
-    if os.environ.get('NN'): print('NN',deviations[:,:-1].max(1).round(1),deviations[:,-1].round(1),((agreeing-expected)/(pairs-expected+1))[:,-1].round(3),((agreeing-expected)/(pairs-expected+1))[[0,1],deviations[:,:-1].argmax(1)].round(3),end=' ')
     if not missed.any():
         return None
     worst = missed.argmax() if missed[:-1].any() else deviations[:, :-1].max(axis=0).argmax()
