@@ -40,7 +40,7 @@ class MissingPackageError(ExplainedError, ImportError):
 
 
 class PCIDWarning(UserWarning):
-    """A learner returned a model that it knows to be incomplete."""
+    """A learner returned a model that it has found a problem in."""
 
 
 def callers_level() -> int:

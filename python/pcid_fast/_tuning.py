@@ -7,6 +7,10 @@ from pcid_fast._kernels import Kernels
 
 @dataclass(frozen=True)
 class Tuning:
+    checked_sample_levels: int = 8
+    checked_sample_rows: int = 256
+    within_reach: float = 0.05
+    missed_odds: float = 12.0
     cheap_doubt_share: float = 0.12
     cheap_doubt: float = 0.15
     common_share: float = 0.2

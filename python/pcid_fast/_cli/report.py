@@ -2,14 +2,15 @@
 
 from pcid_fast._experiments.trial import Record
 from pcid_fast._model.model import Model
+from pcid_fast._model.verdict import Verdict
 
 
-def run_report(record: Record) -> str:
+def run_report(record: Record, verdict: Verdict | None) -> str:
     rate = record["steps"] / max(record["seconds"], 1e-9)
     rows = {
         "Learning": f"{record['episodes']:,} episodes, {record['steps']:,} steps, "
         f"{record['seconds']:.2f} s ({rate:,.0f} steps/s)",
-        "States": _states(record["n_states"]),
+        "States": _states(record["n_states"]) + "; one model serves all levels" * bool(record["stationary"]),
         "Value": f"{record['value']:.3f}",
     }
     optimum = record["optimal_value"]
@@ -23,7 +24,7 @@ def run_report(record: Record) -> str:
         rows["Decoding"] = f"{record['decoding_accuracy']:.1%} right at the worst level"
     title = "{algorithm} on {env}, horizon {horizon}, seed {seed}, {backend} backend"
     lines = [title.format(**record), *(f"  {name:<15}{text}" for name, text in rows.items())]
-    return "\n".join([*lines, *_verdict(record)])
+    return "\n".join([*lines, *_cover(record), *([str(verdict)] if verdict else [])])
 
 
 def _states(counts: list[int]) -> str:
@@ -32,7 +33,7 @@ def _states(counts: list[int]) -> str:
     return f"{counts[0]} at the start, then {later} at each level"
 
 
-def _verdict(record: Record) -> list[str]:
+def _cover(record: Record) -> list[str]:
     level = record["first_poor_level"]
     if level is not None:
         remedy = (
@@ -42,8 +43,6 @@ def _verdict(record: Record) -> list[str]:
             f"The cover is poor. It first goes wrong at level {level}, where no policy reaches "
             f"some true state as often as it could. {remedy} to do better."
         ]
-    if record["warnings"]:
-        return ["The model is incomplete: see the warnings."]
     if record["cover_epsilon"] is not None:
         return ["The cover is good: every true state is reached almost as often as it can be."]
     return []
@@ -52,7 +51,9 @@ def _verdict(record: Record) -> list[str]:
 def model_report(model: Model) -> str:
     lines = [
         f"{model._parts.algorithm}: horizon {model.horizon}, {model.n_actions} actions, "
-        f"{model.episodes:,} episodes, predicted value {model.plan().predicted_value:.3f}",
+        f"{model.episodes:,} episodes, "
+        f"{'one model for all levels, ' * model.stationary}"
+        f"predicted value {model.plan().predicted_value:.3f} (an optimistic figure)",
         f"{'level':>6}{'states':>8}{'episodes':>10}{'separation':>12}{'reach':>8}  decoder",
     ]
     for each in model.diagnostics:
@@ -61,4 +62,4 @@ def model_report(model: Model) -> str:
             f"{each.level:>6}{each.n_states:>8}{each.episodes:>10,}{separation:>12}"
             f"{each.reach:>8.2f}  {'reused' if each.reused else 'new'}"
         )
-    return "\n".join([*lines, *(f"warning: {message}" for message in model.warnings)])
+    return "\n".join([*lines, str(model.verdict)])

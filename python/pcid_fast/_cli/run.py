@@ -30,6 +30,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             help=text,
         )
     parser.add_argument("--save", metavar="PATH", help="write the model")
+    specific.add_argument(
+        "--checkpoint", metavar="PATH", help="save here now and then, and go on from here [adaptive]"
+    )
     parser.add_argument("--plot", metavar="PATH", help="write a picture of the model")
     parser.add_argument("--json", action="store_true", help="print exactly one JSON object")
 
@@ -40,23 +43,29 @@ def prepare(arguments: argparse.Namespace, resources: ExitStack) -> Callable[[],
     _check_outputs(arguments, settings["algorithm"])
     # Standard output is for the result alone, whatever an environment prints.
     with redirect_stdout(sys.stderr):
-        trial = Trial(settings)
+        trial = Trial(settings, checkpoint=arguments.checkpoint)
 
     def execute() -> int:
         horizon = trial.env.horizon
         with redirect_stdout(sys.stderr), ProgressLine() as line:
-            model, seconds = trial.learn(
-                lambda level, episodes: line.show(
-                    f"Level {level} of {horizon}, {episodes:,} episodes", always=level == horizon
+            try:
+                model, seconds = trial.learn(
+                    lambda level, episodes: line.show(
+                        f"Level {level} of {horizon}, {episodes:,} episodes", always=level == horizon
+                    )
                 )
-            )
+            except (KeyboardInterrupt, Exception):
+                line.clear()
+                _keep_what_there_is(trial, arguments)
+                raise
             if isinstance(model, Model) and arguments.save is not None:
-                with _files.explaining("write", arguments.save):
-                    model.save(arguments.save)
+                _save(model, arguments.save)
             record = trial.judge(model, seconds)
-        for message in record["warnings"]:
-            print(f"warning: {message}", file=sys.stderr)
-        print(json.dumps(record, allow_nan=False) if arguments.json else run_report(record))
+        if arguments.json:
+            sys.stderr.writelines(f"warning: {message}\n" for message in record["warnings"])
+            print(json.dumps(record, allow_nan=False))
+        else:
+            print(run_report(record, model.verdict if isinstance(model, Model) else None))
         if isinstance(model, Model) and arguments.plot is not None:
             from pcid_fast.plotting import _output, plot_model
 
@@ -66,17 +75,36 @@ def prepare(arguments: argparse.Namespace, resources: ExitStack) -> Callable[[],
     return execute
 
 
+def _save(model: Model, path: str) -> None:
+    with _files.explaining("write", path):
+        model.save(path)
+
+
+def _keep_what_there_is(trial: Trial, arguments: argparse.Namespace) -> None:
+    if arguments.save is not None and (model := trial.model_so_far()):
+        _save(model, arguments.save)
+        print(f"Saved the model so far, of {model.episodes:,} episodes, to {arguments.save}.")
+    elif arguments.save is not None:
+        print("There is no model yet, so nothing was saved.")
+    if arguments.checkpoint is not None and os.path.exists(arguments.checkpoint):
+        print(f"Run the same command to go on from {arguments.checkpoint}.")
+
+
 def _check_outputs(arguments: argparse.Namespace, algorithm: str) -> None:
     if algorithm not in DECODING_ALGORITHMS and (arguments.save or arguments.plot):
         raise PCIDError(f"{algorithm} learns no model, so there is nothing to --save or --plot.")
-    if arguments.save is not None:
-        _files.require_writable(arguments.save)
+    if algorithm != "adaptive" and arguments.checkpoint is not None:
+        raise PCIDError(f"--checkpoint is a setting of adaptive, not of {algorithm}.")
+    flags: dict[str, str] = {}
+    for name in ("save", "checkpoint", "plot"):
+        if (path := getattr(arguments, name)) is not None:
+            _files.require_writable(path)
+            if (other := flags.setdefault(os.path.realpath(path), name)) != name:
+                raise PCIDError(f"--{other} and --{name} must name different files.")
     if arguments.plot is not None:
         from pcid_fast.plotting import _output
 
         _output.require_picture_path(arguments.plot)
-        if os.path.realpath(arguments.plot) == os.path.realpath(arguments.save or ""):
-            raise PCIDError("--save and --plot must name different files.")
 
 
 def _flag(name: str) -> str:

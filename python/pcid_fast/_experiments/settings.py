@@ -8,7 +8,7 @@ from typing import Any
 from pcid_fast import _checks
 from pcid_fast._checks import PCIDError
 from pcid_fast._kernels import BACKENDS
-from pcid_fast._learners.adaptive import MIN_EPSILON, AdaptivePCID
+from pcid_fast._learners.adaptive import CONFIDENCE_RANGE, MIN_EPSILON, AdaptivePCID
 from pcid_fast._learners.kmeans import KMeansPCID
 from pcid_fast._learners.learner import Learner
 from pcid_fast._learners.pcid import MAX_CLUSTERING, MAX_SAMPLE, PCID
@@ -61,6 +61,14 @@ def _one_of(options: Collection[str]) -> Check:
     return lambda name, value: _checks.choice(name, value, options)
 
 
+def _auto_yes_no(name: str, value: Any) -> bool | None:
+    """The default is None, so that a run with "auto" has the key of one without the setting."""
+    answers = {"auto": None, "yes": True, "no": False}
+    if value is None or isinstance(value, bool):
+        return value
+    return answers[_checks.choice(name, value.lower() if isinstance(value, str) else value, answers)]
+
+
 def _env_name(name: str, value: Any) -> str:
     if isinstance(value, str) and re.fullmatch(r"gym:.+|\w[\w.]*:\w[\w.]*", value):
         return value
@@ -91,6 +99,10 @@ _OPTIONS = (
     Option("n_transitions", int, None, _whole(1, MAX_SAMPLE), "the paper's N_p", ["pcid"]),
     Option("threshold", float, 1.0, _real(0, 1e30, above=True), "the paper's τ", ["pcid"]),
     Option("epsilon", float, 0.1, _real(MIN_EPSILON, 1), "the cover's accuracy", ["adaptive"]),
+    Option("stationary", str, None, _auto_yes_no,
+           "whether all levels share one model: auto (the default), yes or no", ["adaptive"]),
+    Option("confidence", float, None, _real(*CONFIDENCE_RANGE),
+           "go on until an outcome of chance epsilon is this sure to be found", ["adaptive"]),
     Option("batch_size", int, 300, _whole(1, MAX_SAMPLE), "episodes a level", ["pcid-kmeans"]),
     Option("n_clusters", int, 3, _whole(1, _checks.MAX_STATES), "k-means' k", ["pcid-kmeans"]),
     Option("min_cluster_size", int, 30, _whole(1, MAX_SAMPLE),

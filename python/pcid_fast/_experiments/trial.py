@@ -10,6 +10,7 @@ from typing import Any
 from pcid_fast._checks import PCIDError, PCIDWarning
 from pcid_fast._experiments.environments import make_env
 from pcid_fast._experiments.settings import LEARNERS, Settings
+from pcid_fast._learners.adaptive import AdaptivePCID
 from pcid_fast._learners.learner import Learner, Progress
 from pcid_fast._model.model import Model
 from pcid_fast._version import __version__
@@ -33,6 +34,10 @@ _FIGURES = (
     "cover_epsilon",
     "decoding_accuracy",
     "first_poor_level",
+    "stationary",
+    "measured_value",
+    "value_interval",
+    "smallest_chance",
 )
 
 
@@ -45,6 +50,8 @@ def key_of(settings: Settings) -> str:
 def make_record(settings: Settings, error: str | None = None, **figures: Any) -> Record:
     return {
         **settings,
+        # The record's `stationary` says what the model is, whatever was asked for.
+        "stationary_setting": settings["stationary"],
         **dict.fromkeys(_FIGURES),
         "warnings": [],
         **figures,
@@ -67,6 +74,7 @@ class Trial:
 
     settings: Settings
     default_threads: int | None = None
+    checkpoint: str | None = None
 
     def __post_init__(self) -> None:
         threads = self.settings["threads"] or self.default_threads
@@ -74,6 +82,14 @@ class Trial:
         self.env: Any = make_env(self.settings)
         if isinstance(self._learner, TabularLearner):
             require_block_mdp(self.env)
+        self._exploration = None
+        if isinstance(self._learner, AdaptivePCID):
+            self._exploration = self._learner._open(self.env, self.checkpoint)
+
+    def model_so_far(self) -> Model | None:
+        """Of an adaptive run that was cut short after its first batch."""
+        exploration = self._exploration
+        return exploration._model() if exploration and exploration.episodes else None
 
     def learn(self, progress: Progress | None = None) -> tuple[Model | TabularResult, float]:
         """What was learned, and the seconds that it took."""
@@ -92,7 +108,11 @@ class Trial:
 
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", PCIDWarning)  # The record carries them.
-            return self._learner.fit(self.env, progress=watch), time.perf_counter() - began
+            if self._exploration:
+                model = self._exploration.run(progress=progress, checkpoint=self.checkpoint)
+            else:
+                model = self._learner.fit(self.env, progress=watch)
+        return model, time.perf_counter() - began
 
     def judge(self, learned: Model | TabularResult, seconds: float) -> Record:
         figures: dict[str, Any]
@@ -121,5 +141,9 @@ class Trial:
             "cover_epsilon": result.cover_epsilon,
             "decoding_accuracy": result.decoding_accuracy,
             "first_poor_level": next((level for level, gap in gaps if gap > bar), None),
+            "stationary": model.stationary,
+            "measured_value": model.verdict.value,
+            "value_interval": list(interval) if (interval := model.verdict.value_interval) else None,
+            "smallest_chance": model.verdict.smallest_chance,
             "warnings": list(model.warnings),
         }

@@ -1,7 +1,6 @@
 """A fit that can pause, be saved, and go on."""
 
 import time
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -21,6 +20,7 @@ from pcid_fast._kernels.blas import single_blas_thread
 from pcid_fast._learners.learner import Progress
 from pcid_fast._learners.sampler import LEARNER_STREAM
 from pcid_fast._model.model import Model
+from pcid_fast._model.verdict import warn_of
 from pcid_fast._protocol import BatchEnv
 from pcid_fast._tuning import Context
 
@@ -90,8 +90,8 @@ class Exploration:
             if checkpoint is not None and self._known is not saved:
                 self.save(checkpoint)
         model = self._model()
-        for message in model.warnings if self.finished else ():
-            warnings.warn(message, _checks.PCIDWarning, stacklevel=_checks.callers_level())
+        if self.finished:
+            warn_of(model.verdict)
         return model
 
     def save(self, path: _files.PathLike) -> None:
@@ -99,7 +99,8 @@ class Exploration:
         checkpoints.save(path, self._settings, self._known)
 
     def __repr__(self) -> str:
-        return f"<Exploration, {'finished' if self.finished else 'paused'} after {self.episodes:,} episodes>"
+        state = "finished" if self.finished else "paused"
+        return f"<Exploration, {state} after {self.episodes:,} episodes>"
 
     def _advance(self, progress: Progress | None) -> None:
         def report() -> None:

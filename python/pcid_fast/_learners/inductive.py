@@ -19,9 +19,11 @@ from pcid_fast._model.dynamics import Dynamics, Plan, Tally
 from pcid_fast._model.embeddings import Embedding, Linear, finite
 from pcid_fast._model.model import Model
 from pcid_fast._model.parts import Examples, Parts
-from pcid_fast._model.verdict import Verdict
+from pcid_fast._model.verdict import warn_of
 from pcid_fast._protocol import BatchEnv
 from pcid_fast._types import Doubles, Features, Indices, Singles
+from pcid_fast._tuning import Context
+from pcid_fast._verdict.samples import SampleChecks, Step
 
 _START_EXAMPLES = 16
 
@@ -71,7 +73,13 @@ class InductiveLearner(Learner):
         tools = Tools(kernels, Sampler(env, rng), rng, regressor, progress or (lambda *_: None))
         with _kernels.using(kernels), single_blas_thread():
             parts = self._learn(tools)
+        warn_of(parts.verdict)
         return Model(parts, self.backend, self.threads)
+
+    @property
+    def _sightings(self) -> int:
+        """How often a state must turn up in the clustering sample to get a cluster."""
+        return 1
 
     @abstractmethod
     def _samples(self, tools: Tools, draw: Draw, level: int) -> tuple[Sample, Sample, Sample]:
@@ -86,7 +94,8 @@ class InductiveLearner(Learner):
     ) -> Decoder: ...
 
     def _learn(self, tools: Tools) -> Parts:
-        cover = _Cover(tools)
+        checks_rng = np.random.default_rng([self.seed, LEARNER_STREAM, 1])
+        cover = _Cover(tools, SampleChecks(Context(tools.kernels, checks_rng), tools.sampler.horizon))
         for level in range(1, tools.sampler.horizon + 1):
             regression, clustering, counting = self._samples(tools, cover.draw, level)
             embedding = self._embed_backward(tools, regression, cover.n_pairs)
@@ -96,7 +105,7 @@ class InductiveLearner(Learner):
             except FloatingPointError:
                 raise not_finite(counting.features, level) from None
             tools.progress(level, tools.sampler.episodes)
-        return cover.parts(type(self).__name__)
+        return cover.parts(type(self).__name__, self._sightings)
 
     def _embed_backward(self, tools: Tools, sample: Sample, n_pairs: int) -> Embedding:
         """Predicts the previous state and action, which gives Equation 1 by Theorem 3.1."""
@@ -113,8 +122,10 @@ class InductiveLearner(Learner):
 class _Cover:
     """The levels learned so far, and the policies that reach each state of the last one."""
 
-    def __init__(self, tools: Tools) -> None:
-        self._tools = tools
+    def __init__(self, tools: Tools, checks: SampleChecks) -> None:
+        self._tools, self._checks = tools, checks
+        self._checked: tuple[Features, Sample] | None = None
+        """The first rows of the last draw, and their observations one step earlier."""
         self._decoders: list[Decoder] = []
         self._examples: list[Examples] = []
         self._diagnostics = [LevelDiagnostics(0, 1, 0, None, 1.0, reused=False)]
@@ -132,18 +143,21 @@ class _Cover:
         policies = rng.integers(self._dynamics.n_states[-1], size=n)
         actions = rng.integers(sampler.n_actions, size=n)
         states, rewards, features = np.empty(n, np.int64), np.empty(n), None
+        earlier: list[Features] = []
         for rows in sampler.batches(n):
-            seen, paid = self._roll_in(policies[rows], actions[rows], states[rows])
+            seen, paid = self._roll_in(policies[rows], actions[rows], states[rows], earlier)
             if features is None:
                 _checks.within_memory("A sample", n * seen.shape[1], "Lower the sample sizes.")
                 features = np.empty((n, seen.shape[1]), seen.dtype)
             features[rows], rewards[rows] = seen, paid
         assert features is not None
         require_finite(features, len(self._dynamics.n_states))
-        return Sample(states, actions, rewards, features)
+        sample, before = Sample(states, actions, rewards, features), np.concatenate(earlier)
+        self._checked = before, sample[: len(before)]
+        return sample
 
     def _roll_in(
-        self, policies: Indices, last_actions: Indices, last_states: Indices
+        self, policies: Indices, last_actions: Indices, last_states: Indices, earlier: list[Features]
     ) -> tuple[Features, Doubles]:
         kernels, decoders, plan = self._tools.kernels, self._decoders, self._policies
         last_level = len(plan.actions)
@@ -154,6 +168,8 @@ class _Cover:
             if level < last_level:
                 return decoders[level].act(kernels, features, plan, level, policies)[1]
             last_states[:] = decoders[level].decode(kernels, features)
+            wanted = self._checks.context.tuning.checked_sample_rows - sum(map(len, earlier))
+            earlier.append(features[:wanted].copy())
             return last_actions.copy()
 
         return self._tools.sampler.run(len(policies), last_level + 1, act)
@@ -177,6 +193,7 @@ class _Cover:
         self._dynamics = Dynamics(
             before.tally + Tally(*counts), before.start, n_states, sampler.n_actions
         )
+        self._check(level, before.reach(self._policies), len(clustering.states) / len(counting.states))
         self._policies = self._dynamics.cover(kernels, level, advantages=False)
 
         labels = decoder.decode(kernels, clustering.features)
@@ -193,7 +210,16 @@ class _Cover:
         )
         self._episodes_before = sampler.episodes
 
-    def parts(self, algorithm: str) -> Parts:
+    def _check(self, level: int, reach: Doubles, clustering_share: float) -> None:
+        assert self._checked is not None
+        before, own = self._checked
+        successors = self._decoders[level].decode(self._tools.kernels, own.features)
+        step = Step(before, own.states, own.actions, own.rewards, own.features, successors)
+        self._checks.check_states(level, step)
+        visits = self._dynamics.visits[level - 1, : len(reach)]
+        self._checks.check_visits(level - 1, visits, reach, min(1, clustering_share))
+
+    def parts(self, algorithm: str, sightings: int) -> Parts:
         sampler = self._tools.sampler
         return Parts(
             algorithm,
@@ -204,5 +230,5 @@ class _Cover:
             tuple(self._diagnostics),
             sampler.returns,
             sampler.steps,
-            Verdict(),
+            self._checks.verdict(self._dynamics, sampler.episodes, sightings),
         )

@@ -39,6 +39,10 @@ class KMeansPCID(InductiveLearner):
         _checks.integer("n_clusters", self.n_clusters, 1, self.max_states or _checks.MAX_STATES)
         _checks.integer("min_cluster_size", self.min_cluster_size, 1, MAX_SAMPLE)
 
+    @property
+    def _sightings(self) -> int:
+        return self.min_cluster_size
+
     def _samples(self, tools: Tools, draw: Draw, level: int) -> tuple[Sample, Sample, Sample]:
         sample = draw(self.batch_size)
         return sample, sample, sample

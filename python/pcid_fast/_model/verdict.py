@@ -1,6 +1,9 @@
 """How far a model can be trusted."""
 
+import warnings
 from dataclasses import dataclass
+
+from pcid_fast import _checks
 
 
 @dataclass(frozen=True)
@@ -46,3 +49,8 @@ class Verdict:
                 f"An outcome with a chance below {self.smallest_chance:.2g} could have been missed."
             )
         return "\n".join(lines)
+
+
+def warn_of(verdict: Verdict) -> None:
+    for each in verdict.problems:
+        warnings.warn(each.message, _checks.PCIDWarning, stacklevel=_checks.callers_level())

@@ -9,6 +9,7 @@ from pcid_fast._types import Doubles
 USUAL_CONFIDENCE = 0.95
 _DEVIATIONS = 1.96
 """Of a normal distribution, for that confidence."""
+_NEWTON_STEPS = 12
 
 
 def mean_interval(returns: Doubles, lowest: float, highest: float) -> tuple[float, float]:
@@ -35,8 +36,9 @@ def visits_to_show(chance: float, sightings: int, confidence: float) -> int:
 
 def _expected(sightings: int, confidence: float) -> float:
     """The Poisson mean that gives at least `sightings`, with this confidence."""
-    mean = float(sightings)
-    for _ in range(100):
-        fewer = sum(mean**k / math.factorial(k) for k in range(sightings))
-        mean = math.log(fewer / (1 - confidence))
+    counts = np.arange(sightings)
+    log_factorials, mean = np.log(counts.clip(1)).cumsum(), float(sightings)
+    for _ in range(_NEWTON_STEPS):
+        terms = np.exp(counts * math.log(mean) - mean - log_factorials)
+        mean += math.log(terms.sum() / (1 - confidence)) * terms.sum() / terms[-1]
     return mean

@@ -33,13 +33,8 @@ def plot_time_to_solve(records: Iterable[Record]) -> Figure:
     if not usable:
         raise PCIDError("No finished run has a time to solve, which needs a known optimal value.")
     panels = _grouped(usable, _PROBLEM)
-    methods = _grouped(
-        usable,
-        [
-            "algorithm",
-            *(name for name in OPTIONS if name not in _NOT_A_METHOD and name != "algorithm"),
-        ],
-    )
+    names = [name for name in OPTIONS if name not in (*_NOT_A_METHOD, "algorithm", "stationary")]
+    methods = _grouped(usable, ["algorithm", *names, "stationary_setting"])
     if len(panels) > _MOST_PANELS or len(methods) > _MOST_CURVES:
         raise PCIDError(
             f"{len(panels)} problems and {len(methods)} methods are too many for one picture, "

@@ -28,7 +28,12 @@ def plot_model(model: Model, level: int | None = None) -> Figure:
     if "examples" in axes:
         _draw_examples(axes["examples"], model, level)
     title = f"{model._parts.algorithm}: horizon {model.horizon}, {model.episodes:,} episodes"
-    figure.suptitle(title + " (incomplete)" * bool(model.warnings), parse_math=False)
+    verdict = model.verdict
+    if verdict.value is not None and verdict.value_interval:
+        title += ", measured value {:.3g} ({:.3g} to {:.3g})".format(verdict.value, *verdict.value_interval)
+    if kinds := ", ".join(each.kind.replace("_", " ") for each in verdict.problems):
+        title += f"\nProblems: {kinds}"
+    figure.suptitle(title, parse_math=False)
     return figure
 
 
@@ -79,6 +84,8 @@ def _draw_embeddings(axes: Axes, model: Model, level: int) -> None:
     if len(kept.states) == 0:
         return
     points = model._parts.decoders[level].embed(model._kernels(), kept.features).astype(float)
+    # A state that does not occur at this level has a huge constant score, which must cancel.
+    points -= points[0]
     vectors, values, _ = np.linalg.svd(points - points.mean(axis=0), full_matrices=False)
     x, y = np.pad(vectors * values, ((0, 0), (0, 1)))[:, :2].T
     if count > 10:

@@ -1,0 +1,85 @@
+"""The verdict on a learner with fixed sample sizes, from the samples that it draws anyway."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from pcid_fast._model.dynamics import Dynamics
+from pcid_fast._model.verdict import Verdict
+from pcid_fast._states.visits import Cells, reward_ranks
+from pcid_fast._tuning import Context
+from pcid_fast._types import Doubles, Features, Indices
+from pcid_fast._verdict import measurement, neighbours, problems
+
+
+@dataclass(frozen=True)
+class Step:
+    """The last step of a few episodes, with the observations and states on both sides of it."""
+
+    before: Features
+    states: Indices
+    actions: Indices
+    rewards: Doubles
+    after: Features
+    successors: Indices
+
+
+@dataclass
+class SampleChecks:
+    """Gathers evidence level by level. Its random numbers are its own, so it changes no model."""
+
+    context: Context
+    horizon: int
+    _agreements: dict[int, Doubles] = field(default_factory=dict)
+    _missed_level: int | None = None
+    _untried_level: int | None = None
+    _fewest_visits: float = math.inf
+
+    def check_states(self, level: int, step: Step) -> None:
+        """Tests the states at `level` by their past, and those before them by their future."""
+        context, known = self.context, np.ones(len(step.states), bool)
+        kernels, tuning, zeros = context.kernels, context.tuning, np.zeros_like(step.states)
+        pairs = step.states * (step.actions.max() + 1) + step.actions
+        outcomes = step.successors * tuning.reward_values + reward_ranks(context, step.rewards)
+        sides = [
+            (level - 1, step.before, step.states, pairs, step.actions, outcomes),
+            (level, step.after, step.successors, step.successors, zeros, pairs),
+        ]
+        closely = (level - 1) % math.ceil(self.horizon / tuning.checked_sample_levels) == 0
+        for side, (own_level, features, states, peers, groups, keys) in enumerate(sides):
+            cells = Cells.of(kernels, peers, keys, known)
+            if self._missed_level is None and self._a_feature_tells(features, cells):
+                self._missed_level = own_level
+            if closely:
+                cells = Cells.of(kernels, groups, keys, known)
+                table = self._agreements.setdefault(own_level, np.zeros((2, 4)))
+                table[side] = neighbours.agreements(context, features, states, [cells])[0]
+
+    def check_visits(self, level: int, visits: Doubles, reach: Doubles, share: float) -> None:
+        """Notes the visits to a level's pairs, of which only `share` could show a new state."""
+        tuning = self.context.tuning
+        if self._untried_level is None and not visits[reach >= tuning.untried_chance].all():
+            self._untried_level = level
+        fewest = visits[reach >= tuning.within_reach].min(initial=math.inf)
+        self._fewest_visits = min(self._fewest_visits, fewest * share)
+
+    def verdict(self, dynamics: Dynamics, episodes: int, sightings: int) -> Verdict:
+        remedy, tally, found = problems.ADAPTIVE_REMEDY, dynamics.tally, []
+        levels = self._missed_level, neighbours.first_missed_level(self.context.tuning, self._agreements)
+        if missed := [level for level in levels if level is not None]:
+            found.append(problems.too_few_states(min(missed), remedy))
+        means = tally.reward_sums / tally.counts
+        if np.allclose([means, tally.reward_squares / tally.counts], [[means[0]], [means[0] ** 2]], atol=0):
+            found.append(problems.no_reward(episodes, float(means[0]), remedy))
+        if self._untried_level is not None:
+            found.append(problems.untried(self._untried_level, remedy))
+        chance = measurement.smallest_chance(self._fewest_visits, sightings, measurement.USUAL_CONFIDENCE)
+        return Verdict(tuple(found), smallest_chance=chance)
+
+    def _a_feature_tells(self, features: Features, cells: Cells) -> bool:
+        """Whether any one feature, cut at its mean, differs between the cells of a group."""
+        tuning = self.context.tuning
+        sides = (features > features.mean(axis=0, dtype=np.float32)).view(np.uint8)
+        odds = self.context.kernels.cut_evidence(sides, cells.of_row, cells.groups)
+        return bool(odds.max() > tuning.missed_odds + math.log(len(odds) * self.horizon))
