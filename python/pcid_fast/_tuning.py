@@ -11,6 +11,16 @@ class Tuning:
     checked_sample_rows: int = 256
     within_reach: float = 0.05
     missed_odds: float = 12.0
+    clustering_steps: int = 5
+    rows_per_cluster: int = 16
+    clustering_work: float = 5e9
+    most_clusters: int = 2048
+    least_control: float = 0.15
+    homes_per_state: float = 3.0
+    bridged_separation: float = 6.0
+    bridge_share: float = 0.045
+    fewest_in_bridge: int = 3
+    lingering_tolerance: float = 0.5
     cheap_doubt_share: float = 0.12
     cheap_doubt: float = 0.15
     common_share: float = 0.2

@@ -100,6 +100,12 @@ class LatentMDP:
             return visits > 0
         return (visits > 0) & (means > (np.median(tried) + tried.max()) / 2)
 
+    @property
+    def best_paid_level(self) -> Array:
+        """Marks the level of the best reward, if any stands out, in the shape of the tables."""
+        best = self.rewards.max(axis=(1, 2), keepdims=True)
+        return (np.arange(len(best))[:, None, None] == best.argmax()) & self.saw_reward
+
     def paid_tally(self) -> Tally:
         """The shared counts, each paying the reward that stands for its own level."""
         tally = self.shared.tally

@@ -4,6 +4,7 @@ The counts number each state alike at all levels. Levels that share a table are 
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -20,13 +21,14 @@ def find_eras(context: Context, tally: Tally, steps: Steps, horizon: int) -> Ind
     eras = _eras(tuning, levels, Tally.keys_of(states, actions), successors, tally.counts, horizon)
     if not eras.any():
         return eras
-    # Where the last action lingers, levels differ by how they were explored, and the world does not.
+    # Where the last action lingers, levels may differ only by how they were explored.
     lingers = dependence(
         context.kernels, steps.triples, [steps.previous_actions], steps.successors, 0
     )
     if lingers < tuning.sharing_odds:
         return eras
     pairs = Tally.keys_of(steps.previous_actions + 1, steps.states, steps.actions)
+    tuning = replace(tuning, sharing_tolerance=tuning.lingering_tolerance)
     return _eras(tuning, steps.levels, pairs, steps.successors, np.ones_like(pairs), horizon)
 
 

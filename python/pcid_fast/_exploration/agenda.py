@@ -17,7 +17,7 @@ from pcid_fast._exploration.settings import Settings
 from pcid_fast._tuning import Context
 from pcid_fast._verdict.measurement import visits_to_show
 
-FINDING = ("anywhere", "thin", "states", "untried")
+FINDING = ("anywhere", "thin", "rewards", "states", "untried")
 """The reasons for which episodes are run until the states are known."""
 
 
@@ -140,6 +140,11 @@ class Agenda:
         if mdp.same_numbers or not self._beliefs:
             yield "thin", needs.in_each_era(mdp, 1), easy
         visits = np.round(enough + needs.against_surprise(mdp, epsilon))
+        if mdp.same_numbers and mdp.n_eras == len(mdp.eras):
+            # Each level needs visits of its own, so a small budget must not all go to the first.
+            yield "thin", needs.in_each_era(mdp, 1), worthwhile
+            yield "rewards", needs.in_each_era(mdp, visits * mdp.best_paid_level), worthwhile
+            yield "states", needs.in_each_era(mdp, np.minimum(visits, 2)), worthwhile
         yield "states", needs.in_each_era(mdp, visits), worthwhile
         if mdp.same_numbers:
             # Among hundreds of starts each is rare, but a plan that is stuck in a few loses much.

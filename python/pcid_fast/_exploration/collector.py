@@ -66,7 +66,9 @@ class Collector:
             decoded, chosen = perceive(level, features)
             if need is not None and wanted is not None:
                 own = wanted[need.eras[level]]
-                chosen = kernels.deal_actions(decoded, chosen, own, offsets[level])
+                # In a fixed order, an episode would be dealt the same action at every step.
+                order = context.rng.permutation(n)
+                chosen[order] = kernels.deal_actions(decoded[order], chosen[order], own, offsets[level])
                 if len(wanted) < horizon:
                     counted = (decoded >= 0) & (decoded < len(own))
                     np.subtract.at(own, (decoded[counted], chosen[counted]), 1)

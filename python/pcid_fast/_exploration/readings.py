@@ -4,6 +4,7 @@ The ways are a state for each distinct observation, one codebook for all levels,
 each level. Codebooks read the features as they are, or with folds added.
 """
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -15,7 +16,7 @@ from pcid_fast._exploration.look_table import LookTable
 from pcid_fast._exploration.relearning import fused, relearn
 from pcid_fast._exploration.review import Reviewer
 from pcid_fast._model.dynamics import Tally
-from pcid_fast._states import repeats
+from pcid_fast._states import clusters, repeats
 from pcid_fast._states.merging import information
 from pcid_fast._states.refining import Search
 from pcid_fast._states.visits import reward_ranks
@@ -129,6 +130,8 @@ def _best_codebooks(reviewer: Reviewer, known: Knowledge) -> Knowledge:
     sliced = is_sliced(tuning, known)
     if pooled and may_divide and not _states_recur(tuning, known):
         return _afresh(reviewer, known, False, folded)
+    if pooled and not known.eras.any() and (clustered := _by_clusters(reviewer, known)):
+        return clustered
     context, levels = reviewer.context, range(min(known.store.horizon, tuning.levels_judged) + 1)
     present = sum(_information(context, known, known.labels, level) for level in levels)
     rows = np.count_nonzero(known.store.levels < len(levels))
@@ -144,6 +147,32 @@ def _best_codebooks(reviewer: Reviewer, known: Knowledge) -> Knowledge:
     if may_divide and (sliced or _beats(tuning, own, present)):
         return _pooled_again(reviewer, _afresh(reviewer, known, False, folded))
     return known
+
+
+def _by_clusters(reviewer: Reviewer, known: Knowledge) -> Knowledge | None:
+    """With clusters of looks as states, if the actions move those and not the present ones."""
+    context, tuning, store = reviewer.context, reviewer.context.tuning, known.store
+    if clusters.control(known.labels, store.actions) > tuning.least_control / 2:
+        return None
+    # The states' means come from other episodes than the clusters, or noise would pass for a gap.
+    even = store.places // (store.horizon + 1) % 2 == 0
+    affordable = math.sqrt(tuning.clustering_work * tuning.rows_per_cluster / store.table.shape[1])
+    most = int(min(affordable, tuning.most_clusters * tuning.rows_per_cluster))
+    rows = np.sort(context.rng.permutation(store.rows[even])[:most]).astype(np.int64)
+    held, count = np.flatnonzero(~even)[: 2 * most], len(rows) // tuning.rows_per_cluster
+    if count < 2 or not len(held):
+        return None
+    reviewer.tick()
+    head, labels = clusters.cluster_looks(context, store.table, rows, count), np.full_like(known.labels, -1)
+    found = context.kernels.best_two(store.table, store.rows[held].astype(np.int64), head.weights, head.bias)
+    labels.ravel()[store.places[held]] = found[0]
+    if clusters.control(labels, store.actions) < tuning.least_control:
+        return None
+    book, new = fused(context, store, labels, held, False)
+    labels.ravel()[store.places] = new
+    if clusters.control(labels, store.actions) < tuning.least_control:
+        return None
+    return _with(reviewer, known, (book,), labels)
 
 
 def _beats(tuning: Tuning, rival: float, present: float) -> bool:
@@ -213,6 +242,11 @@ def _pooled_again(reviewer: Reviewer, known: Knowledge) -> Knowledge:
 def _states_recur(tuning: Tuning, known: Knowledge) -> bool:
     """False if nearly every state belongs to one level, as when each level has its own looks."""
     table = known.state_counts
-    confined = table.max(axis=0) > tuning.confined_share * table.sum(axis=0)
+    shares = table / table.sum(axis=0).clip(1)
+    if known.eras.any():
+        # Without shared transitions, sharing looks between two or three levels gains little.
+        confined = np.square(shares).sum(axis=0) > 1 / tuning.homes_per_state
+    else:
+        confined = shares.max(axis=0) > tuning.confined_share
     homes = np.unique(table.argmax(axis=0)[confined])
     return len(homes) < tuning.levels_judged or confined.mean() < tuning.confined_states

@@ -113,15 +113,8 @@ class Reviewer:
         books[index] = replace(book, searched=recent)
         if search.thorough:
             # New states may hold more, so a search that found some is soon repeated.
-            books[index] = replace(
-                books[index],
-                searched_thoroughly=total
-                * (
-                    len(book) <= len(before)
-                    or (search.own_neighbours
-                    and len(book) > context.tuning.few_states)
-                ),
-            )
+            again = len(before) < len(book) <= context.tuning.few_states
+            books[index] = replace(books[index], searched_thoroughly=0 if again else total)
         known = replace(known, states=Codebooks(tuple(books)))
         if new is None:
             return known, False

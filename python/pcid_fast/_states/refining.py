@@ -7,7 +7,7 @@ import numpy as np
 from pcid_fast._states.classes import Classes, fit_classes, reassign
 from pcid_fast._states.cuts import find_cuts
 from pcid_fast._states.drift import level_drift
-from pcid_fast._states.merging import merged_labels
+from pcid_fast._states.merging import bridged_labels, merged_labels
 from pcid_fast._states.surprises import surprising_visits
 from pcid_fast._states.visits import Visits
 from pcid_fast._tuning import Context
@@ -82,6 +82,8 @@ def sharpen(
         if emptied or (steps < tuning.sharpenings and moved > tuning.settled_share):
             continue
         count = len(classes)
+        if (bridged := bridged_labels(context, table, visits, classes)) is not None:
+            classes = fit_classes(context, table, visits, bridged[classes.labels])
         while len(classes) > 1:
             renamed = majority(classes.labels, old) if search.own_neighbours else None
             target = merged_labels(context, visits, classes, renamed, search.by_level)
