@@ -21,6 +21,7 @@ from pcid_fast._model.dynamics import Tally
 from pcid_fast._model.embeddings import Folds, Joined, Linear, Squashed
 from pcid_fast._model.npz import require
 from pcid_fast._model.saving import Writer
+from pcid_fast._states.backgrounds import Backgrounds
 from pcid_fast._states.lessons import Lesson
 from pcid_fast._types import Array
 from pcid_fast._version import __version__
@@ -45,6 +46,7 @@ _KINDS = {
         Folds,
         Squashed,
         Lesson,
+        Backgrounds,
         Measurements,
     )
 }

@@ -1,5 +1,6 @@
 """The verdict on an exploration: runs the checks on what it knows, and names what they find."""
 
+import bisect
 from collections.abc import Iterator
 
 import numpy as np
@@ -16,6 +17,9 @@ from pcid_fast._tuning import Context
 from pcid_fast._types import Array
 from pcid_fast._verdict import measurement, neighbours, problems
 from pcid_fast._verdict.memory import what_the_past_predicts
+from pcid_fast._verdict.strides import actions_change_strides
+
+_BLOCK_VALUES = 1 << 20
 
 
 def judge(context: Context, settings: Settings, known: Knowledge, parts: Parts) -> Verdict:
@@ -65,7 +69,30 @@ def level_with_missed_states(context: Context, known: Knowledge) -> int | None:
             by_level[int(level)] = neighbours.agreements(
                 context, store.table[visits.rows], states, cells
             )
-    return neighbours.first_missed_level(tuning, by_level)
+    level = neighbours.first_missed_level(tuning, by_level)
+    return _level_with_odd_strides(context, known) if level is None else level
+
+
+def _level_with_odd_strides(context: Context, known: Knowledge) -> int | None:
+    """The level by which the steps whose observations are kept show it."""
+    store, steps = known.store, known.steps(context.tuning)
+    places = steps.episodes * (store.horizon + 1) + steps.levels
+    kept = np.minimum(np.searchsorted(store.places, places), len(store.places) - 2)
+    whole = np.flatnonzero((store.places[kept] == places) & (store.places[kept + 1] == places + 1))
+    if not len(whole):
+        return None
+    parts = np.array_split(kept[whole], 1 + len(whole) * store.table.shape[1] // _BLOCK_VALUES)
+    moves = (store.table[store.rows[at + 1]].astype(np.float32) - store.table[store.rows[at]] for at in parts)
+    lengths = np.concatenate([np.linalg.norm(each, axis=1) for each in moves])
+    steps = steps[whole]
+
+    def shows_by(level: int) -> bool:
+        early = steps.levels <= level
+        return bool(early.any()) and actions_change_strides(context, steps[early], lengths[early])
+
+    if not shows_by(store.horizon):
+        return None
+    return 1 + bisect.bisect_left(range(store.horizon - 1), True, key=shows_by)
 
 
 def _common_states(context: Context, known: Knowledge) -> Array:

@@ -13,6 +13,7 @@ from pcid_fast._exploration.store import Store
 from pcid_fast._features import Featurizer
 from pcid_fast._kernels import Kernels
 from pcid_fast._model.dynamics import Dynamics, Tally
+from pcid_fast._states.backgrounds import Backgrounds
 from pcid_fast._tuning import Tuning
 from pcid_fast._types import Array, Doubles, Indices
 
@@ -34,8 +35,10 @@ class Schedule:
     """The episodes so far when the number of states last rose by much."""
     eras_checked_at: int = 0
     looks_checked_at: int = 0
+    distractors_checked_at: int = 0
+    """The episodes so far when learned states were last tried in place of distinct observations."""
     looks_counted: int = 0
-    """The distinct observations when learned states were last tried in their place."""
+    """The distinct observations then."""
     reason: str = ""
     """Why the last batches were run, with their episodes and how many visits of use they made."""
     window_episodes: int = 0
@@ -81,6 +84,7 @@ class Knowledge:
     spent: Indices
     """The episodes that were run for each level."""
     schedule: Schedule = field(default_factory=Schedule)
+    backgrounds: Backgrounds = field(default_factory=Backgrounds)
     measurements: Measurements = field(default_factory=Measurements)
 
     @classmethod
@@ -103,6 +107,11 @@ class Knowledge:
     def measured(self) -> Doubles:
         """The returns of the present plan. There are none once more has been learned."""
         return self.measurements.returns[self.measurements.after == self.store.episodes]
+
+    @property
+    def levels_differ(self) -> bool:
+        """Whether no two levels share their transitions."""
+        return bool(0 < self.eras.max() == len(self.eras) - 1)
 
     @property
     def n_states(self) -> list[int]:

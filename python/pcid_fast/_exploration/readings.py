@@ -90,12 +90,13 @@ def _without_distractors(reviewer: Reviewer, known: Knowledge) -> Knowledge:
     certain = repeats.agreement(tuning, known.tally)[0] >= tuning.certain_agreement
     plain = certain and np.ptp(looks[:, 0]) == 0 and _states_recur(tuning, known)
     n_looks, schedule = len(known.store.table), known.schedule
-    grown = n_looks > max(
-        tuning.fewest_distracted_looks, tuning.looks_growth * schedule.looks_counted
+    episodes = known.store.episodes
+    due = n_looks > tuning.looks_growth * schedule.looks_counted or (
+        schedule.settled_at and episodes > tuning.distractors_growth * schedule.distractors_checked_at
     )
-    if plain or not (grown or (schedule.settled_at and n_looks > tuning.fewest_distracted_looks)):
+    if plain or not due or n_looks <= tuning.fewest_distracted_looks:
         return known
-    known = known.scheduling(looks_counted=n_looks)
+    known = known.scheduling(looks_counted=n_looks, distractors_checked_at=episodes)
     rival = _afresh(reviewer, known, True, False)
     looks = known.store.rows.reshape(looks.shape)
     hidden = _entropy(looks) - _entropy(rival.labels + 1)
@@ -168,7 +169,7 @@ def _by_clusters(reviewer: Reviewer, known: Knowledge) -> Knowledge | None:
     labels.ravel()[store.places[held]] = found[0]
     if clusters.control(labels, store.actions) < tuning.least_control:
         return None
-    book, new = fused(context, store, labels, held, False)
+    book, new = fused(context, known, labels, held, False)
     labels.ravel()[store.places] = new
     if clusters.control(labels, store.actions) < tuning.least_control:
         return None
@@ -191,7 +192,7 @@ def _information_apart(reviewer: Reviewer, known: Knowledge, judged: range, fold
         )
         labels[:, level] = 0
         for _ in range(context.tuning.passes if len(kept) else 0):
-            book, new, renumbered = relearn(context, store, labels, book, kept, search, 1, "linear")
+            book, new, renumbered = relearn(context, replace(known, labels=labels), book, kept, search, "linear")
             if new is not None:
                 labels.ravel()[store.places[kept]] = new
             if not renumbered:
@@ -224,7 +225,7 @@ def _pooled_again(reviewer: Reviewer, known: Knowledge) -> Knowledge:
     own = known.labels[:, levels]
     labels[:, levels] = np.where(own < 0, -1, own + np.cumsum(counts) - counts)
     kept = np.flatnonzero(labels.ravel()[store.places] >= 0)
-    book, new = fused(context, store, labels, kept, known.states.books[0].folded)
+    book, new = fused(context, known, labels, kept, known.states.books[0].folded)
     labels[:] = -1
     labels.ravel()[store.places] = new
     apart, pooled = (

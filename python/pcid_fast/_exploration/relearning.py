@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from pcid_fast._exploration.codebooks import Codebook
+from pcid_fast._exploration.knowledge import Knowledge
 from pcid_fast._exploration.store import Store
 from pcid_fast._features import not_finite
 from pcid_fast._kernels import Kernels
 from pcid_fast._model.decoders import Discriminant
 from pcid_fast._model.embeddings import Embedding, Linear, finite
 from pcid_fast._states import refining
-from pcid_fast._states.classes import Classes, fit_classes
+from pcid_fast._states.classes import Classes, fit_classes, relabel
 from pcid_fast._states.lessons import prepare_lesson
 from pcid_fast._states.merging import touching_labels
 from pcid_fast._states.refining import Search
@@ -25,14 +26,7 @@ _EMBEDDED_VALUES = 1 << 22
 
 
 def relearn(
-    context: Context,
-    store: Store,
-    labels: Array,
-    book: Codebook,
-    kept: Indices,
-    search: Search,
-    effort: float,
-    regressor: Any,
+    context: Context, known: Knowledge, book: Codebook, kept: Indices, search: Search, regressor: Any
 ) -> tuple[Codebook, Indices | None, bool]:
     """One pass of splitting and merging, on a sample of the observations in `kept`.
 
@@ -40,7 +34,8 @@ def relearn(
     different ones now.
     """
     kernels, tuning, body, lesson = context.kernels, context.tuning, book.decoder.body, book.lesson
-    sample = kept[_sample(context, store, labels, kept, search, effort)]
+    store, labels = known.store, known.labels
+    sample = kept[_sample(context, store, labels, kept, search)]
     visits, old = store.visits(context, labels, sample), labels.ravel()[store.places[sample]]
     old = old.astype(np.int64)
     try:
@@ -61,6 +56,9 @@ def relearn(
             table, own = _embedded(kernels, body, table, own)
             before = fit_classes(context, table, own, old, keep_residuals=True)
         visits = own
+        if len(known.backgrounds.directions):
+            nuisances = known.backgrounds.nuisances(tuning, before, visits.episodes)
+            before = replace(before, noise=before.noise.widened(nuisances), nuisances=nuisances)
         proposed = refining.split(context, visits, before, search, unsure)
         before = replace(before, residuals=None)
         splits = proposed.max() >= len(before)
@@ -91,21 +89,21 @@ def relearn(
 
 
 def fused(
-    context: Context, store: Store, labels: Array, kept: Indices, folded: bool
+    context: Context, known: Knowledge, labels: Array, kept: Indices, folded: bool
 ) -> tuple[Codebook, Indices]:
     """A codebook in which labels that look the same are one, and its labels for all the store.
 
     Args:
         kept: The observations whose labels it is made from.
     """
-    kernels = context.kernels
-    sample = kept[_sample(context, store, labels, kept, Search(True, True, True), 1)]
+    kernels, store = context.kernels, known.store
+    sample = kept[_sample(context, store, labels, kept, Search(True, True, True))]
     visits, old = store.visits(context, labels, sample), labels.ravel()[store.places[sample]]
     body = fit_folds(context, store.table[visits.rows]) if folded else None
     table, visits = _embedded(kernels, body, store.table, visits)
     classes = fit_classes(context, table, visits, old.astype(np.int64))
     while (target := touching_labels(context.tuning, classes)) is not None:
-        classes = fit_classes(context, table, visits, target[classes.labels], classes.noise)
+        classes = relabel(context, table, visits, classes, target[classes.labels])
     decoder = _decoder(context, classes, body, None)
     best, leads = _decode(kernels, decoder, store.table, store.rows.astype(np.int64))
     book = Codebook(decoder, _separations(context, classes), folded=folded)
@@ -171,13 +169,13 @@ def _agreed(context: Context, keys: Indices, asked: Indices, labels: Indices) ->
 
 
 def _sample(
-    context: Context, store: Store, labels: Array, kept: Indices, search: Search, effort: float
+    context: Context, store: Store, labels: Array, kept: Indices, search: Search
 ) -> Indices:
     """A bounded number of visits for each transition, so a pass costs no more as data pile up."""
     tuning, places = context.tuning, store.places[kept]
     keys = store.kinds(context, labels, places, search.by_level)
     least = tuning.least_sample if search.own_neighbours else tuning.least_level_sample
-    wanted = effort * max(least, tuning.sample_per_transition * (keys[0].max() + 1))
+    wanted = search.effort * max(least, tuning.sample_per_transition * (keys[0].max() + 1))
     if not search.thorough:
         wanted *= tuning.quick_sample_share
     most = min(tuning.sample_rows, tuning.sample_values // store.table.shape[1])

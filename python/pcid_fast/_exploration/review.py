@@ -14,6 +14,7 @@ from pcid_fast._exploration.relearning import relabelled, relearn
 from pcid_fast._exploration.settings import Settings
 from pcid_fast._exploration.store import Batch, extended
 from pcid_fast._model.dynamics import Tally
+from pcid_fast._states.backgrounds import find_backgrounds
 from pcid_fast._states.refining import Search
 from pcid_fast._tuning import Context
 from pcid_fast._types import Doubles, Indices
@@ -23,6 +24,11 @@ def absorb(context: Context, known: Knowledge, batch: Batch) -> tuple[Knowledge,
     """Stores and counts a batch. Also returns the batch's own counts."""
     first, store, states = known.store.episodes, known.store.plus(batch), known.states
     labels, tally = batch.labels, known.tally
+    backgrounds = known.backgrounds.plus(store.table[batch.rows[:, 0]])
+    doubled = store.episodes.bit_length() > first.bit_length()
+    if doubled and first < context.tuning.background_episodes and store.is_whole:
+        backgrounds = find_backgrounds(context, *store.ends())
+    known = replace(known, backgrounds=backgrounds)
     if isinstance(states, LookTable):
         states, levels = states.grown(store, first), np.arange(store.horizon + 1)
         if states.same_numbers != known.states.same_numbers:
@@ -72,6 +78,7 @@ class Reviewer:
         assert isinstance(known.states, Codebooks)
         tuning, pooled, changed = self.context.tuning, known.states.same_numbers, False
         levels, evidence = known.store.levels, _evidence(self.context, known)
+        effort = tuning.audit_effort if known.schedule.settled_at else 1
         for index, book in enumerate(known.states.books):
             recent, total = evidence[:, index]
             growth = tuning.audit_growth if audit else tuning.thorough_growth
@@ -81,7 +88,7 @@ class Reviewer:
             self.tick()
             kept = np.arange(len(levels)) if pooled else np.flatnonzero(levels == index)
             if len(kept):
-                search = Search(thorough, bool(known.eras.any()), pooled)
+                search = Search(thorough, known.levels_differ, pooled, effort)
                 known, renumbered = self._relearn(known, index, kept, search, recent, total)
                 changed |= renumbered
                 if renumbered:
@@ -100,20 +107,12 @@ class Reviewer:
         assert isinstance(known.states, Codebooks)
         context, store, books = self.context, known.store, list(known.states.books)
         before = books[index]
-        book, new, renumbered = relearn(
-            context,
-            store,
-            known.labels,
-            before,
-            kept,
-            search,
-            context.tuning.audit_effort if known.schedule.settled_at else 1,
-            self.regressor,
-        )
+        book, new, renumbered = relearn(context, known, before, kept, search, self.regressor)
         books[index] = replace(book, searched=recent)
         if search.thorough:
             # New states may hold more, so a search that found some is soon repeated.
             again = len(before) < len(book) <= context.tuning.few_states
+            again |= search.own_neighbours and len(book) > context.tuning.fruitful_growth * len(before)
             books[index] = replace(books[index], searched_thoroughly=0 if again else total)
         known = replace(known, states=Codebooks(tuple(books)))
         if new is None:

@@ -69,6 +69,16 @@ class Store:
             extended(self.rows, batch.rows.ravel()),
         )
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether every observation is still kept."""
+        return len(self.places) == self.episodes * (self.horizon + 1)
+
+    def ends(self) -> tuple[Features, Features]:
+        """The first and the last observation of each episode. The store must be whole."""
+        rows = self.rows.reshape(self.episodes, -1)
+        return self.table[rows[:, 0]], self.table[rows[:, -1]]
+
     def arrivals(self, labels: Array, places: Indices) -> tuple[Indices, Indices, Indices]:
         """The previous state, the previous action and the state, at some places."""
         episodes, levels = np.divmod(places, self.horizon + 1)

@@ -22,6 +22,8 @@ class Classes:
     half_gaps: Doubles
     """Half the difference between the means of a class's two halves: a draw of its mean's error."""
     noise: Noise
+    nuisances: Doubles
+    """Directions that are known to say nothing of the state. The noise includes them."""
     residuals: Singles | None
     """In the noise's scales, if they were asked for."""
 
@@ -69,21 +71,28 @@ def fit_classes(
     table: Features,
     visits: Visits,
     labels: Indices,
-    noise: Noise | None = None,
+    nuisances: Doubles | None = None,
     keep_residuals: bool = False,
 ) -> Classes:
-    """Numbers the labels from 0 without gaps, and fits the noise unless one is given."""
+    """Numbers the labels from 0 without gaps, and fits their means and the noise."""
+    labels, means, half_gaps = _means(context, table, visits, labels)
+    nuisances = means[:0] if nuisances is None else nuisances
+    noise, residuals = fit_noise(context, table, visits.rows, labels, means, visits.episodes, keep_residuals)
+    return Classes(labels, means, half_gaps, noise.widened(nuisances), nuisances, residuals)
+
+
+def relabel(context: Context, table: Features, visits: Visits, classes: Classes, labels: Indices) -> Classes:
+    """With new labels and means, and the same noise."""
+    return Classes(*_means(context, table, visits, labels), classes.noise, classes.nuisances, None)
+
+
+def _means(context: Context, table: Features, visits: Visits, labels: Indices) -> tuple[Indices, Doubles, Doubles]:
     labels = context.kernels.number_distinct(labels)[1]
     count, halves = int(labels.max()) + 1, 2 * labels + ranks_within(labels) % 2
     sums = context.kernels.group_sums(table, visits.rows, halves, 2 * count)
     sizes = np.bincount(halves, minlength=2 * count)[:, None]
     means = (sums[::2] + sums[1::2]) / (sizes[::2] + sizes[1::2])
-    half_gaps, residuals = sums[::2] / sizes[::2] - means, None
-    if noise is None:
-        noise, residuals = fit_noise(
-            context, table, visits.rows, labels, means, visits.episodes, keep_residuals
-        )
-    return Classes(labels, means, half_gaps, noise, residuals)
+    return labels, means, sums[::2] / sizes[::2] - means
 
 
 def reassign(

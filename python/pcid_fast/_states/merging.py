@@ -6,7 +6,7 @@ from pcid_fast._states.classes import Classes
 from pcid_fast._states.cuts import evidence
 from pcid_fast._states.visits import Cells, Visits
 from pcid_fast._tuning import Context, Tuning
-from pcid_fast._types import Array, Features, Indices
+from pcid_fast._types import Array, Indices
 
 
 def merged_labels(
@@ -53,30 +53,6 @@ def touching_labels(tuning: Tuning, classes: Classes) -> Indices | None:
         if target[first] == first and np.count_nonzero(target == second) == 1:
             target[second] = first
     return target if len(pairs) else None
-
-
-def bridged_labels(context: Context, table: Features, visits: Visits, classes: Classes) -> Indices | None:
-    """The class that each joins because visits fill all the way between them, or None.
-
-    Such classes are slices of a nuisance that only a few states show, such as a background. The
-    shared noise knows nothing of it, and each slice gives its neighbours a past that looks real.
-    """
-    tuning, count, head = context.tuning, len(classes), classes.head
-    if count == 1:
-        return None
-    best, second, leads = context.kernels.best_two(table, visits.rows, head.weights, head.bias)
-    squares = classes.squared_separations[best, second]
-    # The lead is 0 on the border, and half the squared separation at the class's mean.
-    quarters = (8 * leads / squares.clip(1)).astype(np.int64)
-    near = (quarters < 3) & (squares > tuning.bridged_separation**2)
-    keys, sizes = np.unique(((best * count + second) * 3 + quarters)[near], return_counts=True)
-    least = np.maximum(tuning.bridge_share * np.bincount(best), tuning.fewest_in_bridge)
-    sides, filled = np.unique(keys[sizes >= least[keys // (3 * count)]] // 3, return_counts=True)
-    first, other = np.divmod(sides[filled == 3], count)
-    mutual, target = np.isin(other * count + first, first * count + other), np.arange(count)
-    for one, another in zip(first[mutual], other[mutual], strict=True):
-        target[target == target[another]] = target[one]
-    return target if mutual.any() else None
 
 
 def difference(context: Context, visits: Visits, side: Indices, levels_differ: bool) -> float:

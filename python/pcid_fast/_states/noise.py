@@ -1,6 +1,6 @@
 """What varies within a state. Measured in units of that, noise and distractors drop out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -28,6 +28,17 @@ class Noise:
     def solve(self, scaled: Array) -> Array:
         """Each row times the inverse of the covariance."""
         return self._raise(scaled, -1, turn_back=True)
+
+    def widened(self, directions: Doubles) -> "Noise":
+        """With more variance along each of some unscaled directions, as much as its square."""
+        if not len(directions):
+            return self
+        extra, rest = directions * self.scales, self.rest or 0
+        basis = self.axes if self.rest is None else np.linalg.qr(np.c_[self.axes, extra.T])[0]
+        old, new = basis.T @ self.axes, basis.T @ extra.T
+        variances, turn = np.linalg.eigh((old * (self.variances - rest)) @ old.T + new @ new.T)
+        least = self.variances.min(initial=self.rest or np.inf)
+        return replace(self, axes=basis @ turn, variances=np.maximum(variances + rest, least))
 
     def _raise(self, rows: Array, power: float, turn_back: bool) -> Array:
         axes, elsewhere = self.axes.astype(rows.dtype), self.rest**power if self.rest else 0

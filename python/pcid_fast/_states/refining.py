@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pcid_fast._states.classes import Classes, fit_classes, reassign
+from pcid_fast._states.classes import Classes, fit_classes, reassign, relabel
 from pcid_fast._states.cuts import find_cuts
 from pcid_fast._states.drift import level_drift
-from pcid_fast._states.merging import bridged_labels, merged_labels
+from pcid_fast._states.merging import merged_labels
 from pcid_fast._states.surprises import surprising_visits
 from pcid_fast._states.visits import Visits
 from pcid_fast._tuning import Context
@@ -24,6 +24,8 @@ class Search:
     """Whether the same state and action may lead elsewhere at another level."""
     own_neighbours: bool
     """Whether the previous and next states are numbered as the labels are."""
+    effort: float = 1
+    """How many times the usual sample to take."""
 
 
 def split(
@@ -69,30 +71,34 @@ def sharpen(
     kernels, tuning = context.kernels, context.tuning
     past, future = visits.past(kernels, search.by_level), visits.future(kernels, search.by_level)
     unchanged = np.array_equal(labels, before.labels)
-    classes = before if unchanged else fit_classes(context, table, visits, labels)
+    classes = before if unchanged else fit_classes(context, table, visits, labels, before.nuisances)
     steps = 0
     while len(classes) > 1:
         labels = reassign(context, table, visits, classes, past, future)
         moved = np.mean(labels != classes.labels)
         emptied = np.bincount(labels, minlength=len(classes)).min() == 0
         steps += 1
-        if moved:
-            noise = None if moved > tuning.refit_noise_share else classes.noise
-            classes = fit_classes(context, table, visits, labels, noise)
+        if moved > tuning.refit_noise_share:
+            classes = fit_classes(context, table, visits, labels, classes.nuisances)
+        elif moved:
+            classes = relabel(context, table, visits, classes, labels)
         if emptied or (steps < tuning.sharpenings and moved > tuning.settled_share):
             continue
         count = len(classes)
-        if (bridged := bridged_labels(context, table, visits, classes)) is not None:
-            classes = fit_classes(context, table, visits, bridged[classes.labels])
-        while len(classes) > 1:
-            renamed = majority(classes.labels, old) if search.own_neighbours else None
-            target = merged_labels(context, visits, classes, renamed, search.by_level)
-            if (target == np.arange(len(classes))).all():
-                break
-            classes = fit_classes(context, table, visits, target[classes.labels], classes.noise)
+        classes = _merged(context, table, visits, classes, old, search)
         if len(classes) == count:
             break
-        classes = fit_classes(context, table, visits, classes.labels)
+        classes = fit_classes(context, table, visits, classes.labels, classes.nuisances)
+    return classes
+
+
+def _merged(context: Context, table: Features, visits: Visits, classes: Classes, old: Indices, search: Search) -> Classes:
+    while len(classes) > 1:
+        renamed = majority(classes.labels, old) if search.own_neighbours else None
+        target = merged_labels(context, visits, classes, renamed, search.by_level)
+        if (target == np.arange(len(classes))).all():
+            break
+        classes = relabel(context, table, visits, classes, target[classes.labels])
     return classes
 
 
