@@ -84,7 +84,9 @@ class Agenda:
         if self._beliefs:
             floors.append(tuning.least_learned_episodes / epsilon)
         if mdp.n_eras > 1:
-            floors.append(tuning.episodes_per_pair * mdp.own.width * mdp.own.n_actions / epsilon)
+            apart = self._beliefs and self.known.levels_differ
+            each = tuning.episodes_per_learned_pair if apart else tuning.episodes_per_pair
+            floors.append(each * mdp.own.width * mdp.own.n_actions / epsilon)
         if not mdp.saw_reward:
             floors.append(tuning.least_without_reward / epsilon)
             floors.append(tuning.patience_without_reward * schedule.settled_at)

@@ -23,6 +23,8 @@ class Codebook:
     """How much evidence there was at the last search for states, of any kind."""
     searched_thoroughly: float = 0.0
     fitted_episodes: int = 0
+    most_states: int = 1
+    """The most that it has had. While that rises, the search goes on."""
     folded: bool = False
     """Whether it reads folds of the features besides the features themselves."""
 

@@ -44,6 +44,11 @@ def overestimates(context: Context, known: Knowledge, predicted: float) -> bool:
     return bool(predicted - mean > max(context.tuning.overestimate * scale, high - low))
 
 
+def unclaimed_prizes(context: Context, known: Knowledge) -> int:
+    explored, rare = known.store.rewards.sum(axis=1), context.tuning.rare_reward_share
+    return measurement.unclaimed_prizes(explored, known.measured, rare)
+
+
 def _interval(known: Knowledge) -> tuple[float, float]:
     returns = known.returns
     return measurement.mean_interval(known.measured, returns.min(), returns.max())
@@ -152,6 +157,8 @@ def _wrong(agenda: Agenda, parts: Parts) -> Iterator[Problem]:
         yield problems.no_reward(
             known.episodes, float(rewards.min()), "Raise the horizon, lower epsilon"
         )
+    elif len(known.measured) and (times := unclaimed_prizes(context, known)):
+        yield problems.rare_reward(times, known.episodes)
     if not agenda.fewest_visits(tuning.untried_chance):
         yield problems.untried(None, "Lower epsilon")
     value = dynamics.reach(dynamics.best_plan(context.kernels, dynamics.mean_rewards(), False))[0]

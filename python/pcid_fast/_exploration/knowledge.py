@@ -35,6 +35,8 @@ class Schedule:
     """The episodes so far when the number of states last rose by much."""
     eras_checked_at: int = 0
     looks_checked_at: int = 0
+    divisions: int = 0
+    """How often one codebook has been given up for one at each level."""
     distractors_checked_at: int = 0
     """The episodes so far when learned states were last tried in place of distinct observations."""
     looks_counted: int = 0

@@ -13,7 +13,7 @@ from pcid_fast._dynamics.dependence import dependence
 from pcid_fast._exploration.codebooks import Codebook, Codebooks
 from pcid_fast._exploration.knowledge import Knowledge
 from pcid_fast._exploration.look_table import LookTable
-from pcid_fast._exploration.relearning import fused, relearn
+from pcid_fast._exploration.relearning import fused, relabelled, relearn
 from pcid_fast._exploration.review import Reviewer
 from pcid_fast._model.dynamics import Tally
 from pcid_fast._states import clusters, repeats
@@ -21,7 +21,7 @@ from pcid_fast._states.merging import information
 from pcid_fast._states.refining import Search
 from pcid_fast._states.visits import reward_ranks
 from pcid_fast._tuning import Context, Tuning
-from pcid_fast._types import Array
+from pcid_fast._types import Array, Doubles
 
 
 def reconsidered(reviewer: Reviewer, known: Knowledge, audit: bool) -> Knowledge:
@@ -70,6 +70,7 @@ def _looks_repeat(reviewer: Reviewer, known: Knowledge) -> bool:
 def _afresh(reviewer: Reviewer, known: Knowledge, pooled: bool, folded: bool) -> Knowledge:
     """With states learned anew, in another way."""
     store = known.store
+    known = known.scheduling(divisions=known.schedule.divisions + (not pooled))
     book = Codebook.single_state(store.table.shape[1], folded)
     labels = np.full(known.labels.shape, -1, np.int16)
     labels.ravel()[store.places] = 0
@@ -100,9 +101,34 @@ def _without_distractors(reviewer: Reviewer, known: Knowledge) -> Knowledge:
     rival = _afresh(reviewer, known, True, False)
     looks = known.store.rows.reshape(looks.shape)
     hidden = _entropy(looks) - _entropy(rival.labels + 1)
-    if hidden < tuning.hidden_entropy or _looks_matter(context, rival, looks):
+    # Where nearly all is distraction, a few states that are still missing will be found later.
+    slack = tuning.negligible_dependence * (hidden > tuning.plainly_hidden_entropy)
+    if hidden < tuning.hidden_entropy or _matters(context, rival, looks, slack):
         return known
     return rival
+
+
+def _with_all_kinds_or_none(reviewer: Reviewer, known: Knowledge) -> Knowledge:
+    """Divides every state by the kind of background if that matters anywhere, and else none."""
+    context, store, backgrounds = reviewer.context, known.store, known.backgrounds
+    if not backgrounds.radius or reviewer.regressor != "linear":
+        return known
+    everything, tuning = np.arange(len(store.places)), context.tuning
+
+    def refitted(labels: Array, ignored: Doubles | None) -> tuple[Codebook, Array]:
+        kept = np.flatnonzero(labels.ravel()[store.places] >= 0)
+        book, new = fused(context, known, labels, kept, False, ignored)
+        return book, relabelled(context, store, known.labels, everything, new, slice(None), True)
+
+    book, labels = refitted(known.labels, tuning.blinding * backgrounds.directions)
+    kinds = np.broadcast_to(backgrounds.kinds(tuning)[:, None], labels.shape)
+    count = len(book) * (kinds.max() + 1)
+    if not _matters(context, replace(known, labels=labels), kinds, 0):
+        better = len(book) < known.n_states[0]
+    elif better := count <= reviewer.settings.most_states:
+        book, labels = refitted(np.where((labels < 0) | (kinds < 0), -1, kinds * len(book) + labels), None)
+        better = len(book) > known.n_states[0]
+    return _with(reviewer, known, (book,), labels) if better else known
 
 
 def _entropy(labels: Array) -> float:
@@ -110,18 +136,25 @@ def _entropy(labels: Array) -> float:
     return float(-shares @ np.log(np.where(shares > 0, shares, 1)))
 
 
-def _looks_matter(context: Context, rival: Knowledge, looks: Array) -> bool:
-    """Whether, within a learned state, an action changes the look or the look what follows."""
+def _matters(context: Context, rival: Knowledge, details: Array, slack: float) -> bool:
+    """Whether, within one of the rival's states, an action changes a detail or that what follows.
+
+    Args:
+        details: A number for each episode and level, or −1.
+        slack: A dependence of transitions that is ignored, in nats for each step.
+    """
     kernels, steps = context.kernels, rival.steps(context.tuning)
-    now, then = (looks[steps.episodes, steps.levels + ahead].astype(np.int64) for ahead in (0, 1))
+    now, then = (details[steps.episodes, steps.levels + ahead].astype(np.int64) for ahead in (0, 1))
     rewards = reward_ranks(context, rival.store.rewards[steps.episodes, steps.levels])
     tests = [
-        (Tally.keys_of(now, steps.successors), steps.actions, then),
-        (steps.triples, now, steps.successors),
-        (steps.triples, now, rewards),
+        (Tally.keys_of(now + 1, steps.states, steps.successors), steps.actions, then, slack),
+        (steps.triples, now, steps.successors, slack),
+        (steps.triples, now, rewards, 0),
     ]
-    odds = (dependence(kernels, cells, [cause], effect, 0) for cells, cause, effect in tests)
-    return any(each > context.tuning.split_odds for each in odds)
+    return any(
+        dependence(kernels, cells, [cause], effect, 0) > context.tuning.split_odds + share * len(now)
+        for cells, cause, effect, share in tests
+    )
 
 
 def _best_codebooks(reviewer: Reviewer, known: Knowledge) -> Knowledge:
@@ -129,6 +162,11 @@ def _best_codebooks(reviewer: Reviewer, known: Knowledge) -> Knowledge:
     tuning, pooled = reviewer.context.tuning, known.states.same_numbers
     folded, may_divide = known.states.books[0].folded, not reviewer.settings.stationary
     sliced = is_sliced(tuning, known)
+    may_fold = not folded and reviewer.regressor == "linear"
+    if sliced and may_fold:
+        return _afresh(reviewer, known, True, True)
+    if pooled and not folded:
+        known = _with_all_kinds_or_none(reviewer, known)
     if pooled and may_divide and not _states_recur(tuning, known):
         return _afresh(reviewer, known, False, folded)
     if pooled and not known.eras.any() and (clustered := _by_clusters(reviewer, known)):
@@ -139,7 +177,7 @@ def _best_codebooks(reviewer: Reviewer, known: Knowledge) -> Knowledge:
     own = present
     if sliced or present < tuning.ample_information * rows:
         own = _information_apart(reviewer, known, levels, folded) if pooled else present
-        if not folded and reviewer.regressor == "linear":
+        if may_fold:
             with_folds = _information_apart(reviewer, known, levels, True)
             if _beats(tuning, with_folds, max(own, present)):
                 return _afresh(reviewer, known, True, True)
@@ -219,7 +257,8 @@ def _pooled_again(reviewer: Reviewer, known: Knowledge) -> Knowledge:
     levels = [level for level, count in enumerate(known.n_states) if count > 1]
     levels = levels[: tuning.levels_pooled]
     counts = [known.n_states[level] for level in levels]
-    if len(levels) < 2 or reviewer.regressor != "linear":
+    settled = known.schedule.divisions > tuning.most_divisions
+    if settled or len(levels) < 2 or reviewer.regressor != "linear":
         return known
     labels = np.full(known.labels.shape, -1, np.int16)
     own = known.labels[:, levels]
@@ -246,8 +285,9 @@ def _states_recur(tuning: Tuning, known: Knowledge) -> bool:
     shares = table / table.sum(axis=0).clip(1)
     if known.eras.any():
         # Without shared transitions, sharing looks between two or three levels gains little.
-        confined = np.square(shares).sum(axis=0) > 1 / tuning.homes_per_state
+        homes = min(tuning.homes_per_state, len(table) / tuning.homes_per_state)
+        confined = np.square(shares).sum(axis=0) * max(homes, 1 / tuning.confined_share**2) > 1
     else:
         confined = shares.max(axis=0) > tuning.confined_share
-    homes = np.unique(table.argmax(axis=0)[confined])
-    return len(homes) < tuning.levels_judged or confined.mean() < tuning.confined_states
+    levels = np.unique(table.argmax(axis=0)[confined])
+    return len(levels) < tuning.levels_judged or confined.mean() < tuning.confined_states

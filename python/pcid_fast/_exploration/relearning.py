@@ -20,7 +20,7 @@ from pcid_fast._states.refining import Search
 from pcid_fast._states.transforms import fit_folds, fit_squashing
 from pcid_fast._states.visits import Visits, spread_evenly, transition_keys
 from pcid_fast._tuning import Context
-from pcid_fast._types import Array, Features, Indices, Singles
+from pcid_fast._types import Array, Doubles, Features, Indices, Singles
 
 _EMBEDDED_VALUES = 1 << 22
 
@@ -35,6 +35,8 @@ def relearn(
     """
     kernels, tuning, body, lesson = context.kernels, context.tuning, book.decoder.body, book.lesson
     store, labels = known.store, known.labels
+    if len(book) == 1 and search.thorough:
+        search = replace(search, effort=tuning.single_state_effort)
     sample = kept[_sample(context, store, labels, kept, search)]
     visits, old = store.visits(context, labels, sample), labels.ravel()[store.places[sample]]
     old = old.astype(np.int64)
@@ -56,7 +58,7 @@ def relearn(
             table, own = _embedded(kernels, body, table, own)
             before = fit_classes(context, table, own, old, keep_residuals=True)
         visits = own
-        if len(known.backgrounds.directions):
+        if known.backgrounds.gradual:
             nuisances = known.backgrounds.nuisances(tuning, before, visits.episodes)
             before = replace(before, noise=before.noise.widened(nuisances), nuisances=nuisances)
         proposed = refining.split(context, visits, before, search, unsure)
@@ -89,19 +91,20 @@ def relearn(
 
 
 def fused(
-    context: Context, known: Knowledge, labels: Array, kept: Indices, folded: bool
+    context: Context, known: Knowledge, labels: Array, kept: Indices, folded: bool, ignored: Doubles | None = None
 ) -> tuple[Codebook, Indices]:
     """A codebook in which labels that look the same are one, and its labels for all the store.
 
     Args:
         kept: The observations whose labels it is made from.
+        ignored: Directions in which looks are not to count as different.
     """
     kernels, store = context.kernels, known.store
     sample = kept[_sample(context, store, labels, kept, Search(True, True, True))]
     visits, old = store.visits(context, labels, sample), labels.ravel()[store.places[sample]]
     body = fit_folds(context, store.table[visits.rows]) if folded else None
     table, visits = _embedded(kernels, body, store.table, visits)
-    classes = fit_classes(context, table, visits, old.astype(np.int64))
+    classes = fit_classes(context, table, visits, old.astype(np.int64), ignored)
     while (target := touching_labels(context.tuning, classes)) is not None:
         classes = relabel(context, table, visits, classes, target[classes.labels])
     decoder = _decoder(context, classes, body, None)

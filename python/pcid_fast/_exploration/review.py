@@ -54,11 +54,15 @@ class Reviewer:
     def review(self, known: Knowledge, audit: bool) -> Knowledge:
         """An audit also goes back to whatever has only a little new data."""
         known = self._share(known, audit)
-        for _ in range(self.context.tuning.passes if isinstance(known.states, Codebooks) else 0):
+        tuning, passes = self.context.tuning, 0
+        while isinstance(known.states, Codebooks):
             known, changed = self._search(known, audit)
             if not changed or known.crowded_level(self.settings.most_states) is not None:
                 break
-            known = self._share(known, True)
+            known, passes = self._share(known, True), passes + 1
+            growing = known.states.same_numbers and not known.states.books[0].searched
+            if passes >= (tuning.audit_passes if audit and growing else tuning.passes):
+                break
         return known
 
     def _share(self, known: Knowledge, due: bool) -> Knowledge:
@@ -108,7 +112,9 @@ class Reviewer:
         context, store, books = self.context, known.store, list(known.states.books)
         before = books[index]
         book, new, renumbered = relearn(context, known, before, kept, search, self.regressor)
-        books[index] = replace(book, searched=recent)
+        # A corridor gives up one state to each search.
+        record = len(book) > before.most_states
+        books[index] = replace(book, searched=0 if record else recent, most_states=max(len(book), before.most_states))
         if search.thorough:
             # New states may hold more, so a search that found some is soon repeated.
             again = len(before) < len(book) <= context.tuning.few_states

@@ -67,7 +67,9 @@ def _concluded(reviewer: Reviewer, collector: Collector, known: Knowledge, room:
     missed = judging.level_with_missed_states(context, known)
     if missed is None or not may_retry:
         known, predicted = _measured(reviewer, collector, known)
-        refuted = len(known.measured) and judging.overestimates(context, known, predicted)
+        refuted = len(known.measured) and (
+            judging.overestimates(context, known, predicted) or judging.unclaimed_prizes(context, known)
+        )
         if not (refuted and may_retry):
             return known.scheduling(ending="done", level=known.store.horizon, missed_level=missed)
     work_until = int(tuning.retry_growth * known.store.episodes)

@@ -70,13 +70,16 @@ class Foreign:
 
 @dataclass(frozen=True, eq=False)
 class Folds:
-    """The size of each of some coordinates, then the length of the first one, two, and so on."""
+    """The size of each of some coordinates, the length of the first two, three and so on, and the
+    bearing in the first two. With that, a linear head can correct a centre that is a little off."""
 
     coordinates: Linear
 
     def __call__(self, kernels: Kernels, features: Features) -> Singles:
-        sizes = np.abs(finite(self.coordinates(kernels, features)))
-        return np.hstack([sizes, np.hypot.accumulate(sizes, axis=1)[:, 1:]])
+        coordinates = finite(self.coordinates(kernels, features))
+        lengths = np.hypot.accumulate(np.abs(coordinates), axis=1)
+        bearing = coordinates[:, :2] / lengths[:, :2][:, -1:].clip(np.finfo(np.float32).tiny)
+        return np.hstack([np.abs(coordinates), lengths[:, 1:], bearing])
 
 
 @dataclass(frozen=True, eq=False)

@@ -126,7 +126,8 @@ class _Reader:
             ), width
         if kind == "Folds":
             coordinates = self._linear(entry["coordinates"], width)
-            return Folds(coordinates), 2 * len(coordinates.bias) - 1
+            count = len(coordinates.bias)
+            return Folds(coordinates), 2 * count - 1 + min(count, 2)
         if kind == "Joined":
             extra, outputs = self._embedding(entry["extra"], width)
             return Joined(extra), width + outputs

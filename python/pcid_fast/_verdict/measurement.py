@@ -42,3 +42,10 @@ def _expected(sightings: int, confidence: float) -> float:
         terms = np.exp(counts * math.log(mean) - mean - log_factorials)
         mean += math.log(terms.sum() / (1 - confidence)) * terms.sum() / terms[-1]
     return mean
+
+
+def unclaimed_prizes(explored: Doubles, measured: Doubles, rare: float) -> int:
+    """How many exploring episodes earned far more than usual, if they are rare and the plan never did."""
+    bar = (np.median(explored) + explored.max()) / 2
+    times = np.count_nonzero(explored > bar)
+    return int(times) if times < rare * len(explored) and measured.max(initial=-np.inf) <= bar else 0

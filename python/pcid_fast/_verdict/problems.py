@@ -87,6 +87,14 @@ def no_reward(episodes: int, amount: float, remedy: str) -> Problem:
     return Problem("no_reward", None, message)
 
 
+def rare_reward(times: int, episodes: int) -> Problem:
+    message = (
+        f"Only {times:,} of {episodes:,} episodes earned a large reward, and the plan never did. "
+        "The way to it is not known. Lower epsilon."
+    )
+    return Problem("rare_reward", None, message)
+
+
 def untried(level: int | None, remedy: str) -> Problem:
     where = "" if level is None else f" at level {level}"
     message = f"Some actions were never tried{where} in states that are within reach. {remedy}."
