@@ -37,6 +37,9 @@ class Tuning:
     plainly_hidden_entropy: float = 1.5
     negligible_dependence: float = 0.01
     audit_passes: int = 64
+    retest_growth: tuple[float, float] = (1.5, 1.1)
+    most_squashed_states: int = 24
+    visits_in_an_era: float = 0.2
     cheap_doubt_share: float = 0.12
     cheap_doubt: float = 0.15
     common_share: float = 0.2

@@ -27,6 +27,11 @@ class LatentMDP:
     def n_eras(self) -> int:
         return int(self.eras.max()) + 1
 
+    @property
+    def mostly_apart(self) -> bool:
+        """Whether the levels share little. A few eras are more often the sign of a missed state."""
+        return self.n_eras > max(1, len(self.eras) / 2)
+
     @functools.cached_property
     def by_era(self) -> Tally:
         """The counts, with an era in place of each level."""

@@ -94,6 +94,8 @@ def to_tell_states_apart(mdp: LatentMDP, epsilon: float) -> float | Doubles:
     """The visits after which a pair's observations would have shown a state that was missed."""
     tuning, n_states = mdp.tuning, np.array(mdp.own.n_states)
     if mdp.same_numbers:
+        if mdp.n_eras > 1 and not mdp.mostly_apart:
+            return tuning.visits_in_an_era / epsilon
         pooled = tuning.pooled_visits / math.sqrt(mdp.n_eras)
         return max(pooled, tuning.least_pooled_visits) / epsilon
     pairs = n_states[:-1] * mdp.own.n_actions

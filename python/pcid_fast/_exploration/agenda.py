@@ -83,9 +83,8 @@ class Agenda:
         floors = [schedule.work_until, tuning.quiet_growth * schedule.changed_at]
         if self._beliefs:
             floors.append(tuning.least_learned_episodes / epsilon)
-        if mdp.n_eras > 1:
-            apart = self._beliefs and self.known.levels_differ
-            each = tuning.episodes_per_learned_pair if apart else tuning.episodes_per_pair
+        if mdp.mostly_apart:
+            each = tuning.episodes_per_learned_pair if self._beliefs else tuning.episodes_per_pair
             floors.append(each * mdp.own.width * mdp.own.n_actions / epsilon)
         if not mdp.saw_reward:
             floors.append(tuning.least_without_reward / epsilon)

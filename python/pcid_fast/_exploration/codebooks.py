@@ -22,6 +22,8 @@ class Codebook:
     searched: float = 0.0
     """How much evidence there was at the last search for states, of any kind."""
     searched_thoroughly: float = 0.0
+    tested: Indices = field(default_factory=lambda: np.zeros(1, np.int64))
+    """For each state, the size of its sample when cuts through it were last tried."""
     fitted_episodes: int = 0
     most_states: int = 1
     """The most that it has had. While that rises, the search goes on."""

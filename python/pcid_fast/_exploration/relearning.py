@@ -1,6 +1,6 @@
 """Brings one codebook, and the labels that came from it, in line with the stored trajectories."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from pcid_fast._model.decoders import Discriminant
 from pcid_fast._model.embeddings import Embedding, Linear, finite
 from pcid_fast._states import refining
 from pcid_fast._states.classes import Classes, fit_classes, relabel
-from pcid_fast._states.lessons import prepare_lesson
+from pcid_fast._states.lessons import Lesson, prepare_lesson
 from pcid_fast._states.merging import touching_labels
 from pcid_fast._states.refining import Search
 from pcid_fast._states.transforms import fit_folds, fit_squashing
@@ -33,61 +33,89 @@ def relearn(
     Returns the codebook, the new labels of `kept` if it was refitted, and whether the states are
     different ones now.
     """
-    kernels, tuning, body, lesson = context.kernels, context.tuning, book.decoder.body, book.lesson
-    store, labels = known.store, known.labels
+    kernels, tuning, store = context.kernels, context.tuning, known.store
     if len(book) == 1 and search.thorough:
         search = replace(search, effort=tuning.single_state_effort)
-    sample = kept[_sample(context, store, labels, kept, search)]
-    visits, old = store.visits(context, labels, sample), labels.ravel()[store.places[sample]]
-    old = old.astype(np.int64)
+    places = kept[_sample(context, store, known.labels, kept, search)]
     try:
-        unsure = old < 0
-        old[unsure] = _decode(kernels, book.decoder, store.table, visits.rows[unsure])[0]
-        retaught = regressor != "linear" and _needs_teaching(context, store, book, search)
-        if retaught and len(visits) >= tuning.fewest_to_teach:
-            lesson = prepare_lesson(context, store.table, visits, old, store.episodes)
-            body = lesson.teach(kernels, regressor)
-        if lesson:
-            fresh = np.flatnonzero(~lesson.drew_on(visits.episodes))
-            visits, old, unsure = visits[fresh], old[fresh], unsure[fresh]
-        if book.folded:
-            body = fit_folds(context, store.table[visits.rows])
-        table, own = _embedded(kernels, body, store.table, visits)
-        before = fit_classes(context, table, own, old, keep_residuals=True)
-        if not body and search.thorough and (body := fit_squashing(context, table, own, before)):
-            table, own = _embedded(kernels, body, table, own)
-            before = fit_classes(context, table, own, old, keep_residuals=True)
-        visits = own
-        if known.backgrounds.gradual:
-            nuisances = known.backgrounds.nuisances(tuning, before, visits.episodes)
-            before = replace(before, noise=before.noise.widened(nuisances), nuisances=nuisances)
-        proposed = refining.split(context, visits, before, search, unsure)
-        before = replace(before, residuals=None)
-        splits = proposed.max() >= len(before)
+        view = _view(context, known, book, places, search, regressor)
+        before, old = view.classes, view.old
+        sizes, tested = np.bincount(old, minlength=len(book)), book.tested.copy()
+        due = search.thorough & (np.maximum(sizes, tested) >= search.retest_growth * np.minimum(sizes, tested))
+        tested[due] = sizes[due]
+        proposed = refining.split(context, view.visits, before, search, view.unsure, due[sizes > 0])
         stale = store.episodes > tuning.refit_growth * book.fitted_episodes and len(book) > 1
-        if not (
-            splits
-            or stale
-            or type(body) is not type(book.decoder.body)
-            or lesson is not book.lesson
-        ):
-            return book, None, False
-        classes = refining.sharpen(context, table, visits, before, old, proposed, search)
+        rebuilt = type(view.body) is not type(book.decoder.body) or view.lesson is not book.lesson
+        if proposed.max() < len(before) and not stale and not rebuilt:
+            return replace(book, tested=tested), None, False
+        view = replace(view, classes=replace(before, residuals=None))
+        del before
+        classes = refining.sharpen(context, view.table, view.visits, view.classes, old, proposed, search)
         sources = refining.majority(classes.labels, old)
         same = np.array_equal(np.sort(sources), np.arange(len(book)))
-        decoder = _decoder(context, classes, body, np.argsort(sources) if same else None)
-        best, leads = _decode(kernels, decoder, store.table, store.rows[kept].astype(np.int64))
+        order = np.argsort(sources) if same else np.arange(len(classes))
+        decoder = _decoder(context, classes, view.body, order)
+        successors = _successors(old, np.argsort(order)[classes.labels], len(book))
+        new = successors[known.labels.ravel()[store.places[kept]]]
+        redone = np.flatnonzero((new < 0) | stale | rebuilt)
+        new[redone] = _decode_if_sure(context, decoder, store.table, store.rows[kept[redone]])
     except FloatingPointError:
-        raise not_finite(store.table[:0], max(1, int(visits.levels.min()))) from None
-    order = np.argsort(sources) if same else np.arange(len(classes))
+        raise not_finite(store.table[:0], max(1, int(store.levels[kept].min()))) from None
     book = replace(
         book,
         decoder=decoder,
         separations=_separations(context, classes)[order][:, order],
-        lesson=lesson,
-        fitted_episodes=store.episodes,
+        tested=tested[sources[order]],
+        lesson=view.lesson,
+        fitted_episodes=store.episodes if stale or rebuilt else book.fitted_episodes,
     )
-    return book, np.where(leads < tuning.sure_lead, -1, best), not same
+    return book, new, not same
+
+
+@dataclass(frozen=True)
+class _View:
+    """A sample as a codebook's head will read it, with the classes that it has so far."""
+
+    body: Embedding | None
+    lesson: Lesson | None
+    table: Features
+    visits: Visits
+    old: Indices
+    unsure: Array
+    classes: Classes
+
+
+def _view(context: Context, known: Knowledge, book: Codebook, sample: Indices, search: Search, regressor: Any) -> _View:
+    kernels, tuning, store = context.kernels, context.tuning, known.store
+    body, lesson, visits = book.decoder.body, book.lesson, store.visits(context, known.labels, sample)
+    old = known.labels.ravel()[store.places[sample]].astype(np.int64)
+    unsure = old < 0
+    old[unsure] = _decode(kernels, book.decoder, store.table, visits.rows[unsure])[0]
+    retaught = regressor != "linear" and _needs_teaching(context, store, book, search)
+    if retaught and len(visits) >= tuning.fewest_to_teach:
+        lesson = prepare_lesson(context, store.table, visits, old, store.episodes)
+        body = lesson.teach(kernels, regressor)
+    if lesson and (fresh := ~lesson.drew_on(visits.episodes)).any():
+        visits, old, unsure = visits[fresh], old[fresh], unsure[fresh]
+    if book.folded:
+        body = fit_folds(context, store.table[visits.rows])
+    table, own = _embedded(kernels, body, store.table, visits)
+    classes = fit_classes(context, table, own, old, keep_residuals=True)
+    if not body and search.thorough and (body := fit_squashing(context, table, own, classes)):
+        table, own = _embedded(kernels, body, table, own)
+        classes = fit_classes(context, table, own, old, keep_residuals=True)
+    if known.backgrounds.gradual:
+        nuisances = known.backgrounds.nuisances(tuning, classes, own.episodes)
+        classes = replace(classes, noise=classes.noise.widened(nuisances), nuisances=nuisances)
+    return _View(body, lesson, table, own, old, unsure, classes)
+
+
+def _successors(old: Indices, new: Indices, count: int) -> Indices:
+    """For each old label, the new one of all its rows, or −1 if they differ. The last is for −1."""
+    result = np.full(count + 1, -1)
+    result[old] = new
+    result[old[result[old] != new]] = -1
+    return result
 
 
 def fused(
@@ -107,10 +135,9 @@ def fused(
     classes = fit_classes(context, table, visits, old.astype(np.int64), ignored)
     while (target := touching_labels(context.tuning, classes)) is not None:
         classes = relabel(context, table, visits, classes, target[classes.labels])
-    decoder = _decoder(context, classes, body, None)
-    best, leads = _decode(kernels, decoder, store.table, store.rows.astype(np.int64))
-    book = Codebook(decoder, _separations(context, classes), folded=folded)
-    return book, np.where(leads < context.tuning.sure_lead, -1, best)
+    decoder, tested = _decoder(context, classes, body, np.arange(len(classes))), np.zeros(len(classes), np.int64)
+    book = Codebook(decoder, _separations(context, classes), tested=tested, folded=folded)
+    return book, _decode_if_sure(context, decoder, store.table, store.rows)
 
 
 def _embedded(
@@ -192,14 +219,18 @@ def _needs_teaching(context: Context, store: Store, book: Codebook, search: Sear
 
 
 def _decoder(
-    context: Context, classes: Classes, body: Embedding | None, order: Indices | None
+    context: Context, classes: Classes, body: Embedding | None, order: Indices
 ) -> Discriminant:
     """`order` keeps the numbers of states that have not changed."""
     states = np.arange(len(classes))
-    head, order = classes.head, states if order is None else order
-    head = Linear(np.ascontiguousarray(head.weights[:, order]), head.bias[order])
+    head = Linear(np.ascontiguousarray(classes.head.weights[:, order]), classes.head.bias[order])
     margins = np.full(len(classes), context.tuning.sure_lead, np.float32)
     return Discriminant(body, head, margins, states)
+
+
+def _decode_if_sure(context: Context, decoder: Discriminant, table: Features, rows: Array) -> Indices:
+    best, leads = _decode(context.kernels, decoder, table, rows.astype(np.int64))
+    return np.where(leads < context.tuning.sure_lead, -1, best)
 
 
 def _decode(

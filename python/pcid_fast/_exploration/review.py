@@ -83,17 +83,19 @@ class Reviewer:
         tuning, pooled, changed = self.context.tuning, known.states.same_numbers, False
         levels, evidence = known.store.levels, _evidence(self.context, known)
         effort = tuning.audit_effort if known.schedule.settled_at else 1
+        retest = 1 if audit and known.schedule.settled_at else tuning.retest_growth[audit]
         for index, book in enumerate(known.states.books):
             recent, total = evidence[:, index]
             growth = tuning.audit_growth if audit else tuning.thorough_growth
-            thorough = total > growth * book.searched_thoroughly
+            # It can also fall, when levels turn out to be alike or states to be the same.
+            thorough = not book.searched_thoroughly / tuning.thorough_growth <= total <= growth * book.searched_thoroughly
             if not thorough and not (pooled and recent > tuning.search_growth * book.searched):
                 continue
             self.tick()
             kept = np.arange(len(levels)) if pooled else np.flatnonzero(levels == index)
             if len(kept):
-                search = Search(thorough, known.levels_differ, pooled, effort)
-                known, renumbered = self._relearn(known, index, kept, search, recent, total)
+                search = Search(thorough, known.levels_differ, pooled, effort, retest)
+                known, renumbered = self._relearn(known, index, kept, search, recent, total, audit)
                 changed |= renumbered
                 if renumbered:
                     evidence = _evidence(self.context, known)
@@ -107,6 +109,7 @@ class Reviewer:
         search: Search,
         recent: float,
         total: float,
+        audit: bool,
     ) -> tuple[Knowledge, bool]:
         assert isinstance(known.states, Codebooks)
         context, store, books = self.context, known.store, list(known.states.books)
@@ -114,7 +117,7 @@ class Reviewer:
         book, new, renumbered = relearn(context, known, before, kept, search, self.regressor)
         # A corridor gives up one state to each search.
         record = len(book) > before.most_states
-        books[index] = replace(book, searched=0 if record else recent, most_states=max(len(book), before.most_states))
+        books[index] = replace(book, searched=0 if record and audit else recent, most_states=max(len(book), before.most_states))
         if search.thorough:
             # New states may hold more, so a search that found some is soon repeated.
             again = len(before) < len(book) <= context.tuning.few_states
@@ -144,4 +147,4 @@ def _evidence(context: Context, known: Knowledge) -> Doubles:
         return np.tile(np.append(by_level, 0) + np.append(0, by_level), (2, 1))
     pooled = Tally.of([0, *tally.fields[1:]], *tally.columns[1:]).counts
     recent = np.log2(1 + np.minimum(pooled, context.tuning.sample_per_transition)).sum()
-    return np.array([[recent], [by_level.sum() if known.eras.any() else np.log2(1 + pooled).sum()]])
+    return np.array([[recent], [by_level.sum() if known.levels_differ else np.log2(1 + pooled).sum()]])

@@ -1,5 +1,6 @@
 """One pass over some labelled visits: split, sharpen, merge."""
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,28 +27,28 @@ class Search:
     """Whether the previous and next states are numbered as the labels are."""
     effort: float = 1
     """How many times the usual sample to take."""
+    retest_growth: float = 1
+    """A class is cut again once its sample has grown or shrunk by this factor."""
 
 
 def split(
-    context: Context, visits: Visits, classes: Classes, search: Search, unsure: Array
+    context: Context, visits: Visits, classes: Classes, search: Search, unsure: Array, due: Array
 ) -> Indices:
     """The labels, with a new one for each group of visits that seems to be a state of its own.
 
     Args:
         unsure: Visits on the border of two classes. Their mistakes would pass for a third.
+        due: For each class, whether to try cuts through it.
     """
     kernels, labels, residuals = context.kernels, classes.labels, classes.residuals
     assert residuals is not None
     drift = level_drift(context, residuals, visits.levels, labels) if visits.spans_levels else None
     groups = []
-    if search.thorough:
-        order = np.argsort(labels, kind="stable")
-        for own in np.split(order, np.bincount(labels).cumsum()[:-1]):
-            own, clock = own[~unsure[own]], drift[0] if drift else None
-            found = find_cuts(
-                context, visits[own], residuals[own], classes.noise, clock, search.by_level
-            )
-            groups += [own[rows] for rows in found]
+    members = np.split(np.argsort(labels, kind="stable"), np.bincount(labels).cumsum()[:-1])
+    for own in itertools.compress(members, due):
+        own, clock = own[~unsure[own]], drift[0] if drift else None
+        found = find_cuts(context, visits[own], residuals[own], classes.noise, clock, search.by_level)
+        groups += [own[rows] for rows in found]
     for by_level in (False, True) if search.by_level and drift else (False,):
         groups += surprising_visits(context, visits, classes, visits.past(kernels, by_level), drift)
     proposed = labels.copy()

@@ -29,7 +29,7 @@ def fit_squashing(
 ) -> Squashed | None:
     """Draws in each feature's tails, if they are heavy and the classes are further apart for it."""
     tuning, residuals = context.tuning, classes.residuals
-    if residuals is None or len(classes) == 1 or table.shape[1] > tuning.full_covariance_width:
+    if residuals is None or not 1 < len(classes) <= tuning.most_squashed_states or table.shape[1] > tuning.full_covariance_width:
         return None
     sample = np.arange(0, len(visits), 1 + len(visits) // tuning.tail_rows)
     squares = np.square(residuals[sample])
