@@ -10,7 +10,8 @@ def run_report(record: Record, verdict: Verdict | None) -> str:
     rows = {
         "Learning": f"{record['episodes']:,} episodes, {record['steps']:,} steps, "
         f"{record['seconds']:.2f} s ({rate:,.0f} steps/s)",
-        "States": _states(record["n_states"]) + "; one model serves all levels" * bool(record["stationary"]),
+        "States": _states(record["n_states"])
+        + "; one model serves all levels" * bool(record["stationary"]),
         "Value": f"{record['value']:.3f}",
     }
     optimum = record["optimal_value"]

@@ -31,7 +31,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         )
     parser.add_argument("--save", metavar="PATH", help="write the model")
     specific.add_argument(
-        "--checkpoint", metavar="PATH", help="save here now and then, and go on from here [adaptive]"
+        "--checkpoint",
+        metavar="PATH",
+        help="save here now and then, and go on from here [adaptive]",
     )
     parser.add_argument("--plot", metavar="PATH", help="write a picture of the model")
     parser.add_argument("--json", action="store_true", help="print exactly one JSON object")
@@ -51,7 +53,8 @@ def prepare(arguments: argparse.Namespace, resources: ExitStack) -> Callable[[],
             try:
                 model, seconds = trial.learn(
                     lambda level, episodes: line.show(
-                        f"Level {level} of {horizon}, {episodes:,} episodes", always=level == horizon
+                        f"Level {level} of {horizon}, {episodes:,} episodes",
+                        always=level == horizon,
                     )
                 )
             except (KeyboardInterrupt, Exception):

@@ -37,7 +37,7 @@ def odds_that_some_differ(gains: Doubles) -> Array:
 
 
 def dependence(
-    kernels: Kernels, cells: Indices, causes: list[Array], outcomes: Indices, tolerance: float
+    kernels: Kernels, cells: Indices, causes: list[Array], outcomes: Array, tolerance: float
 ) -> float:
     """The best log Bayes factor for the outcome depending on a cause, within some of the cells.
 
@@ -64,7 +64,7 @@ def dependence(
         by_entry = own_gain(np.bincount(entries), shares[outcome_of_entry])
         row_sizes, largest = np.bincount(rows), np.zeros_like(sizes)
         np.maximum.at(largest, cell_of_row, row_sizes)
-        gains = np.bincount(cell_of_outcome[outcome_of_entry], by_entry, len(sizes))
+        gains: Array = np.bincount(cell_of_outcome[outcome_of_entry], by_entry, len(sizes))
         gains -= np.bincount(cell_of_row, log_rising(1, row_sizes), len(sizes))
         gains -= tolerance * (sizes - largest)
         best = max(best, float(odds_that_some_differ(gains[(largest > 0) & (largest < sizes)])))

@@ -51,7 +51,7 @@ def against_surprise(mdp: LatentMDP, epsilon: float) -> float:
 def to_check_sharing(mdp: LatentMDP) -> Need:
     """Visits at particular levels, where a world would show that it is not the same at all."""
     own, tuning = mdp.own, mdp.tuning
-    tried = own.visits.any(axis=0)
+    tried = own.visits.sum(axis=0) > 0
     wanted = np.zeros(own.shape)
     if np.count_nonzero(tried) <= tuning.cheap_pairs or not mdp.saw_reward:
         wanted += tried

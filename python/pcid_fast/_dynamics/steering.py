@@ -8,7 +8,7 @@ from pcid_fast._dynamics.latent import LatentMDP
 from pcid_fast._dynamics.needs import Need
 from pcid_fast._model.dynamics import Dynamics, Plan, Tally
 from pcid_fast._tuning import Context
-from pcid_fast._types import Doubles
+from pcid_fast._types import Array, Doubles
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Request:
 
 def chance_of_use(context: Context, mdp: LatentMDP, need: Need) -> float:
     """The best chance that an episode gets to a state where a visit is needed."""
-    needy = need.visits.any(axis=2)[need.eras]
+    needy = need.visits.sum(axis=2)[need.eras] > 0
     if not needy.any():
         return 0.0
     paid = np.repeat(needy[..., None] * 1.0, mdp.own.n_actions, axis=2)
@@ -43,7 +43,7 @@ def toward(context: Context, mdp: LatentMDP, need: Need, most: int, beliefs: boo
     open_rows = np.zeros(short.shape, bool)
     np.logical_or.at(open_rows, need.eras, needy)
     episodes = min(most, max(tuning.smallest_batch, int(short[open_rows].sum())))
-    tasks = min(episodes, tuning.plan_values // dynamics.visits.size, np.count_nonzero(open_rows))
+    tasks = min(episodes, tuning.plan_values // dynamics.visits.size, int(open_rows.sum()))
     tasks = max(1, min(tasks, tuning.most_tasks // int(np.sqrt(mdp.n_eras))))
     untried, going_on = dynamics.visits == 0, np.where(needy, tuning.onward_discount, 1)
     plans = []
@@ -72,7 +72,8 @@ def value_and_doubt(context: Context, mdp: LatentMDP, beliefs: bool) -> tuple[fl
 
 def _rival(context: Context, mdp: LatentMDP, beliefs: bool) -> Plan:
     rng, own, counts = context.rng, mdp.own, mdp.by_era
-    drawn = Tally(counts.keys, rng.gamma(counts.counts) + 1e-9, *counts.columns[2:])
+    weights: Array = rng.gamma(counts.counts) + 1e-9
+    drawn = Tally(counts.keys, weights, *counts.columns[2:])
     dynamics = Dynamics(drawn.spread(mdp.eras), own.start, own.n_states, own.n_actions)
     errors: Doubles = rng.standard_normal(own.shape)
     errors = np.where(mdp.rewards_vary, errors, errors[0])

@@ -66,7 +66,9 @@ def _auto_yes_no(name: str, value: Any) -> bool | None:
     answers = {"auto": None, "yes": True, "no": False}
     if value is None or isinstance(value, bool):
         return value
-    return answers[_checks.choice(name, value.lower() if isinstance(value, str) else value, answers)]
+    return answers[
+        _checks.choice(name, value.lower() if isinstance(value, str) else value, answers)
+    ]
 
 
 def _env_name(name: str, value: Any) -> str:

@@ -143,7 +143,9 @@ class Trial:
             "first_poor_level": next((level for level, gap in gaps if gap > bar), None),
             "stationary": model.stationary,
             "measured_value": model.verdict.value,
-            "value_interval": list(interval) if (interval := model.verdict.value_interval) else None,
+            "value_interval": list(interval)
+            if (interval := model.verdict.value_interval)
+            else None,
             "smallest_chance": model.verdict.smallest_chance,
             "warnings": list(model.warnings),
         }

@@ -97,7 +97,7 @@ class Agenda:
         return self.context.tuning.sightings_to_split if self._beliefs else 1
 
     def fewest_visits(self, least_chance: float) -> int:
-        """Of the pairs that an episode can get to with this chance. Only one era pools its levels."""
+        """Of the pairs that an episode gets to with this chance. Levels pool only in one era."""
         mdp = self.mdp
         pooled = mdp.n_eras == 1
         counts = np.unique((mdp.shared if pooled else mdp.own).visits)

@@ -161,8 +161,8 @@ def _shared_states(
 ) -> SharedStates:
     kept, visits = shared >= 0, mdp.reward_visits
     sums, weights = np.zeros((2, len(mdp.eras), table.width, table.n_actions))
-    np.add.at(sums, (slice(None), shared[kept]), (mdp.rewards * visits)[:, kept])
-    np.add.at(weights, (slice(None), shared[kept]), visits[:, kept])
+    for total, values in ((sums, mdp.rewards * visits), (weights, visits)):
+        np.add.at(total.swapaxes(0, 1), shared[kept], values.swapaxes(0, 1)[kept])
     of_level = tuple(np.unique(shared[own >= 0]) for own in numbers)
     return SharedStates(decoder, examples, of_level, table.tally, sums / np.maximum(weights, 1))
 

@@ -68,7 +68,9 @@ class Collector:
                 own = wanted[need.eras[level]]
                 # In a fixed order, an episode would be dealt the same action at every step.
                 order = context.rng.permutation(n)
-                chosen[order] = kernels.deal_actions(decoded[order], chosen[order], own, offsets[level])
+                chosen[order] = kernels.deal_actions(
+                    decoded[order], chosen[order], own, offsets[level]
+                )
                 if len(wanted) < horizon:
                     counted = (decoded >= 0) & (decoded < len(own))
                     np.subtract.at(own, (decoded[counted], chosen[counted]), 1)

@@ -87,7 +87,10 @@ def _level_with_odd_strides(context: Context, known: Knowledge) -> int | None:
     if not len(whole):
         return None
     parts = np.array_split(kept[whole], 1 + len(whole) * store.table.shape[1] // _BLOCK_VALUES)
-    moves = (store.table[store.rows[at + 1]].astype(np.float32) - store.table[store.rows[at]] for at in parts)
+    moves = (
+        store.table[store.rows[at + 1]].astype(np.float32) - store.table[store.rows[at]]
+        for at in parts
+    )
     lengths = np.concatenate([np.linalg.norm(each, axis=1) for each in moves])
     steps = steps[whole]
 

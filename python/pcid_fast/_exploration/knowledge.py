@@ -162,7 +162,8 @@ def count(
     parts, size = [], max(1, _COUNTED_STEPS // (store.episodes - first_episode))
     for first in range(levels.start, levels.stop, size):
         last = min(first + size, levels.stop)
-        steps = (each[first_episode:, first:last].T for each in (store.actions, store.rewards))
+        steps = np.s_[first_episode:, first:last]
+        actions, rewards = store.actions[steps].T, store.rewards[steps].T
         states = labels[first_episode:, first : last + 1].T
-        parts.append(kernels.count_transitions(states, *steps, first))
+        parts.append(kernels.count_transitions(states, actions, rewards, first))
     return Tally(*map(np.concatenate, zip(*parts, strict=True)))

@@ -18,7 +18,7 @@ from pcid_fast._states.lessons import Lesson, prepare_lesson
 from pcid_fast._states.merging import touching_labels
 from pcid_fast._states.refining import Search
 from pcid_fast._states.transforms import fit_folds, fit_squashing
-from pcid_fast._states.visits import Visits, spread_evenly, transition_keys
+from pcid_fast._states.visits import Visits, spread_evenly
 from pcid_fast._tuning import Context
 from pcid_fast._types import Array, Doubles, Features, Indices, Singles
 
@@ -26,14 +26,19 @@ _EMBEDDED_VALUES = 1 << 22
 
 
 def relearn(
-    context: Context, known: Knowledge, book: Codebook, kept: Indices, search: Search, regressor: Any
+    context: Context,
+    known: Knowledge,
+    book: Codebook,
+    kept: Indices,
+    search: Search,
+    regressor: Any,
 ) -> tuple[Codebook, Indices | None, bool]:
     """One pass of splitting and merging, on a sample of the observations in `kept`.
 
     Returns the codebook, the new labels of `kept` if it was refitted, and whether the states are
     different ones now.
     """
-    kernels, tuning, store = context.kernels, context.tuning, known.store
+    tuning, store = context.tuning, known.store
     if len(book) == 1 and search.thorough:
         search = replace(search, effort=tuning.single_state_effort)
     places = kept[_sample(context, store, known.labels, kept, search)]
@@ -41,7 +46,9 @@ def relearn(
         view = _view(context, known, book, places, search, regressor)
         before, old = view.classes, view.old
         sizes, tested = np.bincount(old, minlength=len(book)), book.tested.copy()
-        due = search.thorough & (np.maximum(sizes, tested) >= search.retest_growth * np.minimum(sizes, tested))
+        due = search.thorough & (
+            np.maximum(sizes, tested) >= search.retest_growth * np.minimum(sizes, tested)
+        )
         tested[due] = sizes[due]
         proposed = refining.split(context, view.visits, before, search, view.unsure, due[sizes > 0])
         stale = store.episodes > tuning.refit_growth * book.fitted_episodes and len(book) > 1
@@ -50,7 +57,9 @@ def relearn(
             return replace(book, tested=tested), None, False
         view = replace(view, classes=replace(before, residuals=None))
         del before
-        classes = refining.sharpen(context, view.table, view.visits, view.classes, old, proposed, search)
+        classes = refining.sharpen(
+            context, view.table, view.visits, view.classes, old, proposed, search
+        )
         sources = refining.majority(classes.labels, old)
         same = np.array_equal(np.sort(sources), np.arange(len(book)))
         order = np.argsort(sources) if same else np.arange(len(classes))
@@ -85,9 +94,20 @@ class _View:
     classes: Classes
 
 
-def _view(context: Context, known: Knowledge, book: Codebook, sample: Indices, search: Search, regressor: Any) -> _View:
+def _view(
+    context: Context,
+    known: Knowledge,
+    book: Codebook,
+    sample: Indices,
+    search: Search,
+    regressor: Any,
+) -> _View:
     kernels, tuning, store = context.kernels, context.tuning, known.store
-    body, lesson, visits = book.decoder.body, book.lesson, store.visits(context, known.labels, sample)
+    body, lesson, visits = (
+        book.decoder.body,
+        book.lesson,
+        store.visits(context, known.labels, sample),
+    )
     old = known.labels.ravel()[store.places[sample]].astype(np.int64)
     unsure = old < 0
     old[unsure] = _decode(kernels, book.decoder, store.table, visits.rows[unsure])[0]
@@ -119,7 +139,12 @@ def _successors(old: Indices, new: Indices, count: int) -> Indices:
 
 
 def fused(
-    context: Context, known: Knowledge, labels: Array, kept: Indices, folded: bool, ignored: Doubles | None = None
+    context: Context,
+    known: Knowledge,
+    labels: Array,
+    kept: Indices,
+    folded: bool,
+    ignored: Doubles | None = None,
 ) -> tuple[Codebook, Indices]:
     """A codebook in which labels that look the same are one, and its labels for all the store.
 
@@ -135,7 +160,10 @@ def fused(
     classes = fit_classes(context, table, visits, old.astype(np.int64), ignored)
     while (target := touching_labels(context.tuning, classes)) is not None:
         classes = relabel(context, table, visits, classes, target[classes.labels])
-    decoder, tested = _decoder(context, classes, body, np.arange(len(classes))), np.zeros(len(classes), np.int64)
+    decoder, tested = (
+        _decoder(context, classes, body, np.arange(len(classes))),
+        np.zeros(len(classes), np.int64),
+    )
     book = Codebook(decoder, _separations(context, classes), tested=tested, folded=folded)
     return book, _decode_if_sure(context, decoder, store.table, store.rows)
 
@@ -152,50 +180,6 @@ def _embedded(
 def _separations(context: Context, classes: Classes) -> Singles:
     squares = np.clip(classes.squared_separations, 0, context.tuning.perfect_separation**2)
     return np.sqrt(squares).astype(np.float32)
-
-
-def relabelled(
-    context: Context,
-    store: Store,
-    labels: Array,
-    kept: Indices,
-    new: Indices,
-    levels: slice,
-    renumbered: bool,
-) -> Array:
-    """The labels, with `new` ones for the observations in `kept`, which are those of `levels`.
-
-    A step whose observation is gone follows the kept ones that were like it, if those agree.
-    """
-    places, result = store.places[kept], labels.copy()
-    gone = np.zeros(labels.shape, bool)
-    if renumbered and len(places) < gone[:, levels].size:
-        gone[:, levels] = labels[:, levels] >= 0
-        gone.ravel()[places] = False
-        lost, sure, width = np.flatnonzero(gone), places[new >= 0], store.horizon + 1
-        arrivals = [store.arrivals(labels, each) for each in (sure, lost)]
-        by_past = _agreed(context, *(transition_keys(*each) for each in arrivals), new[new >= 0])
-        keys = (
-            own[2] * width + each % width for own, each in zip(arrivals, (sure, lost), strict=True)
-        )
-        by_level = _agreed(context, *keys, new[new >= 0])
-        result.ravel()[lost] = np.where(by_level == -1, -1, np.maximum(by_past, -1))
-    result.ravel()[places] = new
-    return result
-
-
-def _agreed(context: Context, keys: Indices, asked: Indices, labels: Indices) -> Indices:
-    """The label of nearly all rows with each asked key: −1 if they differ, −2 if there are none."""
-    if not len(keys):
-        return np.full(len(asked), -2)
-    distinct, owners = np.unique(keys, return_inverse=True)
-    cells, counts = np.unique(owners * (labels.max() + 1) + labels, return_counts=True)
-    owner, label = np.divmod(cells, labels.max() + 1)
-    agreed = np.full(len(distinct), -1)
-    enough = counts >= context.tuning.agreeing_share * np.bincount(owners)[owner]
-    agreed[owner[enough]] = label[enough]
-    at = np.minimum(np.searchsorted(distinct, asked), len(distinct) - 1)
-    return np.where(distinct[at] == asked, agreed[at], -2)
 
 
 def _sample(
@@ -228,7 +212,9 @@ def _decoder(
     return Discriminant(body, head, margins, states)
 
 
-def _decode_if_sure(context: Context, decoder: Discriminant, table: Features, rows: Array) -> Indices:
+def _decode_if_sure(
+    context: Context, decoder: Discriminant, table: Features, rows: Array
+) -> Indices:
     best, leads = _decode(context.kernels, decoder, table, rows.astype(np.int64))
     return np.where(leads < context.tuning.sure_lead, -1, best)
 

@@ -7,17 +7,18 @@ from typing import Any
 import numpy as np
 
 from pcid_fast._dynamics.sharing import find_eras
-from pcid_fast._exploration.codebooks import Codebooks
+from pcid_fast._exploration.codebooks import Codebook, Codebooks
 from pcid_fast._exploration.knowledge import Knowledge, count
 from pcid_fast._exploration.look_table import LookTable
-from pcid_fast._exploration.relearning import relabelled, relearn
+from pcid_fast._exploration.relabelling import relabelled
+from pcid_fast._exploration.relearning import relearn
 from pcid_fast._exploration.settings import Settings
 from pcid_fast._exploration.store import Batch, extended
 from pcid_fast._model.dynamics import Tally
 from pcid_fast._states.backgrounds import find_backgrounds
 from pcid_fast._states.refining import Search
 from pcid_fast._tuning import Context
-from pcid_fast._types import Doubles, Indices
+from pcid_fast._types import Array, Doubles, Indices
 
 
 def absorb(context: Context, known: Knowledge, batch: Batch) -> tuple[Knowledge, Tally]:
@@ -38,7 +39,7 @@ def absorb(context: Context, known: Knowledge, batch: Batch) -> tuple[Knowledge,
     labels = extended(known.labels, labels)
     new = count(context.kernels, store, labels, first, range(store.horizon))
     if isinstance(states, Codebooks):
-        store = store.thinned(context, labels, known.eras.any())
+        store = store.thinned(context, labels, bool(known.eras.any()))
     return replace(known, store=store, states=states, labels=labels, tally=tally + new), new
 
 
@@ -60,10 +61,26 @@ class Reviewer:
             if not changed or known.crowded_level(self.settings.most_states) is not None:
                 break
             known, passes = self._share(known, True), passes + 1
+            assert isinstance(known.states, Codebooks)
             growing = known.states.same_numbers and not known.states.books[0].searched
             if passes >= (tuning.audit_passes if audit and growing else tuning.passes):
                 break
         return known
+
+    def afresh(self, known: Knowledge, *, pooled: bool, folded: bool) -> Knowledge:
+        """With states learned anew: by one codebook or one for each level, with folds or not."""
+        store = known.store
+        known = known.scheduling(divisions=known.schedule.divisions + (not pooled))
+        book = Codebook.single_state(store.table.shape[1], folded)
+        labels = np.full(known.labels.shape, -1, np.int16)
+        labels.ravel()[store.places] = 0
+        return self.adopting(known, (book,) * (1 if pooled else store.horizon + 1), labels)
+
+    def adopting(self, known: Knowledge, books: tuple[Codebook, ...], labels: Array) -> Knowledge:
+        """With other codebooks and their labels, and all that follows from those derived again."""
+        known = replace(known, states=Codebooks(books), eras=np.zeros_like(known.eras))
+        known = known.scheduling(eras_checked_at=0, states_counted=0, settled_at=0, abandoned=())
+        return self.review(known.recounted(self.context.kernels, labels), False)
 
     def _share(self, known: Knowledge, due: bool) -> Knowledge:
         tuning, episodes, horizon = self.context.tuning, known.store.episodes, known.store.horizon
@@ -88,7 +105,11 @@ class Reviewer:
             recent, total = evidence[:, index]
             growth = tuning.audit_growth if audit else tuning.thorough_growth
             # It can also fall, when levels turn out to be alike or states to be the same.
-            thorough = not book.searched_thoroughly / tuning.thorough_growth <= total <= growth * book.searched_thoroughly
+            thorough = (
+                not book.searched_thoroughly / tuning.thorough_growth
+                <= total
+                <= growth * book.searched_thoroughly
+            )
             if not thorough and not (pooled and recent > tuning.search_growth * book.searched):
                 continue
             self.tick()
@@ -117,11 +138,17 @@ class Reviewer:
         book, new, renumbered = relearn(context, known, before, kept, search, self.regressor)
         # A corridor gives up one state to each search.
         record = len(book) > before.most_states
-        books[index] = replace(book, searched=0 if record and audit else recent, most_states=max(len(book), before.most_states))
+        books[index] = replace(
+            book,
+            searched=0 if record and audit else recent,
+            most_states=max(len(book), before.most_states),
+        )
         if search.thorough:
             # New states may hold more, so a search that found some is soon repeated.
             again = len(before) < len(book) <= context.tuning.few_states
-            again |= search.own_neighbours and len(book) > context.tuning.fruitful_growth * len(before)
+            again |= search.own_neighbours and len(book) > context.tuning.fruitful_growth * len(
+                before
+            )
             books[index] = replace(books[index], searched_thoroughly=0 if again else total)
         known = replace(known, states=Codebooks(tuple(books)))
         if new is None:
@@ -147,4 +174,6 @@ def _evidence(context: Context, known: Knowledge) -> Doubles:
         return np.tile(np.append(by_level, 0) + np.append(0, by_level), (2, 1))
     pooled = Tally.of([0, *tally.fields[1:]], *tally.columns[1:]).counts
     recent = np.log2(1 + np.minimum(pooled, context.tuning.sample_per_transition)).sum()
-    return np.array([[recent], [by_level.sum() if known.levels_differ else np.log2(1 + pooled).sum()]])
+    return np.array(
+        [[recent], [by_level.sum() if known.levels_differ else np.log2(1 + pooled).sum()]]
+    )

@@ -51,13 +51,11 @@ def _reviewed(reviewer: Reviewer, known: Knowledge, audit: bool) -> Knowledge:
     growth = tuning.notable_growth
     if isinstance(known.states, LookTable):
         # Every look is a state at once, so what is slow to be found is the pairs.
-        total, growth = np.count_nonzero(known.dynamics.visits.any(axis=0)), tuning.notable_pairs
+        total, growth = int(known.dynamics.visits.any(axis=0).sum()), tuning.notable_pairs
     if total <= growth * known.schedule.states_counted:
         return known
     changed_at = known.store.episodes
-    return known.scheduling(
-        states_counted=int(total), changed_at=changed_at, settled_at=0, abandoned=()
-    )
+    return known.scheduling(states_counted=total, changed_at=changed_at, settled_at=0, abandoned=())
 
 
 def _concluded(reviewer: Reviewer, collector: Collector, known: Knowledge, room: int) -> Knowledge:
@@ -68,7 +66,8 @@ def _concluded(reviewer: Reviewer, collector: Collector, known: Knowledge, room:
     if missed is None or not may_retry:
         known, predicted = _measured(reviewer, collector, known)
         refuted = len(known.measured) and (
-            judging.overestimates(context, known, predicted) or judging.unclaimed_prizes(context, known)
+            judging.overestimates(context, known, predicted)
+            or judging.unclaimed_prizes(context, known)
         )
         if not (refuted and may_retry):
             return known.scheduling(ending="done", level=known.store.horizon, missed_level=missed)

@@ -99,7 +99,11 @@ class Store:
         actions = np.where(levels < self.horizon, self.actions[episodes, step] + 1, 0)
         # A rare reward may be the only sign of a state.
         ranks = reward_ranks(context, self.rewards[episodes, step]) * (levels < self.horizon)
-        departures = arrivals[2], actions * context.tuning.reward_values + ranks, labels[episodes, step + 1]
+        departures = (
+            arrivals[2],
+            actions * context.tuning.reward_values + ranks,
+            labels[episodes, step + 1],
+        )
         keys = (transition_keys(*each) * (self.horizon + 1) for each in (arrivals, departures))
         return [context.kernels.number_distinct(each + levels * by_level)[1] for each in keys]
 

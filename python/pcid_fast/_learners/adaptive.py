@@ -92,7 +92,7 @@ class AdaptivePCID(Learner):
         self, env: BatchEnv, path: _files.PathLike, saved: Settings, known: Knowledge
     ) -> Exploration:
         name, horizon = repr(os.fspath(path)), known.store.horizon
-        shapes = [
+        shapes: list[tuple[str, object, object]] = [
             ("horizon", horizon, checked_sizes(env)[0]),
             ("n_actions", known.n_actions, checked_sizes(env)[1]),
         ]

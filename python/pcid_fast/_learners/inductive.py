@@ -21,8 +21,8 @@ from pcid_fast._model.model import Model
 from pcid_fast._model.parts import Examples, Parts
 from pcid_fast._model.verdict import warn_of
 from pcid_fast._protocol import BatchEnv
-from pcid_fast._types import Doubles, Features, Indices, Singles
 from pcid_fast._tuning import Context
+from pcid_fast._types import Doubles, Features, Indices, Singles
 from pcid_fast._verdict.samples import SampleChecks, Step
 
 _START_EXAMPLES = 16
@@ -95,7 +95,9 @@ class InductiveLearner(Learner):
 
     def _learn(self, tools: Tools) -> Parts:
         checks_rng = np.random.default_rng([self.seed, LEARNER_STREAM, 1])
-        cover = _Cover(tools, SampleChecks(Context(tools.kernels, checks_rng), tools.sampler.horizon))
+        cover = _Cover(
+            tools, SampleChecks(Context(tools.kernels, checks_rng), tools.sampler.horizon)
+        )
         for level in range(1, tools.sampler.horizon + 1):
             regression, clustering, counting = self._samples(tools, cover.draw, level)
             embedding = self._embed_backward(tools, regression, cover.n_pairs)
@@ -157,7 +159,11 @@ class _Cover:
         return sample
 
     def _roll_in(
-        self, policies: Indices, last_actions: Indices, last_states: Indices, earlier: list[Features]
+        self,
+        policies: Indices,
+        last_actions: Indices,
+        last_states: Indices,
+        earlier: list[Features],
     ) -> tuple[Features, Doubles]:
         kernels, decoders, plan = self._tools.kernels, self._decoders, self._policies
         last_level = len(plan.actions)
@@ -193,7 +199,9 @@ class _Cover:
         self._dynamics = Dynamics(
             before.tally + Tally(*counts), before.start, n_states, sampler.n_actions
         )
-        self._check(level, before.reach(self._policies), len(clustering.states) / len(counting.states))
+        self._check(
+            level, before.reach(self._policies), len(clustering.states) / len(counting.states)
+        )
         self._policies = self._dynamics.cover(kernels, level, advantages=False)
 
         labels = decoder.decode(kernels, clustering.features)

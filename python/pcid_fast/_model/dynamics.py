@@ -27,7 +27,7 @@ class Tally:
     reward_squares: Doubles = field(default_factory=lambda: np.zeros(0))
 
     @classmethod
-    def of(cls, fields: Sequence[Indices], *totals: Array) -> "Tally":
+    def of(cls, fields: Sequence[Indices | int], *totals: Array) -> "Tally":
         """From levels, states, actions and next states, in any order and with repeats."""
         return cls._combined(cls.keys_of(*fields), *totals)
 

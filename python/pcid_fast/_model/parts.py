@@ -12,7 +12,7 @@ from pcid_fast._model.decoders import Decoder
 from pcid_fast._model.diagnostics import LevelDiagnostics
 from pcid_fast._model.dynamics import Dynamics, Tally
 from pcid_fast._model.verdict import Verdict
-from pcid_fast._types import Doubles, Features, Indices
+from pcid_fast._types import Array, Doubles, Features, Indices
 
 EXAMPLES_PER_STATE = 16
 _EXAMPLE_VALUES = 1 << 23
@@ -65,11 +65,9 @@ class SharedStates:
         _checks.within_memory(
             "The transition tables", horizon * len(self.tally.keys), "Lower the horizon."
         )
-        tally, start = (
-            self.tally.spread(np.zeros(horizon, np.int64)),
-            np.bincount(self.of_level[0], start, count),
-        )
-        return Dynamics(tally, start, [count] * (horizon + 1), n_actions)
+        tally = self.tally.spread(np.zeros(horizon, np.int64))
+        chances: Array = np.bincount(self.of_level[0], start, count)
+        return Dynamics(tally, chances, [count] * (horizon + 1), n_actions)
 
     def rewards_over(self, horizon: int) -> Doubles:
         """The last step pays as the last step did, and any added one as the step before that."""

@@ -89,12 +89,16 @@ def find_backgrounds(context: Context, firsts: Features, lasts: Features) -> Bac
     before, after = (early @ axes).astype(float), (late @ axes).astype(float)
     products, squares = (before * after).sum(axis=0), np.square(before).sum(axis=0)
     lasting = (products > tuning.lasting_share * squares) & (squares > 1e-9 * squares[0])
-    lasting &= n * products**2 > tuning.lasting_deviations**2 * squares * np.square(after).sum(axis=0)
+    lasting &= n * products**2 > tuning.lasting_deviations**2 * squares * np.square(after).sum(
+        axis=0
+    )
     scores = before[:, lasting]
     radii = (_radius(tuning, scores[:, first:]) for first in range(scores.shape[1]))
     gradual, radius = next((each for each in enumerate(radii) if each[1]), (scores.shape[1], 0.0))
     scores = scores / np.sqrt(squares[lasting] / n)
-    return Backgrounds(firsts.mean(axis=0, dtype=float), scores.T @ early / n, scores, gradual, radius)
+    return Backgrounds(
+        firsts.mean(axis=0, dtype=float), scores.T @ early / n, scores, gradual, radius
+    )
 
 
 def _radius(tuning: Tuning, points: Doubles) -> float:
@@ -105,4 +109,6 @@ def _radius(tuning: Tuning, points: Doubles) -> float:
     ranks = np.arange(n // 4, len(distances) * 2 // 3)
     below, above = distances[ranks], distances[ranks * 5 // 4 + 1]
     best = int((above / below).argmax())
-    return float(below[best] + above[best]) / 2 * bool(above[best] > tuning.cluster_gap * below[best])
+    return (
+        float(below[best] + above[best]) / 2 * bool(above[best] > tuning.cluster_gap * below[best])
+    )

@@ -77,16 +77,22 @@ def fit_classes(
     """Numbers the labels from 0 without gaps, and fits their means and the noise."""
     labels, means, half_gaps = _means(context, table, visits, labels)
     nuisances = means[:0] if nuisances is None else nuisances
-    noise, residuals = fit_noise(context, table, visits.rows, labels, means, visits.episodes, keep_residuals)
+    noise, residuals = fit_noise(
+        context, table, visits.rows, labels, means, visits.episodes, keep_residuals
+    )
     return Classes(labels, means, half_gaps, noise.widened(nuisances), nuisances, residuals)
 
 
-def relabel(context: Context, table: Features, visits: Visits, classes: Classes, labels: Indices) -> Classes:
+def relabel(
+    context: Context, table: Features, visits: Visits, classes: Classes, labels: Indices
+) -> Classes:
     """With new labels and means, and the same noise."""
     return Classes(*_means(context, table, visits, labels), classes.noise, classes.nuisances, None)
 
 
-def _means(context: Context, table: Features, visits: Visits, labels: Indices) -> tuple[Indices, Doubles, Doubles]:
+def _means(
+    context: Context, table: Features, visits: Visits, labels: Indices
+) -> tuple[Indices, Doubles, Doubles]:
     labels = context.kernels.number_distinct(labels)[1]
     count, halves = int(labels.max()) + 1, 2 * labels + ranks_within(labels) % 2
     sums = context.kernels.group_sums(table, visits.rows, halves, 2 * count)

@@ -6,8 +6,8 @@ still fall into tight clusters, which are states if the actions move episodes be
 
 import numpy as np
 
-from pcid_fast._states.visits import transition_keys
 from pcid_fast._model.embeddings import Linear
+from pcid_fast._states.visits import transition_keys
 from pcid_fast._tuning import Context
 from pcid_fast._types import Array, Features, Indices
 
@@ -34,7 +34,9 @@ def cluster_looks(context: Context, table: Features, rows: Indices, count: int) 
 def control(labels: Array, actions: Array) -> float:
     """How much likelier two steps from one label are to end alike, if they took the same action."""
     known = (labels[:, :-1] >= 0) & (labels[:, 1:] >= 0)
-    now, then, taken = (each[known].astype(np.int64) for each in (labels[:, :-1], labels[:, 1:], actions))
+    now, then, taken = (
+        each[known].astype(np.int64) for each in (labels[:, :-1], labels[:, 1:], actions)
+    )
 
     def others_with_the_same(*columns: Indices) -> Indices:
         _, places, counts = np.unique(transition_keys(now, *columns), False, True, True)

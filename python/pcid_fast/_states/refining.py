@@ -47,7 +47,9 @@ def split(
     members = np.split(np.argsort(labels, kind="stable"), np.bincount(labels).cumsum()[:-1])
     for own in itertools.compress(members, due):
         own, clock = own[~unsure[own]], drift[0] if drift else None
-        found = find_cuts(context, visits[own], residuals[own], classes.noise, clock, search.by_level)
+        found = find_cuts(
+            context, visits[own], residuals[own], classes.noise, clock, search.by_level
+        )
         groups += [own[rows] for rows in found]
     for by_level in (False, True) if search.by_level and drift else (False,):
         groups += surprising_visits(context, visits, classes, visits.past(kernels, by_level), drift)
@@ -93,7 +95,14 @@ def sharpen(
     return classes
 
 
-def _merged(context: Context, table: Features, visits: Visits, classes: Classes, old: Indices, search: Search) -> Classes:
+def _merged(
+    context: Context,
+    table: Features,
+    visits: Visits,
+    classes: Classes,
+    old: Indices,
+    search: Search,
+) -> Classes:
     while len(classes) > 1:
         renamed = majority(classes.labels, old) if search.own_neighbours else None
         target = merged_labels(context, visits, classes, renamed, search.by_level)

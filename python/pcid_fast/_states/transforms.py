@@ -29,7 +29,11 @@ def fit_squashing(
 ) -> Squashed | None:
     """Draws in each feature's tails, if they are heavy and the classes are further apart for it."""
     tuning, residuals = context.tuning, classes.residuals
-    if residuals is None or not 1 < len(classes) <= tuning.most_squashed_states or table.shape[1] > tuning.full_covariance_width:
+    if (
+        residuals is None
+        or not 1 < len(classes) <= tuning.most_squashed_states
+        or table.shape[1] > tuning.full_covariance_width
+    ):
         return None
     sample = np.arange(0, len(visits), 1 + len(visits) // tuning.tail_rows)
     squares = np.square(residuals[sample])
@@ -40,7 +44,7 @@ def fit_squashing(
     features = table[visits.rows[sample]].astype(np.float32)
     centres = np.median(features, axis=0)
     spreads = np.abs(features - centres).mean(axis=0)
-    squashed = Squashed(centres, 1 / np.where(spreads > 0, spreads, 1))
+    squashed = Squashed(centres, np.reciprocal(np.where(spreads > 0, spreads, 1)))
     own = replace(visits[sample], rows=np.arange(len(sample)))
     before, after = (
         fit_classes(context, each, own, classes.labels[sample]).typical_squared_separation

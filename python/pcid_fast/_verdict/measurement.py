@@ -45,7 +45,9 @@ def _expected(sightings: int, confidence: float) -> float:
 
 
 def unclaimed_prizes(explored: Doubles, measured: Doubles, rare: float) -> int:
-    """How many exploring episodes earned far more than usual, if they are rare and the plan never did."""
+    """How many exploring episodes earned far more than usual, if few did and the plan never."""
     bar = (np.median(explored) + explored.max()) / 2
     times = np.count_nonzero(explored > bar)
-    return int(times) if times < rare * len(explored) and measured.max(initial=-np.inf) <= bar else 0
+    return (
+        int(times) if times < rare * len(explored) and measured.max(initial=-np.inf) <= bar else 0
+    )

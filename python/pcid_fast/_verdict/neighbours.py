@@ -46,7 +46,7 @@ def agreements(
 
 
 def first_missed_level(tuning: Tuning, by_level: dict[int, Doubles]) -> int | None:
-    """The first level whose agreements show a missed state, or the worst if only all together do."""
+    """The first level whose agreements show a missed state, or the worst if only their sum does."""
     if not by_level:
         return None
     table = np.stack(list(by_level.values()))

@@ -104,6 +104,7 @@ def untried(level: int | None, remedy: str) -> Problem:
 def overestimate(measured: float, predicted: float) -> Problem:
     message = (
         f"The plan earned {measured:.3g} on fresh episodes, far below the {predicted:.3g} that the "
-        "model predicts. Trust the first figure. If rewards or observations are noisy, lower epsilon."
+        "model predicts. Trust the first figure. If rewards or observations are noisy, "
+        "lower epsilon."
     )
     return Problem("overestimate", None, message)

@@ -66,15 +66,22 @@ class SampleChecks:
 
     def verdict(self, dynamics: Dynamics, episodes: int, sightings: int) -> Verdict:
         remedy, tally, found = problems.ADAPTIVE_REMEDY, dynamics.tally, []
-        levels = self._missed_level, neighbours.first_missed_level(self.context.tuning, self._agreements)
+        levels = (
+            self._missed_level,
+            neighbours.first_missed_level(self.context.tuning, self._agreements),
+        )
         if missed := [level for level in levels if level is not None]:
             found.append(problems.too_few_states(min(missed), remedy))
         means = tally.reward_sums / tally.counts
-        if np.allclose([means, tally.reward_squares / tally.counts], [[means[0]], [means[0] ** 2]], atol=0):
+        if np.allclose(
+            [means, tally.reward_squares / tally.counts], [[means[0]], [means[0] ** 2]], atol=0
+        ):
             found.append(problems.no_reward(episodes, float(means[0]), remedy))
         if self._untried_level is not None:
             found.append(problems.untried(self._untried_level, remedy))
-        chance = measurement.smallest_chance(self._fewest_visits, sightings, measurement.USUAL_CONFIDENCE)
+        chance = measurement.smallest_chance(
+            self._fewest_visits, sightings, measurement.USUAL_CONFIDENCE
+        )
         return Verdict(tuple(found), smallest_chance=chance)
 
     def _a_feature_tells(self, features: Features, cells: Cells) -> bool:

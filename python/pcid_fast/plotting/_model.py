@@ -30,7 +30,9 @@ def plot_model(model: Model, level: int | None = None) -> Figure:
     title = f"{model._parts.algorithm}: horizon {model.horizon}, {model.episodes:,} episodes"
     verdict = model.verdict
     if verdict.value is not None and verdict.value_interval:
-        title += ", measured value {:.3g} ({:.3g} to {:.3g})".format(verdict.value, *verdict.value_interval)
+        title += ", measured value {:.3g} ({:.3g} to {:.3g})".format(
+            verdict.value, *verdict.value_interval
+        )
     if kinds := ", ".join(each.kind.replace("_", " ") for each in verdict.problems):
         title += f"\nProblems: {kinds}"
     figure.suptitle(title, parse_math=False)
