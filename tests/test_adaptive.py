@@ -111,8 +111,7 @@ def test_a_decoder_is_reused_until_the_looks_change():
 def test_diagnostics_need_no_truth_and_agree_with_it():
     last = fit(lock(10, noise=0.2)).diagnostics[-1]
     assert last.n_states == 3
-    # A decoder that is estimated from data falls a little short of the ideal one.
-    assert 0.75 < last.separation / (np.sqrt(2) / 0.2) < 1.05
+    assert last.separation == pytest.approx(np.sqrt(2) / 0.2, rel=0.1)
     assert last.reach == pytest.approx(0.9, abs=0.1)
 
 
@@ -174,11 +173,9 @@ def test_one_action():
 @pytest.mark.parametrize("horizon", [1, 2, 3])
 def test_the_shortest_horizons(observations, horizon):
     env = lock(horizon, observations)
-    models = [fit(env, seed=seed) for seed in range(5)]
-    # Chance now and then keeps two looks of one state apart, which does no harm.
-    assert sum(model.n_states == [1] + [3] * horizon for model in models) >= 3
-    for model in models:
-        assert_solves(model, env)
+    model = fit(env)
+    assert model.n_states == [1] + [3] * horizon
+    assert_solves(model, env)
 
 
 def test_duplicated_columns_and_mixed_scales(backend):

@@ -208,6 +208,8 @@ class Tuning:
     # Other features.
     folded_axes: int = 6
     """Leading components that are folded. Rings and signs are the loudest thing in their data."""
+    most_folded_states: int = 64
+    """Folds bend a continuum, so its slices no longer touch. More states than this are slices."""
     heavy_kurtosis: float = 6.0
     """A Gaussian's is 3, and Laplace's 6."""
     tail_rows: int = 2000
@@ -260,6 +262,10 @@ class Tuning:
     """So many touching states mean a continuum. A few may be faint but real."""
     touching: float = 4.0
     """A separation. Equal slices of a uniform line are √12, or 3.46, apart."""
+    packed_states: float = 4.0
+    """For each feature. With more, states lie side by side, as the cells of a continuum do."""
+    touching_when_packed: float = 5.0
+    """The separation then. Real states that close are confused a few times in a hundred."""
 
     # Sharing between levels.
     sharing_odds: float = 7.0
@@ -408,6 +414,8 @@ class Tuning:
     """Earlier steps whose states are tested, besides the first two of the episode."""
     memory_odds: float = 15.0
     """For the past to matter. It is high, because every fit is tested and few need a warning."""
+    least_memory: float = 0.05
+    """Nats an episode, besides. A cue gives 0.69, and one rare look in the wrong state far less."""
     memory_tolerance: float = 0.1
     """Nats a step that the past may predict, as it does after a decoding error."""
     checked_levels: int = 24

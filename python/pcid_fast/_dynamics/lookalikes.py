@@ -61,15 +61,20 @@ def _groups(tuning: Tuning, past: Doubles, future: Doubles, rewards: Doubles) ->
     arrivals = past.sum(axis=1)
     shares = past / np.maximum(arrivals, 1)[:, None]
     tested = (rewards[:, :, 0] >= tuning.lookalike_tries).all(axis=1)
+    # States that were met only at the last level are compared by their past alone.
+    final = ~rewards[:, :, 0].any(axis=1) & bool(past.shape[1])
+    tested |= final
     if past.shape[1]:
         tested &= arrivals >= tuning.lookalike_arrivals
     leader, leaders = np.arange(len(past)), np.zeros(0, np.int64)
     for state in np.flatnonzero(tested)[np.argsort(-arrivals[tested], kind="stable")]:
         own = np.flatnonzero(shares[state])
         overlaps = np.minimum(shares[state, own], shares[leaders[:, None], own]).sum(axis=1)
-        for other in leaders[(overlaps >= tuning.lookalike_overlap) | (past.shape[1] == 0)]:
+        similar = (overlaps >= tuning.lookalike_overlap) | (past.shape[1] == 0)
+        for other in leaders[similar & (final[leaders] == final[state])]:
             both = [state, other]
-            if _agree(tuning, past[both], future[both], rewards[both]):
+            tried = np.s_[: 0 if final[state] else None]
+            if _agree(tuning, past[both], future[both, tried], rewards[both, tried]):
                 leader[state] = other
                 for table in (past, future, rewards):
                     table[other] += table[state]

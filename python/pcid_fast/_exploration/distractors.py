@@ -26,7 +26,7 @@ def without_distractors(reviewer: Reviewer, known: Knowledge) -> Knowledge:
     n_looks, schedule = len(known.store.table), known.schedule
     episodes = known.store.episodes
     due = n_looks > tuning.looks_growth * schedule.looks_counted or (
-        schedule.settled_at
+        (schedule.settled_at or not certain)
         and episodes > tuning.distractors_growth * schedule.distractors_checked_at
     )
     if plain or not due or n_looks <= tuning.fewest_distracted_looks:

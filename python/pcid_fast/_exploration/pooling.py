@@ -1,5 +1,6 @@
 """Whether one codebook serves all levels as well as a codebook for each."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,10 +9,12 @@ from pcid_fast._exploration.codebooks import Codebook, Codebooks
 from pcid_fast._exploration.knowledge import Knowledge
 from pcid_fast._exploration.relearning import fused, relearn
 from pcid_fast._exploration.review import Reviewer
+from pcid_fast._states.classes import fit_classes
+from pcid_fast._states.drift import level_drift
 from pcid_fast._states.merging import information
 from pcid_fast._states.refining import Search
 from pcid_fast._tuning import Context, Tuning
-from pcid_fast._types import Array
+from pcid_fast._types import Array, Indices
 
 
 def states_recur(tuning: Tuning, known: Knowledge) -> bool:
@@ -64,28 +67,78 @@ def information_at(context: Context, known: Knowledge, labels: Array, level: int
 
 def pooled_again(reviewer: Reviewer, known: Knowledge) -> Knowledge:
     """One codebook for all, if the states that the first levels found apart look the same."""
-    assert isinstance(known.states, Codebooks)
-    context, tuning, store = reviewer.context, reviewer.context.tuning, known.store
-    levels = [level for level, count in enumerate(known.n_states) if count > 1]
-    levels = levels[: tuning.levels_pooled]
-    counts = [known.n_states[level] for level in levels]
+    tuning, counts = reviewer.context.tuning, np.array(known.n_states)
+    levels = np.flatnonzero(counts > 1)[: tuning.levels_pooled]
     settled = known.schedule.divisions > tuning.most_divisions
     if settled or len(levels) < 2 or reviewer.regressor != "linear":
         return known
-    labels = np.full(known.labels.shape, -1, np.int16)
-    own = known.labels[:, levels]
-    labels[:, levels] = np.where(own < 0, -1, own + np.cumsum(counts) - counts)
-    kept = np.flatnonzero(labels.ravel()[store.places] >= 0)
-    book, new = fused(context, known, labels, kept, known.states.books[0].folded)
+    fullest = levels[counts[levels] == counts[levels].max()]
+    return (
+        _pooled(reviewer, known, levels, False) or _pooled(reviewer, known, fullest, True) or known
+    )
+
+
+def _pooled(reviewer: Reviewer, known: Knowledge, levels: Indices, clock: bool) -> Knowledge | None:
+    """With `clock`, the levels are taken to have the same states, and only their looks to shift."""
+    assert isinstance(known.states, Codebooks)
+    context, tuning, store = reviewer.context, reviewer.context.tuning, known.store
+    counts, folded = np.array(known.n_states)[levels], known.states.books[0].folded
+    if len(levels) < 2 or (clock and folded):
+        return None
+    labels, own, firsts = (
+        np.full_like(known.labels, -1),
+        known.labels[:, levels],
+        counts.cumsum() - counts,
+    )
+    labels[:, levels] = np.where(own < 0, -1, own + firsts)
+    old = labels.ravel()[store.places].astype(np.int64)
+    shifts = None
+    if clock:
+        sums = context.kernels.group_sums(
+            store.table, store.rows.astype(np.int64), old, counts.sum()
+        )
+        means = sums / np.bincount(old + 1, minlength=len(sums) + 1)[1:, None].clip(1)
+        centres = np.add.reduceat(means, firsts) / counts[:, None]
+        shifts = tuning.blinding * (centres[1:] - centres[0])
+    book, new = fused(context, known, labels, np.flatnonzero(old >= 0), folded, shifts)
     labels[:] = -1
     labels.ravel()[store.places] = new
-    apart, pooled = (
+    alike = len(book) <= tuning.pooled_states_share * counts.sum()
+    if not alike or not _says_as_much(context, known, labels, levels.tolist()):
+        return None
+    return reviewer.adopting(known, (book,), labels)
+
+
+def without_clock(reviewer: Reviewer, known: Knowledge) -> Knowledge | None:
+    """With states joined that differ only by what the level adds to every look, if any do."""
+    context, tuning, store = reviewer.context, reviewer.context.tuning, known.store
+    assert isinstance(known.states, Codebooks)
+    if known.states.books[0].decoder.body is not None:
+        return None
+    levels, old = (
+        range(min(store.horizon, tuning.levels_pooled) + 1),
+        known.labels.ravel()[store.places],
+    )
+    early = context.rng.permutation(np.flatnonzero((old >= 0) & (store.levels < len(levels))))
+    early = np.sort(early[: tuning.least_sample])
+    visits = store.visits(context, known.labels, early)
+    classes = fit_classes(
+        context, store.table, visits, old[early].astype(np.int64), keep_residuals=True
+    )
+    assert classes.residuals is not None
+    drift = level_drift(context, classes.residuals, visits.levels, classes.labels)[0]
+    clock = tuning.blinding * drift / np.where(classes.noise.scales > 0, classes.noise.scales, 1)
+    book, new = fused(context, known, known.labels, np.flatnonzero(old >= 0), False, clock)
+    labels = np.full_like(known.labels, -1)
+    labels.ravel()[store.places] = new
+    if len(book) >= known.n_states[0] or not _says_as_much(context, known, labels, levels):
+        return None
+    return reviewer.adopting(known, (book,), labels)
+
+
+def _says_as_much(context: Context, known: Knowledge, labels: Array, levels: Sequence[int]) -> bool:
+    before, after = (
         sum(information_at(context, known, each, level) for level in levels)
         for each in (known.labels, labels)
     )
-    if (
-        len(book) > tuning.pooled_states_share * sum(counts)
-        or pooled < tuning.kept_information * apart
-    ):
-        return known
-    return reviewer.adopting(known, (book,), labels)
+    return after >= context.tuning.kept_information * before

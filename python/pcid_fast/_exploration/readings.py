@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from pcid_fast._exploration.codebooks import Codebooks
+from pcid_fast._exploration.codebooks import Codebook, Codebooks
 from pcid_fast._exploration.distractors import with_all_kinds_or_none, without_distractors
 from pcid_fast._exploration.knowledge import Knowledge
 from pcid_fast._exploration.look_table import LookTable
@@ -17,6 +17,7 @@ from pcid_fast._exploration.pooling import (
     information_at,
     pooled_again,
     states_recur,
+    without_clock,
 )
 from pcid_fast._exploration.relearning import fused
 from pcid_fast._exploration.review import Reviewer
@@ -44,10 +45,17 @@ def reconsidered(reviewer: Reviewer, known: Knowledge, audit: bool) -> Knowledge
 def is_sliced(tuning: Tuning, known: Knowledge) -> bool:
     """Whether a codebook has many states that touch, as slices of a continuous state do."""
     books = known.states.books if isinstance(known.states, Codebooks) else ()
-    return known.store.episodes >= tuning.episodes_to_judge_slices and any(
-        len(book) >= tuning.many_slices and np.median(book.nearest) < tuning.touching
-        for book in books
-    )
+    if known.store.episodes < tuning.episodes_to_judge_slices:
+        return False
+
+    def sliced(book: Codebook) -> bool:
+        if book.folded and len(book) > tuning.most_folded_states:
+            return True
+        packed = len(book) > tuning.packed_states * known.store.table.shape[1]
+        least = tuning.touching_when_packed if packed else tuning.touching
+        return len(book) >= tuning.many_slices and bool(np.median(book.nearest) < least)
+
+    return any(map(sliced, books))
 
 
 def _stuck(reviewer: Reviewer, known: Knowledge) -> bool:
@@ -78,7 +86,7 @@ def _best_codebooks(reviewer: Reviewer, known: Knowledge) -> Knowledge:
     if pooled and not folded:
         known = with_all_kinds_or_none(reviewer, known)
     if pooled and may_divide and not states_recur(tuning, known):
-        return reviewer.afresh(known, pooled=False, folded=folded)
+        return without_clock(reviewer, known) or reviewer.afresh(known, pooled=False, folded=folded)
     if pooled and not known.eras.any() and (clustered := _by_clusters(reviewer, known)):
         return clustered
     context, levels = reviewer.context, range(min(known.store.horizon, tuning.levels_judged) + 1)

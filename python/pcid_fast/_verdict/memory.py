@@ -22,8 +22,9 @@ def what_the_past_predicts(
         "the next state": steps.successors,
         "the reward": reward_ranks(context, rewards[episodes, levels]),
     }
+    least_odds = tuning.memory_odds + tuning.least_memory * len(np.unique(episodes))
     for name, outcome in outcomes.items():
         odds = dependence(context.kernels, steps.triples, causes, outcome, tuning.memory_tolerance)
-        if odds > tuning.memory_odds:
+        if odds > least_odds:
             return name
     return None
