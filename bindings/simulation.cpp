@@ -123,7 +123,9 @@ py::array call_hadamard_mix(const Kernels& kernels, const Array<float>& rows) {
 }  // namespace
 
 void bind_simulation(py::module_& module, KernelsClass& kernels) {
-  py::class_<Stream>(module, "Stream", py::module_local());
+  py::class_<Stream>(module, "Stream", py::module_local())
+      .def(py::pickle([](const Stream& stream) { return stream.state(); },
+                      [](std::pair<Key, Index> state) { return Stream(state); }));
   kernels.def("stream", [](const Kernels&, std::uint64_t seed) { return Stream(seed); })
       .def("advance", call_advance)
       .def("q_learning", call_q_learning)

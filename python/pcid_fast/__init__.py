@@ -6,7 +6,7 @@ from types import ModuleType as _ModuleType
 from pcid_fast import baselines, envs, evaluation
 from pcid_fast._checks import PCIDWarning
 from pcid_fast._exploration.exploration import Exploration
-from pcid_fast._gym.registration import register_when_possible as _register_when_possible
+from pcid_fast._gym.registration import register as _register
 from pcid_fast._learners.adaptive import AdaptivePCID, resume
 from pcid_fast._learners.pcid import PCID
 from pcid_fast._learners.theory import theorem_settings
@@ -15,6 +15,7 @@ from pcid_fast._model.loading import load
 from pcid_fast._model.model import Model
 from pcid_fast._model.policy import Policy
 from pcid_fast._model.verdict import Verdict
+from pcid_fast._trajectories import Trajectories
 from pcid_fast._version import __version__
 
 __all__ = [
@@ -25,6 +26,7 @@ __all__ = [
     "Model",
     "PCIDWarning",
     "Policy",
+    "Trajectories",
     "Verdict",
     "__version__",
     "baselines",
@@ -35,7 +37,7 @@ __all__ = [
     "theorem_settings",
 ]
 
-_register_when_possible()
+_register()
 
 
 def __getattr__(name: str) -> _ModuleType:

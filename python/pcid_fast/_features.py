@@ -1,15 +1,18 @@
 """From observations of any dtype, shape and strides to contiguous rows, and back."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from pcid_fast import _checks
 from pcid_fast._checks import PCIDError
+from pcid_fast._encoder import Encoder, encode
 from pcid_fast._types import Array, Doubles, Features
 
 _FAR_FROM_ZERO = 512
+_TOO_FAR = 1 << 14
+"""Less an origin this large, a float32 would keep only three decimals of a small value."""
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,20 @@ class Featurizer:
     dtype: str
     origin: Doubles | None
     """Subtracted first, so that a large offset does not use up the precision of a float32."""
+    spares_small: bool = False
+    """Whether a row that is near zero, where the origin is huge, is shifted by only a little."""
+    encoder: Encoder | None = None
+    """Is applied before all else. The other fields describe what it returns."""
+
+    @classmethod
+    def with_features(
+        cls, observations: object, encoder: Encoder | None, n: int
+    ) -> tuple["Featurizer", Features]:
+        """For the first batch of all, which is encoded only once."""
+        if encoder is not None:
+            observations = encode(encoder, observations, _at(0), None)
+        plain = cls.like(observations)
+        return replace(plain, encoder=encoder), plain(observations, 0, n)
 
     @classmethod
     def like(cls, observations: object) -> "Featurizer":
@@ -27,7 +44,8 @@ class Featurizer:
         _checks.integer("The observation width", array[0].size, 1, _checks.MAX_WIDTH)
         first = array[0].astype(np.float64).ravel()
         far = np.isfinite(first) & (np.abs(first) > _FAR_FROM_ZERO)
-        return cls(array.shape[1:], array.dtype.str, np.where(far, first, 0) if far.any() else None)
+        origin, huge = np.where(far, first, 0), (far & (np.abs(first) > _TOO_FAR)).any()
+        return cls(array.shape[1:], array.dtype.str, origin if far.any() else None, bool(huge))
 
     @property
     def width(self) -> int:
@@ -35,6 +53,8 @@ class Featurizer:
 
     def __call__(self, observations: object, level: int | None, n: int | None = None) -> Features:
         """The result may share memory with `observations`, and may not be finite."""
+        if self.encoder is not None:
+            observations = encode(self.encoder, observations, _at(level), self.shape)
         if type(observations) is np.ndarray and observations.dtype.kind in "fu":
             array = observations
         else:
@@ -47,7 +67,7 @@ class Featurizer:
             )
         rows = array if array.ndim == 2 else array.reshape(len(array), self.width)
         if self.origin is not None:
-            rows = rows - self.origin
+            rows = rows - self._origins(rows, 0)
         if rows.dtype.char in "B?" and np.dtype(self.dtype).char in "B?":
             return np.ascontiguousarray(rows, np.uint8)
         if rows.dtype.itemsize > 4:
@@ -56,8 +76,19 @@ class Featurizer:
         return np.ascontiguousarray(rows, np.float32)
 
     def restore(self, features: Features) -> Array:
-        rows = features if self.origin is None else features + self.origin
+        rows = features if self.origin is None else features + self._origins(features, -1)
         return rows.astype(self.dtype).reshape(len(rows), *self.shape)
+
+    def _origins(self, rows: Array, shifted: int) -> Doubles:
+        """For each row, which with `shifted` at −1 has had its own subtracted already."""
+        assert self.origin is not None
+        if not self.spares_small:
+            return self.origin
+        # The first observation may be the odd one, such as a mark for "no reading yet".
+        huge = np.abs(self.origin) > _TOO_FAR
+        near = np.where(huge, 2 * _FAR_FROM_ZERO * np.sign(self.origin), self.origin)
+        small = (np.abs(rows - shifted * near)[:, huge] < _FAR_FROM_ZERO).all(axis=1)
+        return np.where(small[:, None], near, self.origin)
 
 
 def require_finite(features: Features, level: int | None) -> None:

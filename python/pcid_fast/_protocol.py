@@ -1,12 +1,16 @@
 """What a learner may know about an environment."""
 
 import math
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Protocol
 
 import numpy as np
 
 from pcid_fast import _checks
 from pcid_fast._checks import PCIDError
+from pcid_fast._encoder import Encoder
 from pcid_fast._features import Featurizer
 from pcid_fast._types import Array, Doubles, Features
 
@@ -40,16 +44,35 @@ def checked_sizes(env: BatchEnv) -> tuple[int, int]:
     )
 
 
+_in_use: dict[int, int] = {}
+
+
+@contextmanager
+def exclusively(env: object) -> Iterator[None]:
+    """An environment has one batch in progress, so two threads would read each other's steps."""
+    key, thread = id(env), threading.get_ident()
+    nested = _in_use.get(key) == thread
+    if _in_use.setdefault(key, thread) != thread:
+        raise PCIDError("Another thread is using this environment. Give each fit its own.")
+    try:
+        yield
+    finally:
+        if not nested:
+            del _in_use[key]
+
+
 class CheckedEnv:
     """Gives an environment's observations as features, and refuses what breaks the protocol.
 
     Features are valid until the next call, and are not yet known to be finite.
     """
 
-    def __init__(self, env: BatchEnv, featurizer: Featurizer | None = None) -> None:
+    def __init__(
+        self, env: BatchEnv, featurizer: Featurizer | None = None, encoder: Encoder | None = None
+    ) -> None:
         self.horizon, self.n_actions = checked_sizes(env)
         self.featurizer = featurizer
-        self._env = env
+        self._env, self._encoder = env, encoder
         self._n = self._level = 0
 
     def reset(self, n: int, seed: int) -> Features:
@@ -57,7 +80,9 @@ class CheckedEnv:
         observations = self._env.reset(n, seed)
         if isinstance(observations, tuple) and any(isinstance(each, dict) for each in observations):
             raise PCIDError("reset must return the observations alone, without Gymnasium's info.")
-        self.featurizer = self.featurizer or Featurizer.like(observations)
+        if self.featurizer is None:
+            self.featurizer, features = Featurizer.with_features(observations, self._encoder, n)
+            return features
         return self.featurizer(observations, 0, n)
 
     def step(self, actions: Array) -> tuple[Features, Doubles]:

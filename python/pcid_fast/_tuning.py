@@ -388,6 +388,10 @@ class Tuning:
     """Of χ², within which they are the same. Lower leaves spare states, higher joins real ones."""
 
     # The verdict.
+    probed_episodes: int = 16
+    """That are run three times at the start. Copies with different maps soon part in so many."""
+    probed_share: float = 0.005
+    """Of the budget: the most for each of those three."""
     measured_share: float = 0.05
     """Of the episodes, that measure the plan."""
     least_measured: float = 10.0

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <utility>
 
 #include "pcid/arrays.hpp"
 
@@ -26,7 +27,9 @@ constexpr float unit_float(std::uint32_t bits) {
 class Stream {
  public:
   explicit Stream(std::uint64_t seed) : root_(random_word(seed, 0)) {}
+  explicit Stream(std::pair<Key, Index> state) : root_(state.first), calls_(state.second) {}
   Key next() { return random_word(root_, calls_++); }
+  std::pair<Key, Index> state() const { return {root_, calls_}; }
 
  private:
   Key root_;

@@ -1,11 +1,13 @@
 """`pcid run`: learn one environment and report."""
 
 import argparse
+import ast
 import json
 import os
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack, redirect_stdout
+from typing import Any
 
 from pcid_fast import _files
 from pcid_fast._checks import PCIDError
@@ -23,6 +25,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for option in OPTIONS.values():
         text = option.help + ("" if option.default is None else f" (default: {option.default})")
         text += f" [{', '.join(option.algorithms)}]" if option.algorithms else ""
+        if option.name == "env_option":
+            parser.add_argument(_flag(option.name), action="append", metavar="KEY=VALUE", help=text)
+            continue
         (specific if option.algorithms else parser).add_argument(
             _flag(option.name),
             type=option.kind,
@@ -41,11 +46,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def prepare(arguments: argparse.Namespace, resources: ExitStack) -> Callable[[], int]:
     given = {name: value for name in OPTIONS if (value := getattr(arguments, name)) is not None}
+    if "env_option" in given:
+        given["env_option"] = _keywords(given["env_option"])
     settings = complete(given, _flag)
     _check_outputs(arguments, settings["algorithm"])
     # Standard output is for the result alone, whatever an environment prints.
     with redirect_stdout(sys.stderr):
         trial = Trial(settings, checkpoint=arguments.checkpoint)
+
+    @resources.callback
+    def close() -> None:
+        with redirect_stdout(sys.stderr):
+            trial.close()
 
     def execute() -> int:
         horizon = trial.env.horizon
@@ -76,6 +88,22 @@ def prepare(arguments: argparse.Namespace, resources: ExitStack) -> Callable[[],
         return 0
 
     return execute
+
+
+def _keywords(pairs: list[str]) -> dict[str, Any]:
+    """A value is read as Python would read it, except that true and false need no capital."""
+    keywords = {}
+    for pair in pairs:
+        key, equals, text = (part.strip() for part in pair.partition("="))
+        if not equals or key in keywords:
+            cause = "is given twice" if equals else "must be KEY=VALUE"
+            raise PCIDError(f"--env-option {pair!r} {cause}.")
+        try:
+            word = text.capitalize()
+            keywords[key] = ast.literal_eval(word if word in ("True", "False", "None") else text)
+        except (ValueError, SyntaxError, TypeError):
+            keywords[key] = text
+    return keywords
 
 
 def _save(model: Model, path: str) -> None:

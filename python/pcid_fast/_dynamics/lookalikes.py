@@ -62,7 +62,7 @@ def _groups(tuning: Tuning, past: Doubles, future: Doubles, rewards: Doubles) ->
     shares = past / np.maximum(arrivals, 1)[:, None]
     tested = (rewards[:, :, 0] >= tuning.lookalike_tries).all(axis=1)
     # States that were met only at the last level are compared by their past alone.
-    final = ~rewards[:, :, 0].any(axis=1) & bool(past.shape[1])
+    final = (rewards[:, :, 0].sum(axis=1) == 0) & bool(past.shape[1])
     tested |= final
     if past.shape[1]:
         tested &= arrivals >= tuning.lookalike_arrivals

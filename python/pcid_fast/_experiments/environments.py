@@ -4,56 +4,107 @@ import importlib
 import inspect
 import os
 import sys
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 from pcid_fast import envs
 from pcid_fast._checks import PCIDError
-from pcid_fast._experiments.settings import BUILT_IN_ENVS, Settings
+from pcid_fast._experiments.settings import BUILT_IN_ENVS, OPTIONS, Settings
 from pcid_fast._protocol import checked_sizes
 
 
 def make_env(settings: Settings) -> envs.BatchEnv:
-    name, horizon, seed = settings["env"], settings["horizon"], settings["seed"]
-    if name.startswith("gym:"):
-        _search_working_directory()
-        return envs.from_gymnasium(name.removeprefix("gym:"), horizon, settings["layout_seed"])
-    if name not in BUILT_IN_ENVS:
-        return _from_factory(name, horizon)
-    seed = seed if settings["layout_seed"] is None else settings["layout_seed"]
-    if name == "diabolical-lock":
-        return envs.diabolical_lock(horizon, seed)
-    if name == "random-block-mdp":
-        return envs.random_block_mdp(horizon, noise=settings["noise"], seed=seed)
-    observations = name.removeprefix("lock-")
-    return envs.combination_lock(
-        horizon, observations, settings["noise"], settings["switch_prob"], seed
+    name, horizon, options = settings["env"], settings["horizon"], settings["env_option"] or {}
+    if name in BUILT_IN_ENVS:
+        return _built_in(settings, options)
+    if not name.startswith("gym:"):
+        return _from_factory(settings, options)
+    _search_working_directory()
+    return envs.from_gymnasium(
+        name.removeprefix("gym:"), horizon, settings["layout_seed"], settings["workers"], options
     )
+
+
+def close_env(env: object) -> None:
+    if callable(close := getattr(env, "close", None)):
+        close()
 
 
 def require_findable(settings: Settings) -> None:
     """Refuses an environment that does not exist, without calling a user's factory."""
-    if settings["env"].startswith("gym:"):
-        make_env(settings)
+    if settings["env"].startswith("gym:") or (
+        settings["env_option"] and settings["env"] in BUILT_IN_ENVS
+    ):
+        close_env(make_env(settings))
     elif settings["env"] not in BUILT_IN_ENVS:
         _find_factory(settings["env"])
 
 
-def _from_factory(name: str, horizon: int | None) -> envs.BatchEnv:
+def _built_in(settings: Settings, options: dict[str, Any]) -> envs.BatchEnv:
+    name, noise = settings["env"], settings["noise"]
+    _require_no_workers(settings)
+    lock = partial(
+        envs.combination_lock,
+        observations=name.removeprefix("lock-"),
+        noise=noise,
+        switch_prob=settings["switch_prob"],
+    )
+    makers: dict[str, Callable[..., envs.BatchEnv]] = {
+        "diabolical-lock": envs.diabolical_lock,
+        "ppe-lock": envs.ppe_lock,
+        "random-block-mdp": partial(envs.random_block_mdp, noise=noise),
+        "visual-maze": partial(envs.visual_maze, noise=noise),
+    }
+    make = makers.get(name, lock)
+    own = [
+        key for key in inspect.signature(make).parameters if key not in (*OPTIONS, "observations")
+    ]
+    for key in options:
+        if key not in own:
+            hint = (
+                f"Use --{key.replace('_', '-')}."
+                if key in OPTIONS
+                else f"It has {', '.join(own) or 'none'}."
+            )
+            raise PCIDError(f"{name} has no option {key!r}. {hint}")
+    seed = settings["seed"] if settings["layout_seed"] is None else settings["layout_seed"]
+    return make(settings["horizon"], seed=seed, **options)
+
+
+def _from_factory(settings: Settings, options: dict[str, Any]) -> envs.BatchEnv:
+    name, horizon = settings["env"], settings["horizon"]
     factory = _find_factory(name)
     signature = inspect.signature(factory)
     keywords = {"horizon": horizon} if horizon and "horizon" in signature.parameters else {}
     try:
-        signature.bind(**keywords)
+        signature.bind(**keywords | options)
     except TypeError as error:
         raise PCIDError(
-            f"Cannot call {name}: {error}. A factory is given nothing but the horizon, "
-            "if it has that keyword and --horizon is set."
+            f"Cannot call {name}: {error}. A factory is given nothing but each --env-option, and "
+            "the horizon if it has that keyword and --horizon is set."
         ) from None
-    env = factory(**keywords)
-    own_horizon, _ = checked_sizes(env)
-    if horizon not in (None, own_horizon):
-        raise PCIDError(f"{name} made an environment with horizon {own_horizon}, not {horizon}.")
+    factory = partial(factory, **keywords | options)
+    env = factory()
+    if hasattr(env, "action_space") and not hasattr(env, "n_actions"):
+        close_env(env)
+        return envs.from_gymnasium(factory, horizon, settings["layout_seed"], settings["workers"])
+    with ExitStack() as on_failure:
+        on_failure.callback(close_env, env)
+        _require_no_workers(settings)
+        own_horizon, _ = checked_sizes(env)
+        if horizon not in (None, own_horizon):
+            raise PCIDError(
+                f"{name} made an environment with horizon {own_horizon}, not {horizon}."
+            )
+        on_failure.pop_all()
     return env
+
+
+def _require_no_workers(settings: Settings) -> None:
+    if (settings["workers"] or 1) > 1:
+        raise PCIDError(f"workers is for Gymnasium environments, and {settings['env']} is not one.")
 
 
 def _find_factory(name: str) -> Any:

@@ -1,5 +1,6 @@
 """The settings of one run. Each is both a command-line flag and a key of a sweep's grid."""
 
+import json
 import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
@@ -23,7 +24,9 @@ BUILT_IN_ENVS = (
     "lock-gaussian",
     "lock-digits",
     "diabolical-lock",
+    "ppe-lock",
     "random-block-mdp",
+    "visual-maze",
 )
 LEARNERS: dict[str, type[Learner | TabularLearner]] = {
     "pcid": PCID,
@@ -61,6 +64,20 @@ def _one_of(options: Collection[str]) -> Check:
     return lambda name, value: _checks.choice(name, value, options)
 
 
+def _keywords(name: str, value: Any) -> dict[str, Any] | None:
+    """As a record will hold them, so that a run has the same key however they were given."""
+    if value is None:
+        return None
+    if not isinstance(value, Mapping) or not all(str(key).isidentifier() for key in value):
+        raise PCIDError(f"{name} must be a table of keywords and their values, not {value!r}.")
+    try:
+        return json.loads(json.dumps(dict(value), allow_nan=False, sort_keys=True)) or None
+    except (TypeError, ValueError) as error:
+        raise PCIDError(
+            f"{name} can hold only text, numbers, booleans and lists: {error}."
+        ) from None
+
+
 def _auto_yes_no(name: str, value: Any) -> bool | None:
     """The default is None, so that a run with "auto" has the key of one without the setting."""
     answers = {"auto": None, "yes": True, "no": False}
@@ -88,10 +105,15 @@ _OPTIONS = (
     Option("layout_seed", int, None, _whole(0, _checks.MAX_SEED),
            "fixes the layout alone; for gym:ID it is the seed of every reset"),
     Option("switch_prob", float, 0.1, _real(0, 1), "the locks' α"),
-    Option("noise", float, 0.1, _real(0, MAX_NOISE), "σ of lock-gaussian and random-block-mdp"),
+    Option("noise", float, 0.1, _real(0, MAX_NOISE),
+           "σ of lock-gaussian, random-block-mdp and visual-maze"),
+    Option("env_option", str, None, _keywords,
+           "a keyword for the environment, such as is_slippery=false; repeatable"),
     Option("max_episodes", int, None, _whole(1, _checks.MAX_EPISODES), "the budget of episodes"),
     Option("threads", int, None, _whole(1, _checks.MAX_THREADS),
            "threads for one fit (default: every core allowed)"),
+    Option("workers", int, None, _whole(1, _checks.MAX_THREADS),
+           "processes that step a Gymnasium environment's copies (default: none)"),
     Option("backend", str, "native", _one_of(BACKENDS), "native or numpy"),
     Option("regressor", str, "linear", _one_of(REGRESSORS), "linear or mlp"),
     Option("max_states", int, None, _whole(1, _checks.MAX_STATES),

@@ -8,8 +8,8 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from pcid_fast._checks import PCIDError, PCIDWarning
-from pcid_fast._experiments.environments import make_env
-from pcid_fast._experiments.settings import LEARNERS, Settings
+from pcid_fast._experiments.environments import close_env, make_env
+from pcid_fast._experiments.settings import LEARNERS, OPTIONS, Settings
 from pcid_fast._learners.adaptive import AdaptivePCID
 from pcid_fast._learners.learner import Learner, Progress
 from pcid_fast._model.model import Model
@@ -65,7 +65,9 @@ def make_record(settings: Settings, error: str | None = None, **figures: Any) ->
 
 def make_learner(settings: Settings) -> Learner | TabularLearner:
     learner = LEARNERS[settings["algorithm"]]
-    return learner(**{each.name: settings[each.name] for each in fields(learner)})
+    return learner(
+        **{each.name: settings[each.name] for each in fields(learner) if each.name in OPTIONS}
+    )
 
 
 @dataclass
@@ -80,16 +82,23 @@ class Trial:
         threads = self.settings["threads"] or self.default_threads
         self._learner = make_learner({**self.settings, "threads": threads})
         self.env: Any = make_env(self.settings)
-        if isinstance(self._learner, TabularLearner):
-            require_block_mdp(self.env)
         self._exploration = None
-        if isinstance(self._learner, AdaptivePCID):
-            self._exploration = self._learner._open(self.env, self.checkpoint)
+        try:
+            if isinstance(self._learner, TabularLearner):
+                require_block_mdp(self.env)
+            if isinstance(self._learner, AdaptivePCID):
+                self._exploration = self._learner._open(self.env, self.checkpoint)
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        close_env(self.env)
 
     def model_so_far(self) -> Model | None:
         """Of an adaptive run that was cut short after its first batch."""
         exploration = self._exploration
-        return exploration._model() if exploration and exploration.episodes else None
+        return exploration._model() if exploration and exploration._has_model else None
 
     def learn(self, progress: Progress | None = None) -> tuple[Model | TabularResult, float]:
         """What was learned, and the seconds that it took."""

@@ -60,7 +60,7 @@ class Agenda:
         tolerated = (tuning.cheap_doubt if cheap else tuning.doubt) * epsilon
         if found or doubt <= tolerated or spent >= tuning.doubt_episodes / epsilon**2:
             return found
-        return "doubt", Request(self._batch_size, rivals, None, len(mdp.eras))
+        return "doubt", Request(self.batch_size, rivals, None, len(mdp.eras))
 
     def to_look_further(self) -> tuple[str, Request] | None:
         """Few episodes say little, and least if they have shown only one state."""
@@ -119,8 +119,8 @@ class Agenda:
                 break
             visits *= context.tuning.visits_step
         need = needs.at_each_level(mdp, visits * context.tuning.visits_step)
-        request = steering.toward(context, mdp, need, self._batch_size, self._beliefs)
-        return "patience", replace(request, episodes=self._batch_size)
+        request = steering.toward(context, mdp, need, self.batch_size, self._beliefs)
+        return "patience", replace(request, episodes=self.batch_size)
 
     def _needs_of_states(self) -> Iterator[tuple[str, Need, float]]:
         """Each with its reason, and the chance of use below which it is not worth an episode."""
@@ -161,7 +161,7 @@ class Agenda:
                 and steering.chance_of_use(context, self.mdp, need) >= bar
             ):
                 return reason, steering.toward(
-                    context, self.mdp, need, self._batch_size, self._beliefs
+                    context, self.mdp, need, self.batch_size, self._beliefs
                 )
         return None
 
@@ -180,7 +180,7 @@ class Agenda:
         return not isinstance(self.known.states, LookTable)
 
     @property
-    def _batch_size(self) -> int:
+    def batch_size(self) -> int:
         tuning, store = self.context.tuning, self.known.store
         if not store.episodes:
             return tuning.smallest_batch

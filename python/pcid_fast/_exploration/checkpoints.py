@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pcid_fast import _checks, _files
+from pcid_fast._encoder import Encoder
 from pcid_fast._exploration.codebooks import Codebook, Codebooks
 from pcid_fast._exploration.knowledge import Knowledge, Measurements, Schedule
 from pcid_fast._exploration.look_table import LookTable
@@ -62,7 +63,7 @@ def save(path: _files.PathLike, settings: Settings, known: Knowledge) -> None:
     npz.write(path, {"checkpoint_version": np.int64(FORMAT_VERSION), **writer.arrays}, manifest)
 
 
-def load(path: _files.PathLike) -> tuple[Settings, Knowledge]:
+def load(path: _files.PathLike, encoder: Encoder | None) -> tuple[Settings, Knowledge]:
     """The knowledge still lacks its regressors, which `retaught` fits."""
     with npz.opened(path, "checkpoint") as arrays:
         if "format_version" in arrays:
@@ -72,6 +73,9 @@ def load(path: _files.PathLike) -> tuple[Settings, Knowledge]:
         settings, known = (_built(manifest[name], arrays) for name in ("settings", "knowledge"))
         require(isinstance(settings, Settings) and isinstance(known, Knowledge), "wrong kinds")
         _require_consistent(known)
+        if known.featurizer:
+            npz.require_same_encoding(bool(known.featurizer.encoder), encoder)
+            known = replace(known, featurizer=replace(known.featurizer, encoder=encoder))
         return settings, known
 
 
@@ -106,12 +110,16 @@ def _require_consistent(known: Knowledge) -> None:
     store, n_states = known.store, known.n_states
     horizon = _checks.integer("horizon", store.horizon, 1, _checks.MAX_HORIZON)
     n_actions = _checks.integer("n_actions", known.n_actions, 1, _checks.MAX_ACTIONS)
+    books = known.states.books if isinstance(known.states, Codebooks) else ()
     require(
         store.rewards.shape == store.actions.shape
         and known.labels.shape == (store.episodes, horizon + 1)
         and store.places.shape == store.rows.shape
         and (known.eras.shape, known.spent.shape) == ((horizon,), (horizon + 1,))
         and len(n_states) == horizon + 1
+        and 0 <= known.logged <= store.episodes
+        and len(known.backgrounds.scores) in (0, store.episodes)
+        and all(len(book.tested) == len(book) == book.decoder.n_states for book in books)
         and (
             not store.episodes
             or store.table.shape[1] == (known.featurizer and known.featurizer.width)

@@ -8,21 +8,19 @@ from typing import Any
 import numpy as np
 
 from pcid_fast import _checks, _files, _kernels
-from pcid_fast._exploration import checkpoints
-from pcid_fast._exploration.assembly import assemble
+from pcid_fast._exploration import checkpoints, logs
 from pcid_fast._exploration.collector import Collector
-from pcid_fast._exploration.judging import judge
+from pcid_fast._exploration.judging import judged_parts
 from pcid_fast._exploration.knowledge import Knowledge
 from pcid_fast._exploration.review import Reviewer
 from pcid_fast._exploration.rounds import next_round
 from pcid_fast._exploration.settings import Settings
 from pcid_fast._kernels.blas import single_blas_thread
 from pcid_fast._learners.learner import Progress
-from pcid_fast._learners.sampler import LEARNER_STREAM
 from pcid_fast._model.model import Model
 from pcid_fast._model.verdict import warn_of
-from pcid_fast._protocol import BatchEnv
-from pcid_fast._tuning import Context
+from pcid_fast._protocol import exclusively
+from pcid_fast._trajectories import Trajectories
 
 _CHECKPOINT_SECONDS = 2.0
 _CHECKPOINT_COST = 0.05
@@ -40,12 +38,12 @@ class Exploration:
         settings: Settings,
         regressor: Any,
         threads: int | None,
-        env: BatchEnv,
+        collector: Collector,
         known: Knowledge,
     ) -> None:
         self._settings, self._regressor, self._threads = settings, regressor, threads
         self._kernels = _kernels.select(settings.backend, threads)
-        self._collector, self._known = Collector(env), known
+        self._collector, self._known = collector, known
 
     @property
     def finished(self) -> bool:
@@ -56,6 +54,11 @@ class Exploration:
     def episodes(self) -> int:
         """Those of the batches that are complete."""
         return self._known.episodes
+
+    @property
+    def trajectories(self) -> Trajectories:
+        """The episodes whose observations are all still kept, as the encoder gave them if any."""
+        return logs.kept_trajectories(self._known)
 
     def run(
         self,
@@ -79,8 +82,14 @@ class Exploration:
             _files.require_writable(checkpoint)
         saved, due = self._known, 0.0
         try:
-            with _kernels.using(self._kernels), single_blas_thread():
-                while not self.finished and self.episodes < pause:
+            with (
+                exclusively(self._collector.env),
+                _kernels.using(self._kernels),
+                single_blas_thread(),
+            ):
+                while not self.finished and (
+                    self.episodes < pause or (more and not self._has_model)
+                ):
                     self._advance(progress)
                     if checkpoint is not None and (began := time.monotonic()) >= due:
                         self.save(checkpoint)
@@ -102,6 +111,10 @@ class Exploration:
         state = "finished" if self.finished else "paused"
         return f"<Exploration, {state} after {self.episodes:,} episodes>"
 
+    @property
+    def _has_model(self) -> bool:
+        return self._known.store.episodes > 0
+
     def _advance(self, progress: Progress | None) -> None:
         def report() -> None:
             if progress:
@@ -113,21 +126,14 @@ class Exploration:
         report()
 
     def _reviewer(self, tick: Callable[[], object]) -> Reviewer:
-        """Each round's random numbers follow from its own number, so none need be saved."""
-        rng = np.random.default_rng(
-            [self._settings.seed, LEARNER_STREAM, self._known.schedule.batches]
-        )
-        return Reviewer(
-            Context(self._kernels, rng), self._settings, self._regressor, self._threads, tick
-        )
+        number = self._known.schedule.batches
+        return Reviewer.of_round(number, self._settings, self._regressor, self._threads, tick)
 
     def _model(self) -> Model:
-        known, reviewer = self._known, self._reviewer(lambda: None)
-        if not self.episodes:
+        if not self._has_model:
             raise _checks.PCIDError("No batch of episodes has finished, so there is no model yet.")
-        with _kernels.using(self._kernels), single_blas_thread():
-            parts = assemble(reviewer.context, self._settings, known)
-            parts = replace(parts, verdict=judge(reviewer.context, self._settings, known, parts))
+        with single_blas_thread():
+            parts = judged_parts(self._reviewer(lambda: None).context, self._settings, self._known)
         if cut_short := self._collector.sampler:
             # Episodes of a batch that was interrupted taught nothing, but they were started.
             returns, last = np.append(parts.returns, cut_short.returns), parts.diagnostics[-1]

@@ -2,11 +2,13 @@
 
 import bisect
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from pcid_fast._dynamics.sharing import find_eras
 from pcid_fast._exploration.agenda import FINDING, Agenda
+from pcid_fast._exploration.assembly import assemble
 from pcid_fast._exploration.codebooks import Codebooks
 from pcid_fast._exploration.knowledge import Knowledge
 from pcid_fast._exploration.settings import Settings
@@ -22,12 +24,20 @@ from pcid_fast._verdict.strides import actions_change_strides
 _BLOCK_VALUES = 1 << 20
 
 
-def judge(context: Context, settings: Settings, known: Knowledge, parts: Parts) -> Verdict:
+def judged_parts(context: Context, settings: Settings, known: Knowledge) -> Parts:
+    parts = assemble(context, settings, known)
+    return replace(parts, verdict=_verdict(context, settings, known, parts))
+
+
+def _verdict(context: Context, settings: Settings, known: Knowledge, parts: Parts) -> Verdict:
     """An exploration that was cut short is told so, and spared the checks of a finished one."""
-    agenda, done = Agenda(context, settings, known), known.schedule.ending == "done"
-    found = [*_unfinished(settings, known, parts), *_doubtful(context, settings, known, parts)]
-    if done:
+    agenda, ending = Agenda(context, settings, known), known.schedule.ending
+    found = [problems.broken_contract(known.breach)] if known.breach else []
+    found += [*_unfinished(settings, known, parts), *_doubtful(context, settings, known, parts)]
+    if ending in ("done", "logged"):
         found += _wrong(agenda, parts)
+    if not known.episodes:
+        return Verdict(tuple(found))
     confidence = settings.confidence or measurement.USUAL_CONFIDENCE
     visits = agenda.fewest_visits(agenda.least_chance)
     chance = measurement.smallest_chance(visits, agenda.sightings, confidence)
@@ -50,7 +60,7 @@ def unclaimed_prizes(context: Context, known: Knowledge) -> int:
 
 
 def _interval(known: Knowledge) -> tuple[float, float]:
-    returns = known.returns
+    returns = np.append(known.store.rewards.sum(axis=1), known.measurements.returns)
     return measurement.mean_interval(known.measured, returns.min(), returns.max())
 
 
@@ -144,12 +154,24 @@ def _doubtful(
         yield problems.not_stationary()
 
 
+def _never_tried(parts: Parts) -> list[tuple[int | None, int, list[int]]]:
+    gaps: dict[tuple[int | None, int], list[int]] = {}
+    for level, untried in enumerate(parts.dynamics.visits == 0):
+        for state in np.flatnonzero(untried[: parts.dynamics.n_states[level]].any(axis=1)).tolist():
+            place = (
+                (None, int(parts.shared.of_level[level][state])) if parts.shared else (level, state)
+            )
+            gaps[place] = np.flatnonzero(untried[state]).tolist()
+    return [(*place, actions) for place, actions in gaps.items()]
+
+
 def _wrong(agenda: Agenda, parts: Parts) -> Iterator[Problem]:
     context, known, dynamics = agenda.context, agenda.known, parts.dynamics
-    tuning, rewards = context.tuning, known.store.rewards
+    tuning, rewards, logged = context.tuning, known.store.rewards, known.schedule.ending == "logged"
+    more = "Record more episodes" if logged else "Lower epsilon"
     if known.schedule.missed_level is not None:
         yield problems.too_few_states(
-            known.schedule.missed_level, 'Lower epsilon, or try regressor="mlp"'
+            known.schedule.missed_level, f'{more}, or try regressor="mlp"'
         )
     else:
         steps = known.steps(tuning)
@@ -157,12 +179,14 @@ def _wrong(agenda: Agenda, parts: Parts) -> Iterator[Problem]:
         if predicted := what_the_past_predicts(context, steps[common], known.labels, rewards):
             yield problems.not_markov(predicted)
     if rewards.min() == rewards.max():
-        yield problems.no_reward(
-            known.episodes, float(rewards.min()), "Raise the horizon, lower epsilon"
-        )
+        remedy = f"Raise the horizon, {more.lower()}"
+        yield problems.no_reward(known.logged + known.episodes, float(rewards.min()), remedy)
     elif len(known.measured) and (times := unclaimed_prizes(context, known)):
-        yield problems.rare_reward(times, known.episodes)
-    if not agenda.fewest_visits(tuning.untried_chance):
+        yield problems.rare_reward(times, known.logged + known.episodes)
+    if logged:
+        if gaps := _never_tried(parts):
+            yield problems.unlogged(gaps)
+    elif not agenda.fewest_visits(tuning.untried_chance):
         yield problems.untried(None, "Lower epsilon")
     value = dynamics.reach(dynamics.best_plan(context.kernels, dynamics.mean_rewards(), False))[0]
     if len(known.measured) and overestimates(context, known, value):

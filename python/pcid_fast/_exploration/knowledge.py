@@ -60,15 +60,19 @@ class Schedule:
 
 @dataclass(frozen=True)
 class Measurements:
-    """Episodes that ran a finished plan to find its value. Nothing is learned from them."""
+    """Episodes that probed the environment, or measured a plan. Nothing is learned from them."""
 
     returns: Doubles = field(default_factory=lambda: np.zeros(0))
     after: Indices = field(default_factory=lambda: np.zeros(0, np.int64))
     """For each, how many episodes had been stored."""
+    probes: int = 0
+    """So many of the first ones were probes."""
 
     def plus(self, returns: Doubles, stored: int) -> "Measurements":
         after = np.full(len(returns), stored)
-        return Measurements(np.append(self.returns, returns), np.append(self.after, after))
+        return Measurements(
+            np.append(self.returns, returns), np.append(self.after, after), self.probes
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +92,10 @@ class Knowledge:
     schedule: Schedule = field(default_factory=Schedule)
     backgrounds: Backgrounds = field(default_factory=Backgrounds)
     measurements: Measurements = field(default_factory=Measurements)
+    logged: int = 0
+    """So many of the store's first episodes came from a log, and were not started here."""
+    breach: str = ""
+    """How the environment broke its contract when it was probed, if it did."""
 
     @classmethod
     def of_nothing(cls, horizon: int, n_actions: int) -> "Knowledge":
@@ -97,18 +105,22 @@ class Knowledge:
 
     @property
     def episodes(self) -> int:
-        return self.store.episodes + len(self.measurements.returns)
+        """Those that were started."""
+        return self.store.episodes - self.logged + len(self.measurements.returns)
 
     @property
     def returns(self) -> Doubles:
-        """Of every episode, in order."""
+        """Of those, in order."""
         aside = self.measurements
-        return np.insert(self.store.rewards.sum(axis=1), aside.after, aside.returns)
+        return np.insert(
+            self.store.rewards[self.logged :].sum(axis=1), aside.after - self.logged, aside.returns
+        )
 
     @property
     def measured(self) -> Doubles:
         """The returns of the present plan. There are none once more has been learned."""
-        return self.measurements.returns[self.measurements.after == self.store.episodes]
+        aside = self.measurements
+        return aside.returns[aside.probes :][aside.after[aside.probes :] == self.store.episodes]
 
     @property
     def levels_differ(self) -> bool:
@@ -146,6 +158,14 @@ class Knowledge:
 
     def scheduling(self, **changes: object) -> "Knowledge":
         return replace(self, schedule=replace(self.schedule, **changes))  # type: ignore[arg-type]
+
+    def searching_again(self) -> "Knowledge":
+        """As if its data had not been searched yet, and the next search were the last."""
+        known = self.scheduling(settled_at=self.store.episodes, looks_checked_at=0)
+        if isinstance(self.states, LookTable):
+            return known
+        books = (replace(book, searched_thoroughly=0) for book in self.states.books)
+        return replace(known, states=Codebooks(tuple(books)))
 
     def recounted(
         self, kernels: Kernels, labels: Array, levels: range | None = None

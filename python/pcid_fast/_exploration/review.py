@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from pcid_fast import _kernels
 from pcid_fast._dynamics.sharing import find_eras
 from pcid_fast._exploration.codebooks import Codebook, Codebooks
 from pcid_fast._exploration.knowledge import Knowledge, count
@@ -14,6 +15,7 @@ from pcid_fast._exploration.relabelling import relabelled
 from pcid_fast._exploration.relearning import relearn
 from pcid_fast._exploration.settings import Settings
 from pcid_fast._exploration.store import Batch, extended
+from pcid_fast._learners.sampler import LEARNER_STREAM
 from pcid_fast._model.dynamics import Tally
 from pcid_fast._states.backgrounds import find_backgrounds
 from pcid_fast._states.refining import Search
@@ -51,6 +53,20 @@ class Reviewer:
     threads: int | None
     tick: Callable[[], object]
     """Called now and then, to show that the work goes on."""
+
+    @classmethod
+    def of_round(
+        cls,
+        number: int,
+        settings: Settings,
+        regressor: Any,
+        threads: int | None,
+        tick: Callable[[], object],
+    ) -> "Reviewer":
+        """Each round's random numbers follow from its own number, so none need be saved."""
+        rng = np.random.default_rng([settings.seed, LEARNER_STREAM, number])
+        context = Context(_kernels.select(settings.backend, threads), rng)
+        return cls(context, settings, regressor, threads, tick)
 
     def review(self, known: Knowledge, audit: bool) -> Knowledge:
         """An audit also goes back to whatever has only a little new data."""

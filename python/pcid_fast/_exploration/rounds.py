@@ -18,18 +18,20 @@ from pcid_fast._model.model import Model
 def next_round(reviewer: Reviewer, collector: Collector, known: Knowledge) -> Knowledge:
     """What is known after one more batch, or with the end recorded."""
     context, settings = reviewer.context, reviewer.settings
+    if not known.schedule.batches:
+        return _probed(reviewer, collector, known)
     agenda = Agenda(context, settings, known)
     chosen = agenda.to_find_states() or agenda.to_look_further()
     if chosen is None:
         # Nothing seems to be missing, which is also how a missed split looks.
-        agenda = replace(agenda, known=_reviewed(reviewer, known, audit=True))
+        agenda = replace(agenda, known=reviewed(reviewer, known, audit=True))
         chosen = agenda.to_find_states() or agenda.to_refine()
     if chosen is None:
         settled_at = agenda.known.schedule.settled_at or known.store.episodes
         agenda = replace(agenda, known=agenda.known.scheduling(settled_at=settled_at))
         chosen = agenda.to_make_sure()
     known, room = agenda.known, _room(reviewer, known)
-    if ending := _hopeless(reviewer, known):
+    if ending := hopeless(reviewer, known):
         return known.scheduling(ending=ending)
     if chosen is None:
         return _concluded(reviewer, collector, known, room)
@@ -38,13 +40,23 @@ def next_round(reviewer: Reviewer, collector: Collector, known: Knowledge) -> Kn
         return _measured(reviewer, collector, known)[0].scheduling(ending="budget", reason=reason)
     request = replace(request, episodes=min(request.episodes, room))
     batch = collector.run(context, known, request)
-    assert collector.sampler is not None
-    known, counts = absorb(context, replace(known, featurizer=collector.sampler.featurizer), batch)
+    known, counts = absorb(context, replace(known, featurizer=collector.featurizer), batch)
     visits = request.need.met_by(counts) if request.need else np.inf
-    return _reviewed(reviewer, _noting_batch(agenda, known, reason, request, visits), audit=False)
+    return reviewed(reviewer, _noting_batch(agenda, known, reason, request, visits), audit=False)
 
 
-def _reviewed(reviewer: Reviewer, known: Knowledge, audit: bool) -> Knowledge:
+def _probed(reviewer: Reviewer, collector: Collector, known: Knowledge) -> Knowledge:
+    """Few people run `check_env`, so a fit begins with its chief test, if it can afford to."""
+    tuning, known = reviewer.context.tuning, known.scheduling(batches=1)
+    affordable = int(tuning.probed_share * reviewer.settings.budget(known.store.horizon))
+    if not (n := min(tuning.probed_episodes, affordable) // 2 * 2):
+        return known
+    returns, breach = collector.probe(reviewer.context, known, n)
+    aside = replace(known.measurements.plus(returns, known.store.episodes), probes=len(returns))
+    return replace(known, featurizer=collector.featurizer, measurements=aside, breach=breach)
+
+
+def reviewed(reviewer: Reviewer, known: Knowledge, audit: bool) -> Knowledge:
     """With its states and eras brought up to date, and a note of when they last grew."""
     known = readings.reconsidered(reviewer, reviewer.review(known, audit), audit)
     tuning, total = reviewer.context.tuning, sum(known.n_states)
@@ -129,7 +141,7 @@ def _noting_batch(
     )
 
 
-def _hopeless(reviewer: Reviewer, known: Knowledge) -> str:
+def hopeless(reviewer: Reviewer, known: Knowledge) -> str:
     if known.crowded_level(reviewer.settings.most_states) is not None:
         return "crowded"
     return "continuous" if readings.is_sliced(reviewer.context.tuning, known) else ""

@@ -15,6 +15,8 @@ from pcid_fast._checks import PCIDError
 from pcid_fast._types import Array
 
 _TEXT_BITS = 64
+_LOWEST_HEEDED = -10.3
+"""A lower bound is often far below the values, and an ended episode's mark must not dwarf them."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class ObservationCodec:
         _checks.integer("The observation width", self._width, 1, _checks.MAX_WIDTH - 1)
         dtype = np.result_type(np.uint8, *(leaf.dtype for leaf in self._leaves))
         if isinstance(space, spaces.Box) and len(space.shape) > 1 and space.is_bounded("below"):
-            low = float(space.low.min())
+            low = max(float(space.low.min()), _LOWEST_HEEDED)
             self.ended = np.full(space.shape, low - 1 - abs(low), np.result_type(dtype, np.float32))
         else:
             self.ended = np.zeros(self._width + 1, dtype)
@@ -71,7 +73,7 @@ def _leaves(space: spaces.Space[Any], path: tuple[Any, ...]) -> Iterator[_Leaf]:
         width = math.prod(space.shape)
         small = isinstance(space, spaces.MultiBinary) or space.dtype in (np.uint8, np.bool_)
         dtype = np.uint8 if small else np.result_type(space.dtype, np.float32)
-        yield _Leaf(path, width, dtype, lambda values: np.reshape(values, (len(values), width)))
+        yield _Leaf(path, width, dtype, functools.partial(_flattened, width, small))
     elif isinstance(space, spaces.Text) or np.dtype(space.dtype).kind == "U":
         yield _Leaf(path, _TEXT_BITS, np.uint8, lambda texts: np.array(list(map(_digest, texts))))
     else:
@@ -82,15 +84,25 @@ def _leaves(space: spaces.Space[Any], path: tuple[Any, ...]) -> Iterator[_Leaf]:
         )
 
 
-def _choices(space: spaces.Discrete[Any] | spaces.MultiDiscrete) -> tuple[Array, Array]:
+def _flattened(width: int, as_bytes: bool, values: list[Any]) -> Array:
+    rows = np.reshape(values, (len(values), width))
+    if as_bytes and rows.dtype.char not in "B?":
+        wrong = rows[(rows != np.clip(rows, 0, 255)) | (rows != np.round(rows))]
+        if len(wrong):
+            raise ValueError(f"it declares whole numbers from 0 to 255 at most, but has {wrong[0]}")
+    return rows
+
+
+def _choices(space: "spaces.Discrete[Any] | spaces.MultiDiscrete") -> tuple[Array, Array]:
     sizes = space.n if isinstance(space, spaces.Discrete) else space.nvec
     return np.ravel(sizes).astype(np.int64), np.ravel(space.start).astype(np.int64)
 
 
 def _one_hot(sizes: Array, starts: Array, values: list[Any]) -> Array:
-    places = np.array(values, np.int64).reshape(len(values), len(sizes)) - starts
-    if ((places < 0) | (places >= sizes)).any():
-        raise ValueError(f"values must be from {starts} to {starts + sizes - 1}")
+    given = np.reshape(values, (len(values), len(sizes)))
+    places = given.astype(np.int64) - starts
+    if ((places < 0) | (places >= sizes) | (places + starts != given)).any():
+        raise ValueError(f"values must be whole numbers from {starts} to {starts + sizes - 1}")
     rows = np.zeros((len(values), sizes.sum()), np.uint8)
     np.put_along_axis(rows, places + sizes.cumsum() - sizes, 1, axis=1)
     return rows
@@ -105,6 +117,8 @@ def _digest(text: str) -> Array:
 
 def action_decoder(space: spaces.Space[Any]) -> tuple[int, Callable[[int], Any]]:
     """The number of actions, and a function from an action's number to the action."""
+    if isinstance(space, spaces.Tuple | spaces.Dict):
+        return _combinations(space)
     if isinstance(space, spaces.MultiBinary):
         sizes, starts = np.full(math.prod(space.shape), 2), np.zeros(1, np.int64)
     elif isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
@@ -119,3 +133,15 @@ def action_decoder(space: spaces.Space[Any]) -> tuple[int, Callable[[int], Any]]
         return count, int(space.start).__add__
     table = np.transpose(np.unravel_index(np.arange(count), sizes.tolist())) + starts
     return count, lambda number: table[number].astype(space.dtype).reshape(space.shape)
+
+
+def _combinations(space: Any) -> tuple[int, Callable[[int], Any]]:
+    keys = sorted(space.spaces, key=str) if isinstance(space, spaces.Dict) else range(len(space))
+    counts, decoders = zip(*(action_decoder(space[key]) for key in keys), strict=True)
+
+    def action(number: int) -> Any:
+        places = np.unravel_index(number, counts)
+        parts = tuple(decode(int(at)) for decode, at in zip(decoders, places, strict=True))
+        return dict(zip(keys, parts, strict=True)) if isinstance(space, spaces.Dict) else parts
+
+    return _checks.integer("n_actions", math.prod(counts), 1, _checks.MAX_ACTIONS), action

@@ -7,15 +7,21 @@ from typing import Any
 
 from pcid_fast import _checks, _files, _kernels
 from pcid_fast._checks import PCIDError
-from pcid_fast._exploration import checkpoints
+from pcid_fast._encoder import Encoder, require_encoder
+from pcid_fast._exploration import checkpoints, logs
+from pcid_fast._exploration.collector import Collector
 from pcid_fast._exploration.exploration import Exploration
+from pcid_fast._exploration.judging import judged_parts
 from pcid_fast._exploration.knowledge import Knowledge
+from pcid_fast._exploration.review import Reviewer
 from pcid_fast._exploration.settings import Settings
 from pcid_fast._kernels.blas import single_blas_thread
 from pcid_fast._learners.learner import Learner, Progress
 from pcid_fast._learners.regression import REGRESSORS, checked_regressor
 from pcid_fast._model.model import Model
+from pcid_fast._model.verdict import warn_of
 from pcid_fast._protocol import BatchEnv, checked_sizes
+from pcid_fast._trajectories import Trajectories
 
 MIN_EPSILON = 0.001
 CONFIDENCE_RANGE = 0.5, 0.999999
@@ -36,6 +42,8 @@ class AdaptivePCID(Learner):
             default the data decide. With False each level counts for itself.
         confidence: Makes epsilon a bound. It goes on until, at any state and action within reach,
             an outcome with chance epsilon would have been found with this probability.
+        encoder: A fixed function from a batch of observations to (n, k) features, such as a frozen
+            torch module. It sees each observation once, and is not saved with the model.
         seed: The same seed, backend and processor give the same model.
         backend: "native" or "numpy".
         threads: By default, every core that the process may use. It never changes the result.
@@ -48,9 +56,11 @@ class AdaptivePCID(Learner):
     max_episodes: int | None = None
     stationary: bool | None = None
     confidence: float | None = None
+    encoder: Encoder | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        require_encoder(self.encoder)
         _checks.number("epsilon", self.epsilon, MIN_EPSILON, 1)
         _checks.optional_integer("max_episodes", self.max_episodes, 1, _checks.MAX_EPISODES)
         if self.confidence is not None:
@@ -77,32 +87,48 @@ class AdaptivePCID(Learner):
         """
         return self._open(env, checkpoint).run(progress=progress, checkpoint=checkpoint)
 
-    def start(self, env: BatchEnv) -> Exploration:
-        """A fit that has run no episode yet, and that can be paused and saved."""
-        return self._exploration(env, Knowledge.of_nothing(*checked_sizes(env)))
+    def fit_trajectories(self, trajectories: Trajectories) -> Model:
+        """Learns from a log alone. It starts no episode, so its verdict has no measured value."""
+        with single_blas_thread():
+            known = self._read(trajectories)
+            reviewer = self._reviewer(1)
+            parts = judged_parts(reviewer.context, self._settings, logs.concluded(reviewer, known))
+        warn_of(parts.verdict)
+        return Model(parts, self.backend, self.threads)
+
+    def start(self, env: BatchEnv, *, trajectories: Trajectories | None = None) -> Exploration:
+        """A fit that has run no episode yet, and that can be paused and saved.
+
+        Args:
+            trajectories: A log of the same environment. It explores only what that lacks.
+        """
+        if trajectories is None:
+            return self._exploration(env, Knowledge.of_nothing(*checked_sizes(env)))
+        log = _checked_log(trajectories)
+        _require_same_shape("The log", log.horizon, log.n_actions, log.observations.shape[2:], env)
+        with single_blas_thread():
+            return self._exploration(env, self._read(log))
+
+    def _read(self, log: Trajectories) -> Knowledge:
+        return logs.read_log(self._reviewer(0), _checked_log(log), self.encoder)
+
+    def _reviewer(self, number: int) -> Reviewer:
+        regressor = checked_regressor(self.regressor)
+        return Reviewer.of_round(number, self._settings, regressor, self.threads, lambda: None)
 
     def _open(self, env: BatchEnv, checkpoint: _files.PathLike | None) -> Exploration:
         if checkpoint is None or not os.path.exists(checkpoint):
             return self.start(env)
         with _files.explaining("read", checkpoint):
-            saved, known = checkpoints.load(checkpoint)
+            saved, known = checkpoints.load(checkpoint, self.encoder)
         return self._go_on(env, checkpoint, saved, known)
 
     def _go_on(
         self, env: BatchEnv, path: _files.PathLike, saved: Settings, known: Knowledge
     ) -> Exploration:
         name, horizon = repr(os.fspath(path)), known.store.horizon
-        shapes: list[tuple[str, object, object]] = [
-            ("horizon", horizon, checked_sizes(env)[0]),
-            ("n_actions", known.n_actions, checked_sizes(env)[1]),
-        ]
-        if known.featurizer and (shape := getattr(env, "observation_shape", None)) is not None:
-            shapes.append(("observations of shape", known.featurizer.shape, tuple(shape)))
-        for what, before, now in shapes:
-            if before != now:
-                raise PCIDError(
-                    f"The checkpoint {name} is of an environment with {what} {before}, not {now}."
-                )
+        shape = known.featurizer.shape if known.featurizer and self.encoder is None else None
+        _require_same_shape(f"The checkpoint {name}", horizon, known.n_actions, shape, env)
         settings = self._settings
         raised = settings.budget(horizon) > saved.budget(horizon)
         for key, before in dataclasses.asdict(saved).items():
@@ -121,7 +147,9 @@ class AdaptivePCID(Learner):
 
     def _exploration(self, env: BatchEnv, known: Knowledge) -> Exploration:
         regressor = checked_regressor(self.regressor)
-        return Exploration(self._settings, regressor, self.threads, env, known)
+        return Exploration(
+            self._settings, regressor, self.threads, Collector(env, self.encoder), known
+        )
 
     @property
     def _settings(self) -> Settings:
@@ -139,12 +167,35 @@ class AdaptivePCID(Learner):
         )
 
 
+def _checked_log(log: object) -> Trajectories:
+    if not isinstance(log, Trajectories):
+        raise _checks.PCIDTypeError(
+            f"trajectories must be a pcid_fast.Trajectories, not {type(log).__name__}."
+        )
+    return log
+
+
+def _require_same_shape(
+    source: str, horizon: int, n_actions: int, shape: tuple[int, ...] | None, env: BatchEnv
+) -> None:
+    """An environment that does not declare its observations' shape is caught at its first reset."""
+    own = (
+        *checked_sizes(env),
+        None if shape is None else tuple(getattr(env, "observation_shape", shape)),
+    )
+    names = "horizon", "n_actions", "observations of shape"
+    for name, before, now in zip(names, (horizon, n_actions, shape), own, strict=True):
+        if before != now:
+            raise PCIDError(f"{source} is of an environment with {name} {before}, not {now}.")
+
+
 def resume(
     path: _files.PathLike,
     env: BatchEnv,
     *,
     max_episodes: int | None = None,
     regressor: Any = None,
+    encoder: Encoder | None = None,
     threads: int | None = None,
 ) -> Exploration:
     """Opens a checkpoint, to go on exploring the same environment. The file is only read.
@@ -152,13 +203,19 @@ def resume(
     Args:
         max_episodes: A larger budget than the one that was saved.
         regressor: Your own regressor, if the exploration used one. A checkpoint does not hold it.
+        encoder: Likewise.
     """
-    saved, known = checkpoints.load(path)
+    saved, known = checkpoints.load(path, encoder)
     if regressor is None and saved.regressor not in REGRESSORS:
         raise PCIDError(
             f"The checkpoint {os.fspath(path)!r} was made with your own regressor "
             f"({saved.regressor}), which it does not hold. Pass it again as regressor=."
         )
-    given = {"max_episodes": max_episodes, "regressor": regressor, "threads": threads}
+    given = {
+        "max_episodes": max_episodes,
+        "regressor": regressor,
+        "encoder": encoder,
+        "threads": threads,
+    }
     changes = {key: value for key, value in given.items() if value is not None}
     return AdaptivePCID(**dataclasses.asdict(saved) | changes)._go_on(env, path, saved, known)

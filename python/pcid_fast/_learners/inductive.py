@@ -20,7 +20,7 @@ from pcid_fast._model.embeddings import Embedding, Linear, finite
 from pcid_fast._model.model import Model
 from pcid_fast._model.parts import Examples, Parts
 from pcid_fast._model.verdict import warn_of
-from pcid_fast._protocol import BatchEnv
+from pcid_fast._protocol import BatchEnv, exclusively
 from pcid_fast._tuning import Context
 from pcid_fast._types import Doubles, Features, Indices, Singles
 from pcid_fast._verdict.samples import SampleChecks, Step
@@ -71,7 +71,7 @@ class InductiveLearner(Learner):
         rng = np.random.default_rng([self.seed, LEARNER_STREAM])
         regressor = checked_regressor(self.regressor)
         tools = Tools(kernels, Sampler(env, rng), rng, regressor, progress or (lambda *_: None))
-        with _kernels.using(kernels), single_blas_thread():
+        with exclusively(env), _kernels.using(kernels), single_blas_thread():
             parts = self._learn(tools)
         warn_of(parts.verdict)
         return Model(parts, self.backend, self.threads)

@@ -82,14 +82,39 @@ def fit_network(
 def _fit_foreign(
     regressor: Any, features: Features, targets: Singles, rng: np.random.Generator
 ) -> Foreign:
-    fresh = copy.deepcopy(regressor)
-    if hasattr(fresh, "get_params") and hasattr(fresh, "set_params"):
-        # Otherwise the same seed would not give the same model.
-        for name, value in fresh.get_params().items():
-            if name.rpartition("__")[2] == "random_state" and value is None:
-                fresh.set_params(**{name: int(rng.integers(2**31))})
-    fresh.fit(features.astype(np.float32), targets.copy())
+    if hasattr(regressor, "get_params"):
+        fresh = _checks.optional_module("sklearn.base", "An estimator", "scikit-learn").clone(
+            regressor
+        )
+        _seed(fresh, rng)
+    else:
+        fresh = copy.deepcopy(regressor)
+    try:
+        fresh.fit(features.astype(np.float32), targets.copy())
+    except ValueError as error:
+        if "1d array" not in str(error):
+            raise
+        raise _checks.PCIDError(
+            f"{type(regressor).__name__} predicts one output, and here it must predict several. "
+            "Wrap it in sklearn.multioutput.MultiOutputRegressor."
+        ) from error
     return Foreign(fresh, targets.shape[1])
+
+
+def _seed(part: Any, rng: np.random.Generator) -> None:
+    """Fills in every `random_state` that is None, or the same seed would not give one model."""
+    if isinstance(part, dict | list | tuple):
+        for each in part.values() if isinstance(part, dict) else part:
+            _seed(each, rng)
+    elif hasattr(part, "set_params") and not isinstance(part, type):
+        parameters = part.get_params()
+        for name, value in parameters.items():
+            if name.rpartition("__")[2] == "random_state" and value is None:
+                part.set_params(**{name: int(rng.integers(2**31))})
+        # A search keeps estimators and splitters where `get_params` does not look.
+        _seed([each for each in parameters.values() if not hasattr(each, "set_params")], rng)
+    elif getattr(part, "random_state", 0) is None and getattr(part, "shuffle", True):
+        part.random_state = int(rng.integers(2**31))
 
 
 def _scikit_networks() -> Any:

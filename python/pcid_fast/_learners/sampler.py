@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from pcid_fast._encoder import Encoder
 from pcid_fast._features import Featurizer, not_finite
 from pcid_fast._protocol import BatchEnv, CheckedEnv
 from pcid_fast._types import Doubles, Features, Indices
@@ -21,9 +22,13 @@ _BATCH_VALUES = 1 << 19
 
 class Sampler:
     def __init__(
-        self, env: BatchEnv, rng: np.random.Generator, featurizer: Featurizer | None = None
+        self,
+        env: BatchEnv,
+        rng: np.random.Generator,
+        featurizer: Featurizer | None = None,
+        encoder: Encoder | None = None,
     ) -> None:
-        self._env = CheckedEnv(env, featurizer)
+        self._env = CheckedEnv(env, featurizer, encoder)
         self.horizon, self.n_actions = self._env.horizon, self._env.n_actions
         self.episodes = 0
         self.steps = 0
@@ -61,18 +66,20 @@ class Sampler:
         act: Act,
         all_rewards: Doubles | None = None,
         last_look: Act | None = None,
+        seed: int | None = None,
     ) -> tuple[Features, Doubles]:
         """Runs `n` episodes for `depth` steps, and returns the last step's features and rewards.
 
         Args:
             all_rewards: Has a row for each step, to be filled in.
             last_look: Is shown the last features. What it returns is ignored.
+            seed: For the environment. By default a new one.
         """
         self.episodes += n
         returns = rewards = np.zeros(n)
         self._returns.append(returns)
         # Every generator accepts a seed of 31 bits.
-        features = self._env.reset(n, int(self._rng.integers(2**31)))
+        features = self._env.reset(n, int(self._rng.integers(2**31)) if seed is None else seed)
         for level in range(depth):
             try:
                 actions = act(level, features)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pcid_fast import _checks, _kernels
+from pcid_fast._encoder import Encoder, require_encoder
 from pcid_fast._features import Featurizer
 from pcid_fast._files import PathLike
 from pcid_fast._model import npz
@@ -26,25 +27,35 @@ from pcid_fast._types import Array, Indices
 Entry = dict[str, Any]
 
 
-def load(path: PathLike, *, allow_pickle: bool = False, backend: str | None = None) -> Model:
+def load(
+    path: PathLike,
+    *,
+    allow_pickle: bool = False,
+    backend: str | None = None,
+    encoder: Encoder | None = None,
+) -> Model:
     """Opens a file written by `Model.save`. A damaged or foreign file raises ValueError.
 
     Args:
         allow_pickle: Needed for a model that holds a user's own regressor. Unpickling can run any
             code, so allow it only for a file that you trust.
         backend: By default, the one that the model was fitted with.
+        encoder: The one that the model was fitted with, if any. A file does not hold it.
     """
+    require_encoder(encoder)
     if backend is not None:
         _checks.choice("backend", backend, _kernels.BACKENDS)
     with npz.opened(path, "model") as arrays:
-        reader = _Reader(arrays, allow_pickle)
+        reader = _Reader(arrays, allow_pickle, encoder)
         saved_backend = _checks.choice("backend", reader.manifest["backend"], _kernels.BACKENDS)
         return Model(reader.parts(), backend or saved_backend, None)
 
 
 class _Reader:
-    def __init__(self, arrays: dict[str, Array], allow_pickle: bool) -> None:
-        self._arrays, self._allow_pickle = arrays, allow_pickle
+    def __init__(
+        self, arrays: dict[str, Array], allow_pickle: bool, encoder: Encoder | None
+    ) -> None:
+        self._arrays, self._allow_pickle, self._encoder = arrays, allow_pickle, encoder
         self._shared: dict[str, Any] = {}
         if "checkpoint_version" in arrays:
             raise npz.RefusalError("is a checkpoint, not a model. Open it with pcid_fast.resume.")
@@ -109,7 +120,10 @@ class _Reader:
         dtype = np.dtype(str(entry["dtype"]))
         require(dtype.kind in "biuf", "the observations are not numbers")
         origin = None if entry["origin"] is None else self._array(entry["origin"], "d", width)
-        return Featurizer(shape, dtype.str, origin)
+        if self._version == 1:
+            entry = entry | {"spares_small": False, "encoder": None}
+        npz.require_same_encoding(entry["encoder"] is True, self._encoder)
+        return Featurizer(shape, dtype.str, origin, entry["spares_small"] is True, self._encoder)
 
     def _linear(self, entry: Entry, width: int) -> Linear:
         weights = self._array(entry["weights"], "f", width, None)

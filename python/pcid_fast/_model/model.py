@@ -1,5 +1,6 @@
 """The result of learning."""
 
+import html
 from collections.abc import Callable, Sequence
 from typing import overload
 
@@ -157,6 +158,18 @@ class Model:
             f"<Model by {self._parts.algorithm}: horizon {self.horizon}, up to "
             f"{max(self.n_states)} states a level, {self.episodes:,} episodes>"
         )
+
+    def _repr_html_(self) -> str:
+        """How a notebook shows it."""
+        kind = (
+            "One model serves all levels." if self.stationary else "Each level has its own table."
+        )
+        lines = [f"{repr(self)[1:-1]}. {kind}", *str(self.verdict).splitlines()]
+        title, verdict, *details = (html.escape(line.removeprefix("- ")) for line in lines)
+        items = "".join(f"<li>{each}</li>" for each in details)
+        # These classes keep a notebook from typesetting dollar signs.
+        body = f"<p>{title}</p><b>{verdict}</b><ul>{items}</ul>"
+        return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
 
     def _decode(self, decoder: Decoder, level: int | None, observations: ArrayLike) -> Indices:
         features = self._parts.featurizer(observations, level)

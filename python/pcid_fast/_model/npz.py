@@ -63,6 +63,16 @@ def require_version(stored: Array, newest: int) -> int:
     return version
 
 
+def require_same_encoding(needed: bool, encoder: object) -> None:
+    if needed and encoder is None:
+        raise RefusalError(
+            "was made with an encoder, which it does not hold. In Python, pass the same one again "
+            "as encoder=."
+        )
+    if not needed and encoder is not None:
+        raise RefusalError("was made without an encoder, so it cannot be used with one.")
+
+
 def _read_arrays(stream: BinaryIO) -> dict[str, Array]:
     """Raises ValueError, or whatever a damaged archive makes `zipfile` raise."""
     size = stream.seek(0, os.SEEK_END)

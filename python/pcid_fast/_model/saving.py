@@ -10,6 +10,7 @@ import numpy as np
 
 from pcid_fast import _files
 from pcid_fast._checks import PCIDError
+from pcid_fast._features import Featurizer
 from pcid_fast._model import npz
 from pcid_fast._model.dynamics import Tally
 from pcid_fast._model.embeddings import Foreign
@@ -72,6 +73,9 @@ class Writer:
             return self._reference(self._name(part))
         if isinstance(part, tuple):
             return list(map(self.describe, part))
+        if isinstance(part, Featurizer) and callable(part.encoder):
+            # An encoder is code, so a file only says that there was one.
+            return self.describe(dataclasses.replace(part, encoder=None)) | {"encoder": True}
         if isinstance(part, Foreign):
             return {"kind": "Foreign", "pickle": self._name(part), "outputs": part.outputs}
         if dataclasses.is_dataclass(part):

@@ -9,6 +9,8 @@ from pcid_fast._types import Doubles
 USUAL_CONFIDENCE = 0.95
 _DEVIATIONS = 1.96
 """Of a normal distribution, for that confidence."""
+_WORST_SPREADS = 3
+"""How far below a sample's range, in widths of that range, a return is still allowed for."""
 _NEWTON_STEPS = 12
 
 
@@ -18,6 +20,9 @@ def mean_interval(returns: Doubles, lowest: float, highest: float) -> tuple[floa
     As in Agresti and Coull (1998), two made-up returns at each bound allow for a rare one that the
     sample lacks.
     """
+    if spread := np.ptp(returns):
+        # Exploring can pile up costs that no plan comes near.
+        lowest = max(lowest, returns.min() - _WORST_SPREADS * spread)
     padded, mean = np.append(returns, [lowest, highest] * 2), float(returns.mean())
     margin = _DEVIATIONS * padded.std() / math.sqrt(len(padded))
     low, high = np.clip([padded.mean() - margin, padded.mean() + margin], lowest, highest).tolist()

@@ -2,8 +2,26 @@
 
 from pcid_fast._model.verdict import Problem
 
-_LEVELS_NAMED = 5
+_PLACES_NAMED = 5
 ADAPTIVE_REMEDY = "Use AdaptivePCID (--algorithm adaptive)"
+BREACHES = {
+    "unrepeatable": (
+        "The same seed and actions gave different episodes, so the environment's copies may not "
+        "be one problem. Draw all noise from the seed of reset, give every copy the same layout, "
+        "and drop wrappers that keep statistics, such as NormalizeObservation."
+    ),
+    "shared_noise": (
+        "Every episode in a batch has the same noise, or the seed redraws the whole environment. "
+        "Draw noise for each episode, and fix the layout in the constructor."
+    ),
+    "ignored_seed": (
+        "reset ignores its seed, so every batch repeats the same noise. Draw the noise from it."
+    ),
+}
+
+
+def broken_contract(breach: str) -> Problem:
+    return Problem("broken_contract", None, BREACHES[breach])
 
 
 def out_of_episodes(budget: int, level: int, horizon: int, finding: bool) -> Problem:
@@ -44,8 +62,8 @@ def continuous() -> Problem:
 
 
 def blurred(levels: list[int]) -> Problem:
-    more = f" and {len(levels) - _LEVELS_NAMED} more" if len(levels) > _LEVELS_NAMED else ""
-    named = f"level{'s' * (len(levels) > 1)} {', '.join(map(str, levels[:_LEVELS_NAMED]))}{more}"
+    more = f" and {len(levels) - _PLACES_NAMED} more" if len(levels) > _PLACES_NAMED else ""
+    named = f"level{'s' * (len(levels) > 1)} {', '.join(map(str, levels[:_PLACES_NAMED]))}{more}"
     message = (
         f"At {named}, states that behave differently look too much alike. "
         'Give it less noisy features, or try regressor="mlp".'
@@ -99,6 +117,24 @@ def untried(level: int | None, remedy: str) -> Problem:
     where = "" if level is None else f" at level {level}"
     message = f"Some actions were never tried{where} in states that are within reach. {remedy}."
     return Problem("untried", level, message)
+
+
+def unlogged(gaps: list[tuple[int | None, int, list[int]]]) -> Problem:
+    """Each gap is a level, or None for all of them, with a state and its untried actions."""
+    named = [
+        f"action{'s' * (len(actions) > 1)} {', '.join(map(str, actions))} in "
+        + (f"shared state {state}" if level is None else f"state {state} at level {level}")
+        for level, state, actions in gaps[:_PLACES_NAMED]
+    ]
+    more = len(gaps) - len(named)
+    rest = f"; and some in {more:,} more states, whose rows of model.transitions are zero" * (
+        more > 0
+    )
+    message = (
+        f"The log never tried {'; '.join(named)}{rest}. Plans avoid those. Record more, or let "
+        "start(env, trajectories=log) try them."
+    )
+    return Problem("untried", gaps[0][0], message)
 
 
 def overestimate(measured: float, predicted: float) -> Problem:

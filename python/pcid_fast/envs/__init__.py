@@ -4,8 +4,9 @@ from pcid_fast._protocol import BatchEnv
 from pcid_fast.envs._block_mdp import BlockMDP
 from pcid_fast.envs._checker import check_env
 from pcid_fast.envs._emissions import BernoulliEmission, GaussianEmission
-from pcid_fast.envs._gymnasium import from_gymnasium, gymnasium_agent
-from pcid_fast.envs._locks import combination_lock, diabolical_lock
+from pcid_fast.envs._gymnasium import from_gymnasium, gymnasium_agent, with_sprites
+from pcid_fast.envs._locks import combination_lock, diabolical_lock, ppe_lock
+from pcid_fast.envs._maze import visual_maze
 from pcid_fast.envs._random_mdp import random_block_mdp
 
 __all__ = [
@@ -18,5 +19,8 @@ __all__ = [
     "diabolical_lock",
     "from_gymnasium",
     "gymnasium_agent",
+    "ppe_lock",
     "random_block_mdp",
+    "visual_maze",
+    "with_sprites",
 ]

@@ -1,7 +1,7 @@
 """A simulator for any tabular block MDP."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -23,8 +23,23 @@ class _Batch:
     kernels: _kernels.Kernels
     stream: Stream
     generator: np.random.Generator | None
+    emission: Any
     states: Indices
     level: int = 0
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Kernels own threads and suit one processor, so a copy gets its own."""
+        native = not isinstance(self.stream, np.random.Generator)
+        stream: Any = self.stream
+        stream = stream.__getstate__() if native else stream
+        return {**vars(self), "kernels": "native" if native else "numpy", "stream": stream}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, kernels=_kernels.select(state["kernels"]))
+        if state["kernels"] == "native":
+            kind: Any = type(self.kernels.stream(0))
+            self.stream = kind.__new__(kind)
+            kind.__setstate__(self.stream, state["stream"])
 
 
 class BlockMDP:
@@ -50,10 +65,12 @@ class BlockMDP:
     ) -> None:
         self.horizon = _checks.integer("horizon", len(transitions), 1, _checks.MAX_HORIZON)
         self.start = _distributions("start", start, 1)
-        self.transitions = tuple(
-            _distributions(f"transitions[{level}]", table, 3)
-            for level, table in enumerate(transitions)
-        )
+        # A stationary world gives one table for every level, and it may be large.
+        given, checked = list(transitions), dict[int, Doubles]()
+        for level, table in enumerate(given):
+            if id(table) not in checked:
+                checked[id(table)] = _distributions(f"transitions[{level}]", table, 3)
+        self.transitions = tuple(checked[id(table)] for table in given)
         self.n_states = (len(self.start), *(table.shape[2] for table in self.transitions))
         self.n_actions = self.transitions[0].shape[1]
         self._check_sizes()
@@ -73,7 +90,13 @@ class BlockMDP:
             )
         self._emission = emission
         self._start_tables = sampling_tables(self.start[None, None], np.zeros(1), np.ones(1))
-        self._tables = list(map(sampling_tables, self.transitions, self._amounts, self._chances))
+        branches = {id(table): _branches(table) for table in checked.values()}
+        self._tables = [
+            (self.n_actions, *branches[id(table)], _payouts(amounts, chances))
+            for table, amounts, chances in zip(
+                self.transitions, self._amounts, self._chances, strict=True
+            )
+        ]
         self._batch: _Batch | None = None
 
     def reset(self, n: int, seed: int) -> Array:
@@ -96,6 +119,10 @@ class BlockMDP:
         return self._emit(batch), rewards
 
     @property
+    def observation_shape(self) -> tuple[int, ...]:
+        return np.shape(self.observe(0, [int(self.start.argmax())], seed=0))[1:]
+
+    @property
     def latent_states(self) -> Indices:
         """The true state of each episode in progress. It is for evaluation, not for learners."""
         if self._batch is None:
@@ -114,21 +141,25 @@ class BlockMDP:
             )
         return self._emit(self._new_batch(array.astype(np.int64), seed, level))
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_batch": None}
+    def _reseed(self, seed: int) -> None:
+        """Gives the rest of the episodes in progress other noise."""
+        if batch := self._batch:
+            self._batch = replace(
+                self._new_batch(batch.states, seed, batch.level), emission=batch.emission
+            )
 
     def _new_batch(self, states: Indices, seed: int, level: int = 0) -> _Batch:
         seed = _checks.integer("seed", seed, 0, _checks.MAX_SEED)
         kernels = _kernels.active()
-        built_in = isinstance(self._emission, KernelEmission)
-        generator = None if built_in else np.random.default_rng([seed, 1])
-        return _Batch(kernels, kernels.stream(seed), generator, states, level)
+        stream, emission = kernels.stream(seed), self._emission
+        if isinstance(emission, KernelEmission):
+            return _Batch(kernels, stream, None, emission._for_a_batch(), states, level)
+        return _Batch(kernels, stream, np.random.default_rng([seed, 1]), emission, states, level)
 
     def _emit(self, batch: _Batch) -> Array:
-        emit: Any = self._emission
         if batch.generator is None:
-            return emit._emit(batch.level, batch.states, batch.kernels, batch.stream)
-        return emit(batch.level, batch.states.copy(), batch.generator)
+            return batch.emission._emit(batch.level, batch.states, batch.kernels, batch.stream)
+        return batch.emission(batch.level, batch.states.copy(), batch.generator)
 
     def _check_sizes(self) -> None:
         _checks.integer("n_actions", self.n_actions, 1, _checks.MAX_ACTIONS)
@@ -165,12 +196,20 @@ def _distributions(name: str, table: ArrayLike, dimensions: int) -> Doubles:
 
 
 def sampling_tables(transitions: Doubles, amounts: Doubles, chances: Doubles) -> _Tables:
-    """The tables of `Kernels.advance`: only the successors that are possible, in each row."""
+    """The tables of `Kernels.advance`."""
+    return transitions.shape[1], *_branches(transitions), _payouts(amounts, chances)
+
+
+def _payouts(amounts: Doubles, chances: Doubles) -> Doubles:
+    return np.stack([amounts.ravel(), chances.ravel()], axis=1)
+
+
+def _branches(transitions: Doubles) -> tuple[Indices, Singles]:
+    """For each pair, only the successors that are possible, and the thresholds between them."""
     rows = transitions.reshape(-1, transitions.shape[2])
     branches = np.count_nonzero(rows, axis=1)[:, None]
     columns = np.arange(branches.max())
     possible_first = np.argsort(rows == 0, axis=1, kind="stable")
     successors = np.take_along_axis(possible_first, np.minimum(columns, branches - 1), axis=1)
     thresholds = np.take_along_axis(rows, successors, axis=1).cumsum(axis=1)[:, :-1]
-    payouts = np.stack([amounts.ravel(), chances.ravel()], axis=1)
-    return transitions.shape[1], successors, thresholds.astype(np.float32), payouts
+    return successors, thresholds.astype(np.float32)

@@ -6,6 +6,7 @@ from pcid_fast._checks import PCIDError
 from pcid_fast._features import require_finite
 from pcid_fast._protocol import BatchEnv, CheckedEnv
 from pcid_fast._types import Array, Features
+from pcid_fast._verdict.problems import BREACHES
 
 _EPISODES = 48
 _SEEDS = (1, 2, 2**31 - 1)
@@ -25,7 +26,8 @@ def check_env(env: BatchEnv) -> None:
     if not np.array_equal(first, again):
         raise PCIDError(
             "The same seed and actions gave different results. Draw all noise from the seed that "
-            "reset is given, and let reset clear everything left from the last batch."
+            "reset is given, and let reset clear everything left from the last batch. "
+            "Copies of a Gymnasium environment must have the same layout, and keep no statistics."
         )
     runs = [
         _trace(checked, "comparing seeds", _EPISODES, seed, horizon, alike=True) for seed in _SEEDS
@@ -33,14 +35,11 @@ def check_env(env: BatchEnv) -> None:
     copies_differ = [len(np.unique(run, axis=0)) > 1 for run in runs]
     seeds_differ = not all(np.array_equal(runs[0], run) for run in runs[1:])
     if seeds_differ and not any(copies_differ):
-        raise PCIDError(
-            "Every episode in a batch has the same noise, or the seed redraws the whole "
-            "environment. Draw noise for each episode, and fix the layout in the constructor."
-        )
+        raise PCIDError(BREACHES["shared_noise"])
     # With only a few possible outcomes, two seeds can agree by chance.
     varied = len(np.unique(runs[0], axis=0)) > _EPISODES // 2
     if varied and not seeds_differ:
-        raise PCIDError("reset ignores its seed, so every batch repeats the same noise.")
+        raise PCIDError(BREACHES["ignored_seed"])
     if varied and np.array_equal(runs[0][1:], runs[1][:-1]):
         raise PCIDError(
             "Neighbouring seeds share their episodes, as with seed + i. "

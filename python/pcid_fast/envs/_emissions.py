@@ -22,6 +22,10 @@ class KernelEmission(ABC):
     @abstractmethod
     def _emit(self, level: int, states: Indices, kernels: Kernels, stream: Stream) -> Array: ...
 
+    def _for_a_batch(self) -> "KernelEmission":
+        """One that remembers a distractor from step to step needs a copy for each batch."""
+        return self
+
     def _check_covers(self, n_states: tuple[int, ...]) -> None:  # noqa: B027
         """Refuses state counts that this emission has no observations for."""
 

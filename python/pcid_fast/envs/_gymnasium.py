@@ -1,6 +1,7 @@
-"""The ways in from Gymnasium. They import it only when they are called."""
+"""The ways in from Gymnasium. The rest of the package works without it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, Protocol
 
 from pcid_fast import _checks
@@ -16,22 +17,38 @@ def from_gymnasium(
     id_or_factory: str | Callable[[], Any],
     horizon: int | None = None,
     layout_seed: int | None = None,
+    workers: int | None = None,
+    options: Mapping[str, Any] | None = None,
 ) -> BatchEnv:
     """Any Gymnasium environment with discrete actions, as a `BatchEnv`.
 
     An episode that ends early shows its last observation, and from then on pays 0 and shows one
     that no real observation equals. docs/environments.md describes the observations' layout.
+    The copies are closed by `close()`, by a `with` block, or when the result is no longer used.
 
     Args:
-        id_or_factory: A registered id, or a function that makes a new environment.
+        id_or_factory: A registered id, or a function that makes a new environment or `VectorEnv`.
         horizon: The steps in an episode. It is required.
         layout_seed: The seed of every Gymnasium `reset`, for an environment that would otherwise
             draw a new maze each time. The steps that follow still have their own noise.
+        workers: With two or more, so many processes step the copies. It never changes the result.
+        options: Keywords for `gymnasium.make`, or for the function.
     """
     _checks.optional_module("gymnasium", "from_gymnasium")
     from pcid_fast._gym.batch import GymnasiumBatch
+    from pcid_fast._gym.making import factory_of
 
-    return GymnasiumBatch(id_or_factory, horizon, layout_seed)
+    if isinstance(id_or_factory, str):
+        make = factory_of(id_or_factory, options or {})
+    elif callable(id_or_factory):
+        make = partial(id_or_factory, **options or {})
+    else:
+        raise _checks.PCIDTypeError(
+            "from_gymnasium needs many copies, so pass an id or a function that makes the "
+            "environment, such as lambda: gymnasium.make(...), not a "
+            f"{type(id_or_factory).__name__}."
+        )
+    return GymnasiumBatch(make, horizon, layout_seed, workers)
 
 
 def gymnasium_agent(policy: _Acting, env: Any) -> Callable[[int, Any], Any]:
@@ -46,3 +63,19 @@ def gymnasium_agent(policy: _Acting, env: Any) -> Callable[[int, Any], Any]:
 
     codec, (_, action) = ObservationCodec(env.observation_space), action_decoder(env.action_space)
     return lambda level, observation: action(int(policy.act(level, codec.encode([observation]))[0]))
+
+
+def with_sprites(env: Any, count: int = 1, size: int = 4) -> Any:
+    """Wraps a Gymnasium environment, and draws squares that wander over its pictures.
+
+    They hide what is under them and affect nothing else. For noise, sticky actions or stacked
+    frames, Gymnasium has wrappers of its own.
+
+    Args:
+        env: Its observations must be images of shape (height, width) or (height, width, channels).
+        size: The side of a square, and the length of its steps, in pixels.
+    """
+    _checks.optional_module("gymnasium", "with_sprites")
+    from pcid_fast._gym.sprites import Sprites
+
+    return Sprites(env, count, size)

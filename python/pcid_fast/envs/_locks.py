@@ -1,4 +1,6 @@
-"""The combination locks of Du et al. (2019) and Misra et al. (2020)."""
+"""The combination locks of Du et al. (2019), Misra et al. (2020) and Efroni et al. (2022)."""
+
+import copy
 
 import numpy as np
 
@@ -16,6 +18,7 @@ from pcid_fast.envs._emissions import (
 )
 
 _DEAD = 2
+_FLIP_CHANCE = 0.1
 
 
 def combination_lock(
@@ -90,16 +93,48 @@ def diabolical_lock(horizon: int, seed: int = 0) -> BlockMDP:
     )
 
 
-class _HadamardEmission(KernelEmission):
-    """The one-hot state and the one-hot level, with noise, mixed by a Hadamard matrix."""
+def ppe_lock(horizon: int, distractors: int | None = None, seed: int = 0) -> BlockMDP:
+    """The lock of Efroni et al. (2022): one good chain and one dead one, among bits that persist.
 
-    def __init__(self, horizon: int) -> None:
-        self._one_hot = np.eye(3, dtype=np.float32)
-        self._width = horizon + 4
+    One action among ten stays on the good chain, and at the last level it pays 1.
+
+    Args:
+        distractors: Bits that start as fair coins, and each flip with probability 0.1 at every
+            step. By default as many as the horizon.
+        seed: Fixes which actions are good.
+    """
+    horizon = _checks.integer("horizon", horizon, 1, _checks.MAX_HORIZON)
+    bits = _checks.optional_integer("distractors", distractors, 0, _checks.MAX_HORIZON)
+    layout = np.random.default_rng(_checks.integer("seed", seed, 0, _checks.MAX_SEED))
+    good = layout.integers(10, size=(horizon, 2, 1)) == np.arange(10)
+    good[:, 1] = False
+    rewards = np.zeros(good.shape)
+    rewards[-1] = good[-1]
+    emission = _HadamardEmission(horizon, 2, horizon if bits is None else bits)
+    return BlockMDP(np.where(good[..., None], [1, 0], [0, 1]), rewards, [1, 0], emission)
+
+
+class _HadamardEmission(KernelEmission):
+    """The one-hot state, the one-hot level and any bits, with noise, mixed by a Hadamard matrix."""
+
+    def __init__(self, horizon: int, n_states: int = 3, n_bits: int = 0) -> None:
+        self._one_hot = np.eye(n_states, dtype=np.float32)
+        self._width, self._n_bits = n_states + horizon + 1 + n_bits, n_bits
+        self._bits: Array | None = None
+
+    def _for_a_batch(self) -> "_HadamardEmission":
+        return copy.copy(self) if self._n_bits else self
 
     def _emit(self, level: int, states: Indices, kernels: Kernels, stream: Stream) -> Array:
         rows = kernels.emit_gaussian(states, self._one_hot, self._width, 0.1, stream)
-        rows[:, 3 + level] += 1
+        rows[:, len(self._one_hot) + level] += 1
+        if self._n_bits:
+            chances = np.full(
+                (1, self._n_bits), 0.5 if self._bits is None else _FLIP_CHANCE, np.float32
+            )
+            drawn = kernels.emit_bernoulli(np.zeros_like(states), chances, stream)
+            self._bits = drawn if self._bits is None else self._bits ^ drawn
+            rows[:, -self._n_bits :] += self._bits
         return kernels.hadamard_mix(rows)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from pcid_fast import _checks
 from pcid_fast._learners.sampler import Sampler
 from pcid_fast._model.policy import Policy
-from pcid_fast._protocol import BatchEnv
+from pcid_fast._protocol import BatchEnv, exclusively
 from pcid_fast._types import Array, Features, Indices
 from pcid_fast.envs import BlockMDP
 
@@ -45,8 +45,9 @@ def policy_value(
             expected += truth.mean_rewards[level][truth.latent_states, actions].sum()
         return actions
 
-    for rows in sampler.batches(episodes, None if truth else _OTHER_BATCH):
-        sampler.run(rows.stop - rows.start, sampler.horizon, act)
+    with exclusively(env):
+        for rows in sampler.batches(episodes, None if truth else _OTHER_BATCH):
+            sampler.run(rows.stop - rows.start, sampler.horizon, act)
     return float(expected if truth else sampler.returns.sum()) / episodes
 
 

@@ -11,6 +11,8 @@ from pcid_fast.plotting._model import (  # noqa: E402
     plot_graph,
     plot_levels,
     plot_model,
+    plot_path,
+    plot_returns,
 )
 
 __all__ = [
@@ -19,5 +21,7 @@ __all__ = [
     "plot_graph",
     "plot_levels",
     "plot_model",
+    "plot_path",
+    "plot_returns",
     "plot_time_to_solve",
 ]

@@ -17,8 +17,8 @@ from pcid_fast._experiments.curves import Point, summarise
 from pcid_fast._experiments.settings import OPTIONS
 from pcid_fast._experiments.trial import Record
 
-_PROBLEM = ("env", "switch_prob", "noise", "layout_seed")
-_NOT_A_METHOD = (*_PROBLEM, "horizon", "seed", "threads")
+_PROBLEM = ("env", "switch_prob", "noise", "env_option", "layout_seed")
+_NOT_A_METHOD = (*_PROBLEM, "horizon", "seed", "threads", "workers")
 _MOST_PANELS = 24
 _MOST_CURVES = 40
 
@@ -89,7 +89,7 @@ def _grouped(records: list[Record], names: Sequence[str]) -> dict[str, list[Reco
     first, values = names[0], defaultdict(set)
     for record in records:
         for name in names[1:]:
-            values[record[first], name].add(record.get(name))
+            values[record[first], name].add(str(record.get(name)))
     groups = defaultdict(list)
     for record in records:
         varying = [f"{n}={record.get(n)}" for n in names[1:] if len(values[record[first], n]) > 1]

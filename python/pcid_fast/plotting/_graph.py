@@ -8,15 +8,16 @@ from matplotlib.ticker import MaxNLocator
 
 from pcid_fast._model.model import Model
 from pcid_fast._types import Doubles, Indices
+from pcid_fast.plotting._route import planned_flows
 
-_PLAN, _OTHER, _REWARD = "#c8401e", "#54708c", "#e8a800"
+PLAN, OTHER, REWARD = "#c8401e", "#54708c", "#e8a800"
 _MOST_EDGES = 60_000
 
 
-def draw_graph(axes: Axes, model: Model) -> None:
+def draw_levels_graph(axes: Axes, model: Model) -> None:
     dynamics = model._parts.dynamics
     levels, states, _, successors = dynamics.tally.fields
-    flows = _planned_flows(model)
+    flows = planned_flows(model)
     # One edge stands for every action between two states, as strong as the likeliest.
     keys = (levels * dynamics.width + states) * dynamics.width + successors
     _, first, edge_of = np.unique(keys, return_index=True, return_inverse=True)
@@ -33,8 +34,8 @@ def draw_graph(axes: Axes, model: Model) -> None:
     crowding = max(1, dynamics.width / 6, model.horizon / 100)
     strongest = np.argsort(-strength, kind="stable")[:_MOST_EDGES]
     for chosen, colour, widths, alpha in (
-        (strongest, _OTHER, 0.15 + 0.8 * strength / np.sqrt(crowding), 0.6 / crowding**0.3),
-        (np.flatnonzero(flow > 0.005), _PLAN, 0.3 + 2.2 * flow, 0.9),
+        (strongest, OTHER, 0.15 + 0.8 * strength / np.sqrt(crowding), 0.6 / crowding**0.3),
+        (np.flatnonzero(flow > 0.005), PLAN, 0.3 + 2.2 * flow, 0.9),
     ):
         lines = LineCollection(list(segments[chosen]), colors=colour, linewidths=widths[chosen])
         lines.set(alpha=alpha, rasterized=len(chosen) > 5000)
@@ -45,33 +46,31 @@ def draw_graph(axes: Axes, model: Model) -> None:
     rewards = dynamics.mean_rewards().max(axis=2)
     paying = rewards > 0.25 * max(rewards.max(), 0)
     axes.scatter(
-        np.nonzero(paying)[0], heights[:-1][paying], 25 + 2 * size, _REWARD, marker="*", zorder=4
+        np.nonzero(paying)[0], heights[:-1][paying], 25 + 2 * size, REWARD, marker="*", zorder=4
     )
 
-    handles = [
-        Line2D([], [], color=_OTHER, lw=1, label="transition"),
-        Line2D([], [], color=_PLAN, lw=2, label="planned policy"),
-        Line2D([], [], color=_REWARD, marker="*", ms=9, ls="", label="reward"),
-    ]
-    axes.legend(handles=handles, ncols=3, loc="lower right", bbox_to_anchor=(1, 1), frameon=False)
+    add_legend(axes)
     axes.set_title("Latent graph", loc="left")
     axes.set(xlabel="level", ylabel="states", yticks=[])
     axes.margins(0.015, 0.12)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
 
 
-def _planned_flows(model: Model) -> Doubles:
-    """The chance that the planned policy makes each transition of the tally."""
-    dynamics, table = model._parts.dynamics, model.plan()._plan.actions[:, 0]
-    levels, states, actions, successors = dynamics.tally.fields
-    flows = dynamics.probabilities * (table[levels, states] == actions)
-    bounds = np.searchsorted(levels, np.arange(model.horizon + 1))
-    occupancy = dynamics.start
-    for level in range(model.horizon):
-        own = slice(bounds[level], bounds[level + 1])
-        flows[own] *= occupancy[states[own]]
-        occupancy = np.bincount(successors[own], flows[own], dynamics.width).astype(float)
-    return flows
+def add_legend(axes: Axes, *more: Line2D) -> None:
+    handles = [
+        Line2D([], [], color=OTHER, lw=1, label="transition"),
+        Line2D([], [], color=PLAN, lw=2, label="planned policy"),
+        Line2D([], [], color=REWARD, marker="*", ms=9, ls="", label="reward"),
+        *more,
+    ]
+    axes.legend(
+        handles=handles,
+        ncols=4,
+        loc="lower right",
+        bbox_to_anchor=(1, 1),
+        frameon=False,
+        columnspacing=1,
+    )
 
 
 def _heights(

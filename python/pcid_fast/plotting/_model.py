@@ -1,5 +1,7 @@
 """Pictures of a fitted model."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
@@ -8,25 +10,35 @@ from matplotlib.ticker import MaxNLocator
 
 from pcid_fast import _checks
 from pcid_fast._model.model import Model
-from pcid_fast._types import Array
-from pcid_fast.plotting._graph import draw_graph
+from pcid_fast.plotting._graph import PLAN, draw_levels_graph
+from pcid_fast.plotting._images import draw_examples, draw_path, has_images
 
-_STATES_SHOWN = 8
-_EXAMPLES_SHOWN = 6
-_SMALLEST_IMAGE = 3
+_RETURN_POINTS = 50
 
 
 def plot_model(model: Model, level: int | None = None) -> Figure:
     """All the pictures on one page. `level` is the one to show close up; by default the middle."""
-    level = _level(model, level)
-    panels = ["embeddings", "reach", "episodes", *["examples"] * _has_images(model)]
-    figure = Figure(figsize=(15, 7.5), layout="constrained")
-    axes = figure.subplot_mosaic([["graph"] * len(panels), panels])  # type: ignore[list-item]
-    draw_graph(axes["graph"], model)
-    _draw_embeddings(axes["embeddings"], model, level)
+    level, images = _level(model, level), has_images(model)
+    close_up = "examples" if images else "embeddings"
+    rows: list[Any]
+    if model.stationary:
+        rows = [["graph", "graph", "returns", close_up], ["graph", "graph", "reach", "episodes"]]
+    else:
+        panels = ["embeddings", "reach", "episodes", "returns", *["examples"] * images]
+        rows = [["graph"] * len(panels), panels]
+    rows += [["path"] * len(rows[0])] * images
+    figure = Figure(
+        figsize=(15 if model.stationary else 17, 7.5 + 2 * images), layout="constrained"
+    )
+    axes = figure.subplot_mosaic(rows, height_ratios=[1, 1, 0.45][: len(rows)])
+    _draw_graph(axes["graph"], model)
     _draw_levels(axes["reach"], axes["episodes"], model)
-    if "examples" in axes:
-        _draw_examples(axes["examples"], model, level)
+    _draw_returns(axes["returns"], model)
+    if "embeddings" in axes:
+        _draw_embeddings(axes["embeddings"], model, level)
+    if images:
+        draw_examples(axes["examples"], model, level)
+        draw_path(axes["path"], model)
     title = f"{model._parts.algorithm}: horizon {model.horizon}, {model.episodes:,} episodes"
     verdict = model.verdict
     if verdict.value is not None and verdict.value_interval:
@@ -40,9 +52,12 @@ def plot_model(model: Model, level: int | None = None) -> Figure:
 
 
 def plot_graph(model: Model) -> Figure:
-    """The states of each level, the transitions between them, and the planned policy's route."""
-    figure = Figure(figsize=(15, 4), layout="constrained")
-    draw_graph(figure.subplots(), model)
+    """The states, the transitions between them, and the planned policy's route.
+
+    A stationary model is one graph, and any other has a column of states for each level.
+    """
+    figure = Figure(figsize=(9, 8.5) if model.stationary else (15, 4), layout="constrained")
+    _draw_graph(figure.subplots(), model)
     return figure
 
 
@@ -62,14 +77,40 @@ def plot_levels(model: Model) -> Figure:
 
 
 def plot_examples(model: Model, level: int | None = None) -> Figure:
-    """A row of observations for each of a level's first states. They must be images."""
-    if not _has_images(model):
-        raise _checks.PCIDError(
-            f"Observations of shape {model._parts.featurizer.shape} are not images."
-        )
+    """A row of observations for each of a few of a level's states. They must be images."""
     figure = Figure(figsize=(6, 5), layout="constrained")
-    _draw_examples(figure.subplots(), model, _level(model, level))
+    draw_examples(figure.subplots(), _of_images(model), _level(model, level))
     return figure
+
+
+def plot_path(model: Model) -> Figure:
+    """Observations along the planned policy's likeliest route. They must be images."""
+    figure = Figure(figsize=(15, 2.4), layout="constrained")
+    draw_path(figure.subplots(), _of_images(model))
+    return figure
+
+
+def plot_returns(model: Model) -> Figure:
+    """The mean return against the episodes started, with the plan's measured value."""
+    figure = Figure(figsize=(6, 4), layout="constrained")
+    _draw_returns(figure.subplots(), model)
+    return figure
+
+
+def _of_images(model: Model) -> Model:
+    if not has_images(model):
+        shape = model._parts.featurizer.shape
+        raise _checks.PCIDError(f"Observations of shape {shape} are not images.")
+    return model
+
+
+def _draw_graph(axes: Axes, model: Model) -> None:
+    if not model.stationary:
+        return draw_levels_graph(axes, model)
+    # Its layout needs libraries that are slow to import.
+    from pcid_fast.plotting._shared_graph import draw_shared_graph
+
+    return draw_shared_graph(axes, model)
 
 
 def _level(model: Model, level: int | None) -> int:
@@ -102,8 +143,8 @@ def _draw_embeddings(axes: Axes, model: Model, level: int) -> None:
 def _draw_levels(reach: Axes, episodes: Axes, model: Model) -> None:
     levels, edges = model.diagnostics, np.arange(model.horizon + 2) - 0.5
     reach.plot([each.reach for each in levels], marker="." if model.horizon <= 40 else "")
-    reach.set_title("Predicted reach of the hardest state", loc="left")
-    reach.set(ylim=(-0.03, 1.05), ylabel="probability")
+    reach.set_title("Reach of the hardest state", loc="left")
+    reach.set(ylim=(-0.03, 1.05), ylabel="predicted probability")
     for reused, label in ((False, "new decoder"), (True, "reused decoder")):
         spent = [each.episodes * (each.reused == reused) for each in levels]
         if any(spent):
@@ -118,37 +159,17 @@ def _draw_levels(reach: Axes, episodes: Axes, model: Model) -> None:
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
 
 
-def _channels_last(images: Array) -> Array | None:
-    """Shape (n, height, width, 1 or 3), if these are images."""
-    if images.ndim == 3:
-        images = images[..., None]
-    elif images.ndim == 4 and images.shape[3] not in (1, 3, 4):
-        images = np.moveaxis(images, 1, 3)
-    if images.ndim != 4 or images.shape[3] not in (1, 3, 4):
-        return None
-    return images[..., :3] if min(images.shape[1:3]) >= _SMALLEST_IMAGE else None
-
-
-def _has_images(model: Model) -> bool:
-    return _channels_last(np.zeros((0, *model._parts.featurizer.shape))) is not None
-
-
-def _draw_examples(axes: Axes, model: Model, level: int) -> None:
-    shown = range(min(model.n_states[level], _STATES_SHOWN))
-    rows = [_channels_last(model.examples(level, state)[:_EXAMPLES_SHOWN]) for state in shown]
-    images = {
-        (r, c): image
-        for r, row in enumerate(rows)
-        if row is not None
-        for c, image in enumerate(row)
-    }
-    cut = f" (first {len(shown)} states)" * (len(shown) < model.n_states[level])
-    axes.set_title(f"Observations at level {level}{cut}", loc="left")
-    values = np.array([*images.values(), *[[0]] * (not images)], float)
-    scaled = (values - values.min()) / (np.ptp(values) or 1)
-    for (row, column), image in zip(images, scaled, strict=False):
-        extent = (column - 0.46, column + 0.46, row + 0.46, row - 0.46)
-        axes.imshow(image.squeeze(), "gray_r", vmin=0, vmax=1, extent=extent, interpolation="none")
-    columns = max((column for _, column in images), default=0) + 1
-    axes.set(xlim=(-0.5, columns - 0.5), ylim=(len(shown) - 0.5, -0.5), ylabel="state")
-    axes.set(xticks=[], yticks=list(shown))
+def _draw_returns(axes: Axes, model: Model) -> None:
+    returns, verdict = model.returns, model.verdict
+    axes.set_title("Return while exploring", loc="left")
+    axes.set(xlabel="episodes", ylabel="mean return")
+    if not len(returns):
+        axes.text(0.5, 0.5, "No episode was started", ha="center", transform=axes.transAxes)
+        return
+    groups = np.array_split(returns, min(len(returns), _RETURN_POINTS))
+    axes.plot(np.cumsum(list(map(len, groups))), list(map(np.mean, groups)), label="episodes")
+    if verdict.value is not None and verdict.value_interval:
+        axes.axhspan(*verdict.value_interval, color=PLAN, alpha=0.15, linewidth=0)
+        axes.axhline(verdict.value, color=PLAN, label="the plan, measured")
+        axes.legend(fontsize="small")
+    axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))

@@ -20,6 +20,8 @@ class Workers(ExitStack):
         if sum(each is not None for each in (executor, jobs, scheduler)) > 1:
             raise _checks.PCIDError("Give only one of executor, jobs and scheduler.")
         self._jobs = _checks.optional_integer("jobs", jobs, 1, 1024) or _kernels.allowed_cores()
+        if client_executor := getattr(executor, "get_executor", None):
+            executor = client_executor(pure=False)
         self._executor, self._scheduler = executor, scheduler
         self.in_flight = _REMOTE_IN_FLIGHT if executor or scheduler else 2 * self._jobs
 

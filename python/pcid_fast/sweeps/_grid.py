@@ -78,5 +78,6 @@ def _axes(grid: Mapping[str, Any]) -> dict[str, list[Any]]:
         values = value if isinstance(value, list | tuple | range | np.ndarray) else [value]
         if not 0 < len(values) <= MAX_RUNS:
             raise PCIDError(f"{name} must have from 1 to {MAX_RUNS:,} values, not {len(values):,}.")
-        axes[name] = list(dict.fromkeys(OPTIONS[name].check(name, each) for each in values))
+        checked = (OPTIONS[name].check(name, each) for each in values)
+        axes[name] = list({repr(each): each for each in checked}.values())
     return axes

@@ -3,25 +3,48 @@
 import fcntl
 import json
 import os
+import warnings
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
 from pcid_fast import _files
-from pcid_fast._checks import PCIDError
+from pcid_fast._checks import PCIDError, PCIDWarning
 from pcid_fast._experiments.trial import RECORD_FORMAT, Record
 
 _RESULTS = "results.jsonl"
 _SET_ASIDE = "set-aside.txt"
-_TYPES = {"key": str, "status": str, "env": str, "algorithm": str, "seed": int}
+_Kind = tuple[Any, str]
+_TEXT, _WHOLE = (str, "text"), (int, "a whole number")
+_FIGURE = int | float | None, "a number or null"
+_EVERY_RUN: dict[str, _Kind] = {
+    "format_version": _WHOLE,
+    "key": _TEXT,
+    "status": _TEXT,
+    "env": _TEXT,
+    "algorithm": _TEXT,
+    "seed": _WHOLE,
+}
+_FINISHED_RUN: dict[str, _Kind] = {
+    "horizon": _WHOLE,
+    "time_to_solve": _FIGURE,
+    "optimal_value": _FIGURE,
+}
 
 
 def read_results(folder: _files.PathLike) -> list[Record]:
-    """The records in a sweep's folder. It may still be running."""
-    path = Path(folder, _RESULTS)
+    """The records in a sweep's folder, which may still be running. It warns of each bad line."""
+    path, records = Path(folder, _RESULTS), []
     with _files.explaining("read", path):
         lines = path.read_bytes().splitlines()
-    return [record for line in lines if (record := _parse(line, path))]
+    for number, line in enumerate(lines, 1):
+        if isinstance(parsed := _parse(line, path), dict):
+            records.append(parsed)
+        elif line.strip():
+            message = f"Skipped line {number} of {str(path)!r}: {parsed}."
+            warnings.warn(message, PCIDWarning, stacklevel=2)
+    return records
 
 
 class Results:
@@ -46,7 +69,7 @@ class Results:
             self.records.clear()
             for line in filter(bytes.strip, data.splitlines()):
                 record = _parse(line, self._path)
-                if record and record["key"] not in unwanted:
+                if isinstance(record, dict) and record["key"] not in unwanted:
                     self.records[record["key"]] = record
                     kept.append(line + b"\n")
                 else:
@@ -84,18 +107,28 @@ def _append(path: Path, data: bytes) -> None:
         os.fsync(stream.fileno())
 
 
-def _parse(line: bytes, path: Path) -> Record | None:
+def _parse(line: bytes, path: Path) -> Record | str:
+    """The record, or why the line is not one."""
     try:
-        record = json.loads(line)
+        record = json.loads(line.decode("utf-8-sig"))
     except (ValueError, RecursionError):
-        return None
-    if not isinstance(record, dict) or not isinstance(record.get("format_version"), int):
-        return None
-    if record["format_version"] > RECORD_FORMAT:
+        return "it is not a whole line of JSON in UTF-8"
+    if not isinstance(record, dict):
+        return "it is not a JSON object"
+    # Pandas and spreadsheets write whole numbers as 12.0.
+    for key in ("format_version", "seed", "horizon"):
+        if isinstance(value := record.get(key), float) and value.is_integer():
+            record[key] = int(value)
+    version = record.get("format_version")
+    if isinstance(version, int) and version > RECORD_FORMAT:
         raise PCIDError(
-            f"{str(path)!r} has format version {record['format_version']}, from a newer pcid_fast "
+            f"{str(path)!r} has format version {version}, from a newer pcid_fast "
             f"than this one, which reads up to version {RECORD_FORMAT}. Upgrade pcid_fast."
         )
-    return (
-        record if all(isinstance(record.get(key), kind) for key, kind in _TYPES.items()) else None
-    )
+    finished = record.get("status") == "finished"
+    for key, (kind, words) in (_EVERY_RUN | _FINISHED_RUN if finished else _EVERY_RUN).items():
+        if key not in record:
+            return f"it has no {key!r}"
+        if not isinstance(record[key], kind):
+            return f"{key} must be {words}, not {record[key]!r}"
+    return record

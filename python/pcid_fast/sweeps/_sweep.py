@@ -5,11 +5,12 @@ import traceback
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
+from contextlib import closing
 from typing import Any
 
 from pcid_fast import _checks, _files
 from pcid_fast._experiments.environments import require_findable
-from pcid_fast._experiments.settings import Settings
+from pcid_fast._experiments.settings import BUILT_IN_ENVS, Settings
 from pcid_fast._experiments.trial import Record, Trial, key_of, make_record
 from pcid_fast.sweeps._executors import Workers
 from pcid_fast.sweeps._grid import expand, read_grid
@@ -37,20 +38,39 @@ def run_sweep(
         out: The folder of `results.jsonl`.
         jobs: The number of local processes. By default, one for each core.
         scheduler: The address of a Dask scheduler to use instead.
-        executor: Any `concurrent.futures.Executor` to use instead. It is not shut down. If a run
-            breaks it, the sweep finishes on local processes.
+        executor: Any `concurrent.futures.Executor`, or a Dask `Client`, to use instead. It is not
+            shut down. If a run breaks it, the sweep finishes on local processes.
         retry_failed: Runs again what failed before.
         progress: Called as `progress(done, total)`, counting only the runs that were missing.
     """
     runs = runs_of(grid, local=scheduler is None)
-    with Workers(executor, jobs, scheduler) as workers, open_results(out) as results:
-        return complete_runs(runs, results, workers, retry_failed, progress)
+    with Workers(executor, jobs, scheduler) as workers:
+        if scheduler is None:
+            _require_known_to_workers(runs, workers)
+        with open_results(out) as results:
+            return complete_runs(runs, results, workers, retry_failed, progress)
+
+
+def _require_known_to_workers(runs: list[Settings], workers: Workers) -> None:
+    """A worker does not run the calling script, so it lacks whatever that defined or registered."""
+    for name, run in {run["env"]: run for run in runs if run["env"] not in BUILT_IN_ENVS}.items():
+        try:
+            workers.executor.submit(require_findable, run).result()
+        except _checks.ExplainedError as error:
+            raise _checks.PCIDError(
+                f"{name} is known here, but not in the sweep's workers, which do not run the "
+                "calling script. Move it to a module, and name it as gym:module:ID or "
+                "module:factory."
+            ) from error
+        except BrokenExecutor:
+            workers.recover()
 
 
 def runs_of(grid: _files.PathLike | Mapping[str, Any], local: bool) -> list[Settings]:
     runs = expand(read_grid(grid) if isinstance(grid, str | os.PathLike) else grid)
+    distinct = {(run["env"], run["horizon"], repr(run["env_option"])): run for run in runs}
     # A cluster's workers may have modules that this machine lacks.
-    for settings in {(run["env"], run["horizon"]): run for run in runs if local}.values():
+    for settings in distinct.values() if local else ():
         require_findable(settings)
     return runs
 
@@ -123,8 +143,8 @@ def _until_a_worker_dies(
 
 def _run(settings: Settings) -> Record:
     try:
-        trial = Trial(settings, default_threads=1)
-        return trial.judge(*trial.learn())
+        with closing(Trial(settings, default_threads=1)) as trial:
+            return trial.judge(*trial.learn())
     except _checks.ExplainedError as error:
         return make_record(settings, str(error))
     except (Exception, SystemExit):

@@ -1,0 +1,101 @@
+"""Copies of a Gymnasium environment in this process, and what every such group can do."""
+
+import random
+from collections.abc import Callable, Iterator
+from typing import Any, Protocol
+
+import gymnasium
+import numpy as np
+
+from pcid_fast import _checks
+from pcid_fast._checks import PCIDError, PCIDTypeError
+from pcid_fast._gym.spaces import ObservationCodec, action_decoder
+from pcid_fast._types import Array, Doubles, Indices
+
+Env = gymnasium.Env[Any, Any]
+Outcome = tuple[Array, Doubles, Array]
+"""Encoded observations, rewards, and whether each episode has ended."""
+
+_GENERATORS = np.random.Generator, np.random.RandomState, random.Random
+
+
+class Group(Protocol):
+    """Copies are known by their numbers, and are made when they are first reset."""
+
+    def reset(self, numbers: Indices, seeds: Indices) -> Array: ...
+    def step(self, numbers: Indices, actions: Indices) -> Outcome: ...
+    def close(self) -> None: ...
+
+
+class Copies:
+    def __init__(
+        self, make: Callable[[], Env], layout_seed: int | None, first: Env | None = None
+    ) -> None:
+        self._make, self._layout_seed = make, layout_seed
+        self._spare: Env | None = first or self._new_copy(None)
+        self._copies: dict[int, Env] = {}
+        self._action = action_decoder(self._spare.action_space)[1]
+        self._codec = ObservationCodec(self._spare.observation_space)
+
+    def reset(self, numbers: Indices, seeds: Indices) -> Array:
+        observations = []
+        for number, own_seed in zip(numbers.tolist(), seeds.tolist(), strict=True):
+            if number not in self._copies:
+                last = next(reversed(self._copies.values()), None)
+                self._copies[number], self._spare = self._spare or self._new_copy(last), None
+            copy, layout_seed = self._copies[number], self._layout_seed
+            outcome = copy.reset(seed=own_seed if layout_seed is None else layout_seed)
+            observations.append(_checked(outcome, "reset", 2)[0])
+            if layout_seed is not None:
+                # The layout is drawn. Left alone, every copy would go on to share its noise too.
+                _reseed(copy, own_seed)
+        return self._codec.encode(observations)
+
+    def step(self, numbers: Indices, actions: Indices) -> Outcome:
+        outcomes = [
+            _checked(self._copies[number].step(self._action(action)), "step", 5)
+            for number, action in zip(numbers.tolist(), actions.tolist(), strict=True)
+        ]
+        rewards = _checks.real_array("The rewards", [outcome[1] for outcome in outcomes])
+        return (
+            self._codec.encode([outcome[0] for outcome in outcomes]),
+            rewards.reshape(len(outcomes)).astype(float),
+            np.array([any(outcome[2:4]) for outcome in outcomes]),
+        )
+
+    def close(self) -> None:
+        copies, self._copies, self._spare = [self._spare, *self._copies.values()], {}, None
+        for copy in filter(None, copies):
+            copy.close()
+
+    def _new_copy(self, last: Env | None) -> Env:
+        copy = self._make()
+        if not isinstance(copy, gymnasium.Env):
+            raise PCIDTypeError(f"The factory must return a gymnasium.Env, not {copy!r}.")
+        if last is not None and copy.unwrapped is last.unwrapped:
+            raise PCIDError("The factory must make a new environment each time that it is called.")
+        return copy
+
+
+def _checked(result: Any, method: str, length: int) -> Any:
+    if not isinstance(result, tuple) or len(result) != length:
+        raise PCIDError(f"A Gymnasium environment's {method} must return a tuple of {length}.")
+    return result
+
+
+def _reseed(env: Env, seed: int) -> None:
+    """Its `np_random`, and any other generator that it or its wrappers keep as an attribute."""
+    env.unwrapped.np_random = own = np.random.default_rng(seed)
+    others = (each for each in _generators(env) if each is not own)
+    for index, generator in enumerate(others, 1):
+        fresh = int(np.random.SeedSequence([seed, index]).generate_state(1)[0])
+        if isinstance(generator, np.random.Generator):
+            generator.bit_generator.state = type(generator.bit_generator)(fresh).state
+        else:
+            generator.seed(fresh)
+
+
+def _generators(env: Env) -> Iterator[Any]:
+    yield from (each for each in vars(env).values() if isinstance(each, _GENERATORS))
+    if isinstance(env, gymnasium.Wrapper):
+        yield from _generators(env.env)

@@ -1,0 +1,122 @@
+"""Recorded episodes, to learn from without an environment."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pcid_fast import _checks
+from pcid_fast._checks import PCIDError
+from pcid_fast._types import Array, Doubles, Indices
+
+
+class Trajectories:
+    """Episodes of one horizon H. The observations are not copied.
+
+    Args:
+        observations: Of shape (n, H + 1, ...).
+        actions: Of shape (n, H), from 0 to `n_actions` − 1.
+        rewards: Of shape (n, H).
+        lengths: The steps after which each episode ended. Whatever follows in its rows is ignored:
+            from then on it pays 0, and shows an observation below all the real ones.
+    """
+
+    def __init__(
+        self,
+        observations: ArrayLike,
+        actions: ArrayLike,
+        rewards: ArrayLike,
+        n_actions: int,
+        lengths: ArrayLike | None = None,
+    ) -> None:
+        self.n_actions = _checks.integer("n_actions", n_actions, 1, _checks.MAX_ACTIONS)
+        self.observations = _by_episode("observations", observations)
+        taken, paid = _by_episode("actions", actions), _by_episode("rewards", rewards)
+        if taken.ndim != 2 or not taken.size:
+            raise PCIDError(f"actions must have shape (episodes, steps), not {taken.shape}.")
+        n = len(taken)
+        self.horizon = _checks.integer(
+            "The steps in an episode", taken.shape[1], 1, _checks.MAX_HORIZON
+        )
+        if self.observations.shape[:2] != (n, self.horizon + 1) or paid.shape != taken.shape:
+            raise PCIDError(
+                f"For actions of shape {taken.shape}, rewards must have the same shape, and the "
+                f"observations' must begin with {(n, self.horizon + 1)}, since one follows the "
+                f"last step. They have {paid.shape} and {self.observations.shape}."
+            )
+        self.lengths = self._checked_lengths(lengths, n)
+        real = np.arange(self.horizon) < self.lengths[:, None]
+        fits = np.isin(taken, np.arange(self.n_actions))
+        _refuse(real & ~fits, f"the action is not a whole number from 0 to {self.n_actions - 1}")
+        _refuse(real & ~np.isfinite(paid), "the reward is NaN or infinite")
+        rows, shown = self.observations.reshape(n, self.horizon + 1, -1), self._shown
+        _checks.integer("The observation width", rows.shape[2], 1, _checks.MAX_WIDTH)
+        lowest, highest = rows.min(axis=2), rows.max(axis=2)
+        _refuse(
+            shown & ~(np.isfinite(lowest) & np.isfinite(highest)),
+            "the observation is NaN or infinite",
+        )
+        self._ended = float(lowest[shown].min()) - 1
+        self.actions: Indices = np.where(real, taken, 0).astype(np.int64)
+        self.rewards: Doubles = np.where(real, paid, 0).astype(np.float64)
+
+    @classmethod
+    def from_minari(cls, dataset: Any, horizon: int) -> "Trajectories":
+        """The first `horizon` steps of each episode, as `from_gymnasium` would have shown them.
+
+        Args:
+            dataset: A `minari.MinariDataset`, or the id of one that is on this machine.
+        """
+        horizon = _checks.integer("horizon", horizon, 1, _checks.MAX_HORIZON)
+        _checks.optional_module("minari", "from_minari")
+        from pcid_fast._gym.datasets import read_dataset
+
+        return cls(*read_dataset(dataset, horizon))
+
+    def __len__(self) -> int:
+        return len(self.actions)
+
+    def __repr__(self) -> str:
+        return f"<Trajectories: {len(self):,} episodes of horizon {self.horizon}>"
+
+    @property
+    def _shown(self) -> Array:
+        return np.arange(self.horizon + 1) <= self.lengths[:, None]
+
+    def _observed(self, episodes: slice, level: int) -> Array:
+        seen = self.observations[episodes, level]
+        if self.lengths.min() == self.horizon:
+            return seen
+        seen = seen.astype(np.result_type(seen, np.float32))
+        seen[self.lengths[episodes] < level] = self._ended
+        return seen
+
+    def _checked_lengths(self, lengths: ArrayLike | None, n: int) -> Indices:
+        if lengths is None:
+            return np.full(n, self.horizon)
+        given = _checks.real_array("lengths", lengths)
+        if given.shape != (n,):
+            raise PCIDError(f"lengths must have shape {(n,)}, not {given.shape}.")
+        if len(wrong := np.flatnonzero(~np.isin(given, np.arange(self.horizon + 1)))):
+            raise PCIDError(
+                f"The length of episode {wrong[0]} must be a whole number from 0 to "
+                f"{self.horizon}, not {given[wrong[0]]}."
+            )
+        return given.astype(np.int64)
+
+
+def _by_episode(name: str, values: Any) -> Array:
+    if isinstance(values, list | tuple) or getattr(values, "dtype", None) == np.dtype(object):
+        sizes = [len(each) for each in values if hasattr(each, "__len__")]
+        if len(set(sizes)) > 1:
+            raise PCIDError(
+                f"The {name} of episode {np.argmin(sizes)} stop at step {min(sizes)}, and others "
+                f"have {max(sizes)}. Pad them to one length with anything, and pass lengths=."
+            )
+    return _checks.real_array(name, values)
+
+
+def _refuse(wrong: Array, fault: str) -> None:
+    if wrong.any():
+        episode, step = np.argwhere(wrong)[0]
+        raise PCIDError(f"In episode {episode} at step {step}, {fault}.")

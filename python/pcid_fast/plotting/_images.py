@@ -1,0 +1,88 @@
+"""Pictures of observations that are images: some of each state, and those along the plan."""
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from pcid_fast._model.model import Model
+from pcid_fast._types import Array
+from pcid_fast.plotting._route import likeliest_route
+
+_STATES_SHOWN = 4
+_EXAMPLES_SHOWN = 4
+_FRAMES_SHOWN = 12
+_SMALLEST_IMAGE = 3
+_WILD_SHARE = 0.5
+"""Percent of the values at each end, that noise has carried beyond the picture's own range."""
+
+
+def channels_last(images: Array) -> Array | None:
+    """Shape (n, height, width, 1 or 3), if these are images."""
+    if images.ndim == 3:
+        images = images[..., None]
+    elif images.ndim == 4 and images.shape[3] not in (1, 3, 4):
+        images = np.moveaxis(images, 1, 3)
+    if images.ndim != 4 or images.shape[3] not in (1, 3, 4):
+        return None
+    return images[..., :3] if min(images.shape[1:3]) >= _SMALLEST_IMAGE else None
+
+
+def has_images(model: Model) -> bool:
+    return channels_last(np.zeros((0, *model._parts.featurizer.shape))) is not None
+
+
+def shaded(observations: list[Array]) -> list[Array]:
+    """On one scale from 0 to 1, with colours last."""
+    if not observations:
+        return []
+    images = channels_last(np.array(observations, float))
+    assert images is not None
+    low, high = np.percentile(images, _WILD_SHARE), np.median(images.max(axis=(1, 2, 3)))
+    scaled = np.clip((images - low) / (high - low if high > low else 1), 0, 1)
+    return list(scaled[..., 0] if scaled.shape[3] == 1 else scaled)
+
+
+def place(axes: Axes, image: Array, x: float, y: float, side: float = 0.92) -> None:
+    """Upright, on axes whose y runs downward."""
+    half = np.array(image.shape[:2]) * side / 2 / max(image.shape[:2])
+    extent = x - half[1], x + half[1], y + half[0], y - half[0]
+    axes.imshow(
+        image,
+        "gray_r",
+        vmin=0,
+        vmax=1,
+        extent=extent,
+        origin="upper",
+        interpolation="nearest",
+        zorder=5,
+    )
+
+
+def draw_examples(axes: Axes, model: Model, level: int) -> None:
+    count = model.n_states[level]
+    shown = np.linspace(0, count - 1, min(count, _STATES_SHOWN)).round().astype(int).tolist()
+    images = {
+        (row, column): image
+        for row, state in enumerate(shown)
+        for column, image in enumerate(model.examples(level, state)[:_EXAMPLES_SHOWN])
+    }
+    for (row, column), image in zip(images, shaded(list(images.values())), strict=True):
+        place(axes, image, column, row)
+    columns = max((column for _, column in images), default=0) + 1
+    axes.set_title(f"Observations at level {level}")
+    axes.set(xlim=(-0.5, columns - 0.5), ylim=(len(shown) - 0.5, -0.5), xticks=[])
+    axes.set_yticks(range(len(shown)), list(map(str, shown)))
+    axes.set_ylabel("state" if len(shown) == count else f"state, of {count}")
+
+
+def draw_path(axes: Axes, model: Model) -> None:
+    route = likeliest_route(model)
+    # A plan that has arrived often stays put, or its episode has ended.
+    numbers = [model.shared_states(h)[s] for h, s in enumerate(route)] if model.stationary else []
+    last = numbers.index(numbers[-1]) if numbers else len(route) - 1
+    levels = np.linspace(0, last, min(last + 1, _FRAMES_SHOWN)).round().astype(int).tolist()
+    frames = {h: kept[0] for h in levels if len(kept := model.examples(h, route[h]))}
+    for column, image in enumerate(shaded(list(frames.values()))):
+        place(axes, image, column, 0)
+    axes.set_title("Observations along the planned path", loc="left")
+    axes.set(xlim=(-0.5, max(len(frames), 1) - 0.5), ylim=(0.5, -0.5), yticks=[], xlabel="level")
+    axes.set_xticks(range(len(frames)), list(map(str, frames)))
