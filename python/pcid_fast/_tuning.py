@@ -380,6 +380,8 @@ class Tuning:
     """States that are compared pair by pair. More than this are left as they are."""
     lookalike_tries: int = 2
     """Of every action, before a state may be joined to another."""
+    ample_lookalike_tries: int = 12
+    """With these, even one action that leads elsewhere passes the stricter test."""
     lookalike_arrivals: int = 10
     """And the arrivals in it. With fewer, the test of pasts could not fail."""
     lookalike_overlap: float = 0.5

@@ -93,9 +93,11 @@ def _agree(tuning: Tuning, past: Doubles, future: Doubles, rewards: Doubles) -> 
     gaps = np.diff(sums / counts, axis=0)[0] ** 2 / (1 / counts).sum(axis=0)
     tests = [_chi_square(past[:, None]), _chi_square(future)]
     tests.append(((gaps[varies] / variance[varies]).sum(), int(varies.sum())))
+    # With ample visits a real difference is glaring, and χ²'s long tail can be allowed for.
+    ample = counts.min(initial=np.inf) >= tuning.ample_lookalike_tries
+    bar, tail = tuning.lookalike_deviations, ample * tuning.lookalike_deviations**2 * 2 / 3
     return all(
-        value <= freedom + tuning.lookalike_deviations * np.sqrt(2 * freedom) + 1e-9
-        for value, freedom in tests
+        value <= freedom + bar * np.sqrt(2 * freedom) + tail + 1e-9 for value, freedom in tests
     )
 
 

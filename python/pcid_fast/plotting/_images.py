@@ -36,7 +36,10 @@ def shaded(observations: list[Array]) -> list[Array]:
         return []
     images = channels_last(np.array(observations, float))
     assert images is not None
-    low, high = np.percentile(images, _WILD_SHARE), np.median(images.max(axis=(1, 2, 3)))
+    # An ended episode is one flat colour, outside the range of the real pictures.
+    varied = np.ptp(images, axis=(1, 2, 3)) > 0
+    real = images[varied] if varied.any() else images
+    low, high = np.percentile(real, _WILD_SHARE), np.median(real.max(axis=(1, 2, 3)))
     scaled = np.clip((images - low) / (high - low if high > low else 1), 0, 1)
     return list(scaled[..., 0] if scaled.shape[3] == 1 else scaled)
 
@@ -76,9 +79,12 @@ def draw_examples(axes: Axes, model: Model, level: int) -> None:
 
 def draw_path(axes: Axes, model: Model) -> None:
     route = likeliest_route(model)
-    # A plan that has arrived often stays put, or its episode has ended.
-    numbers = [model.shared_states(h)[s] for h, s in enumerate(route)] if model.stationary else []
-    last = numbers.index(numbers[-1]) if numbers else len(route) - 1
+    last = len(route) - 1
+    if model.stationary and last:
+        # A plan that has arrived often stays put, up to a last step that may go anywhere.
+        numbers = [model.shared_states(level)[state] for level, state in enumerate(route)]
+        if numbers.count(numbers[-2]) > 1:
+            last = numbers.index(numbers[-2])
     levels = np.linspace(0, last, min(last + 1, _FRAMES_SHOWN)).round().astype(int).tolist()
     frames = {h: kept[0] for h in levels if len(kept := model.examples(h, route[h]))}
     for column, image in enumerate(shaded(list(frames.values()))):

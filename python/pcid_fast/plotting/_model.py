@@ -22,7 +22,7 @@ def plot_model(model: Model, level: int | None = None) -> Figure:
     close_up = "examples" if images else "embeddings"
     rows: list[Any]
     if model.stationary:
-        rows = [["graph", "graph", "returns", close_up], ["graph", "graph", "reach", "episodes"]]
+        rows = [["graph", "graph", "returns", close_up], ["graph", "graph", "reach", "states"]]
     else:
         panels = ["embeddings", "reach", "episodes", "returns", *["examples"] * images]
         rows = [["graph"] * len(panels), panels]
@@ -32,7 +32,11 @@ def plot_model(model: Model, level: int | None = None) -> Figure:
     )
     axes = figure.subplot_mosaic(rows, height_ratios=[1, 1, 0.45][: len(rows)])
     _draw_graph(axes["graph"], model)
-    _draw_levels(axes["reach"], axes["episodes"], model)
+    _draw_reach(axes["reach"], model)
+    if model.stationary:
+        _draw_states(axes["states"], model)
+    else:
+        _draw_episodes(axes["episodes"], model)
     _draw_returns(axes["returns"], model)
     if "embeddings" in axes:
         _draw_embeddings(axes["embeddings"], model, level)
@@ -72,7 +76,8 @@ def plot_levels(model: Model) -> Figure:
     """The predicted reach of each level, and the episodes spent on it."""
     figure = Figure(figsize=(10, 3.5), layout="constrained")
     reach, episodes = figure.subplots(1, 2)
-    _draw_levels(reach, episodes, model)
+    _draw_reach(reach, model)
+    _draw_episodes(episodes, model)
     return figure
 
 
@@ -140,23 +145,34 @@ def _draw_embeddings(axes: Axes, model: Model, level: int) -> None:
     axes.legend(title="state", fontsize="small", loc="center left", bbox_to_anchor=(1, 0.5))
 
 
-def _draw_levels(reach: Axes, episodes: Axes, model: Model) -> None:
+def _draw_reach(axes: Axes, model: Model) -> None:
+    axes.plot([each.reach for each in model.diagnostics], marker="." if model.horizon <= 40 else "")
+    axes.set_ylim(-0.03, 1.05)
+    _label_by_level(axes, "Reach of the hardest state", "predicted probability")
+
+
+def _draw_states(axes: Axes, model: Model) -> None:
+    axes.stairs(model.n_states, np.arange(model.horizon + 2) - 0.5, fill=True)
+    axes.yaxis.set_major_locator(MaxNLocator(integer=True))
+    _label_by_level(axes, "States that occur", "states")
+
+
+def _draw_episodes(axes: Axes, model: Model) -> None:
     levels, edges = model.diagnostics, np.arange(model.horizon + 2) - 0.5
-    reach.plot([each.reach for each in levels], marker="." if model.horizon <= 40 else "")
-    reach.set_title("Reach of the hardest state", loc="left")
-    reach.set(ylim=(-0.03, 1.05), ylabel="predicted probability")
     for reused, label in ((False, "new decoder"), (True, "reused decoder")):
         spent = [each.episodes * (each.reused == reused) for each in levels]
         if any(spent):
-            episodes.stairs(spent, edges, fill=True, label=label, color=f"C{2 * reused}")
-    episodes.set_title("Episodes spent", loc="left")
-    episodes.set(ylabel="episodes")
-    episodes.margins(y=0.25)
+            axes.stairs(spent, edges, fill=True, label=label, color=f"C{2 * reused}")
+    axes.margins(y=0.25)
     if any(each.episodes for each in levels):
-        episodes.legend(fontsize="small", loc="upper center", ncols=2)
-    for axes in (reach, episodes):
-        axes.set_xlabel("level")
-        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        axes.legend(fontsize="small", loc="upper center")
+    _label_by_level(axes, "Episodes spent", "episodes")
+
+
+def _label_by_level(axes: Axes, title: str, quantity: str) -> None:
+    axes.set_title(title, loc="left")
+    axes.set(xlabel="level", ylabel=quantity)
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
 
 
 def _draw_returns(axes: Axes, model: Model) -> None:

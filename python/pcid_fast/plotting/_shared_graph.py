@@ -35,17 +35,20 @@ def draw_shared_graph(axes: Axes, model: Model) -> None:
     edges = np.unique(np.sort(np.c_[sources[moves], targets[moves]], axis=1), axis=0)
     points, shown = _layout(edges, ~ended), np.flatnonzero(~ended)
 
+    x, y = points.T
     crowding = max(1, count / 60) ** 0.4
     axes.add_collection(
         LineCollection(list(points[edges]), colors=OTHER, linewidths=0.9 / crowding, alpha=0.6)
     )
-    axes.scatter(*points[shown].T, s=22 / crowding**2, c="#22303c", linewidths=0, zorder=2)
+    axes.scatter(x[shown], y[shown], s=22 / crowding**2, c="#22303c", linewidths=0, zorder=2)
     route = [shared.of_level[level][state] for level, state in enumerate(likeliest_route(model))]
     route = [state for state in route if not ended[state]]
     axes.plot(*points[route].T, color=PLAN, lw=2.2, zorder=3)
-    axes.scatter(*points[route[:1]].T, s=70, c=PLAN, zorder=6)
+    axes.scatter(x[route[:1]], y[route[:1]], s=70, c=PLAN, zorder=6)
     paying = rewards > 0.25 * max(rewards.max(), 0)
-    axes.scatter(*points[paying].T, s=190 / crowding, c=REWARD, marker="*", zorder=7, linewidths=0)
+    axes.scatter(
+        x[paying], y[paying], s=190 / crowding, c=REWARD, marker="*", zorder=7, linewidths=0
+    )
     side = max(np.ptp(points[shown], axis=0).max(), 1)
     if _images.has_images(model):
         order = np.concatenate([np.flatnonzero(paying)[:1], route, shown]).astype(np.int64)
