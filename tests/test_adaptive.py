@@ -141,14 +141,13 @@ def test_too_many_states_warn_and_name_the_level():
     assert max(model.n_states) <= 2
 
 
-def test_a_network_reads_what_no_linear_decoder_can():
+@pytest.mark.parametrize("regressor", ["linear", "mlp"])
+def test_looks_that_no_linear_decoder_can_read(regressor):
     def random_sign(level, states, rng):
         return noisy(rng.choice([-1, 1], (len(states), 1)) * np.eye(4)[states], rng)
 
     env = with_emission(lock(3), random_sign)
-    with pytest.warns(pf.PCIDWarning, match="look too much alike"):
-        assert pf.evaluation.evaluate(fit(env), env).cover_epsilon > 0.3
-    assert_solves(fit(env, regressor="mlp"), env)
+    assert_solves(fit(env, regressor=regressor), env)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -156,7 +155,9 @@ def test_a_network_reads_what_no_linear_decoder_can():
 @pytest.mark.parametrize("noise", [0, 1])
 def test_pure_noise_and_constants_give_one_state_per_level(seed, width, noise):
     env = with_emission(lock(8), GaussianEmission(np.full((3, width), 5), noise))
-    assert fit(env, seed=seed).n_states == [1] * 9
+    # The lock's reward is there, and nothing that is observed leads to it.
+    with pytest.warns(pf.PCIDWarning, match="reward"):
+        assert fit(env, seed=seed).n_states == [1] * 9
 
 
 def test_one_action():
@@ -201,7 +202,8 @@ def test_hundreds_of_repeating_states_are_all_found():
     table = np.eye(400)[np.transpose(moves)]
     coordinates = GaussianEmission(np.transpose(np.divmod(np.arange(400), 20)), 0)
     env = BlockMDP([table] * 9, np.zeros((9, 400, 4)), np.eye(400)[0], coordinates)
-    assert fit(env).n_states == [(level + 1) ** 2 for level in range(10)]
+    with pytest.warns(pf.PCIDWarning, match="No reward was seen"):
+        assert fit(env).n_states == [(level + 1) ** 2 for level in range(10)]
 
 
 @pytest.mark.parametrize("settings", [{"epsilon": 0}, {"epsilon": np.nan}, {"max_episodes": 0}])

@@ -83,8 +83,9 @@ def test_the_authors_variant_uses_one_batch_a_level(regressor):
 
 
 def test_k_is_lowered_while_a_cluster_is_small():
-    assert KMeansPCID(min_cluster_size=100).fit(lock(1)).n_states == [1, 2]
-    assert KMeansPCID(min_cluster_size=200).fit(lock(1)).n_states == [1, 1]
+    for smallest, states in ((100, 2), (200, 1)):
+        with pytest.warns(pf.PCIDWarning, match="too few states"):
+            assert KMeansPCID(min_cluster_size=smallest).fit(lock(1)).n_states == [1, states]
 
 
 @pytest.mark.parametrize(

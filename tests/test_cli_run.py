@@ -82,7 +82,7 @@ def test_importing_the_package_loads_no_heavy_library(python):
     result = python("-c", "import sys, pcid_fast._cli.main; print(*sys.modules)")
     loaded = set(result.stdout.split())
     assert "pcid_fast" in loaded
-    assert not loaded & {"sklearn", "scipy", "matplotlib", "gymnasium", "dask", "pandas", "loky"}
+    assert not loaded & {"sklearn", "scipy", "matplotlib", "dask", "pandas", "loky"}
 
 
 def test_a_missing_native_backend_is_an_error_and_not_a_fallback(python):

@@ -39,7 +39,8 @@ def test_time_to_solve_counts_the_exploration_episodes(returns, later_value, exp
 
 def test_a_model_that_sees_one_state_is_judged_by_the_true_states():
     env = lock(5, switch_prob=0)
-    result = evaluation.evaluate(pf.PCID(threshold=100).fit(env), env)
+    with pytest.warns(pf.PCIDWarning):
+        result = evaluation.evaluate(pf.PCID(threshold=100).fit(env), env)
     assert result.cover_epsilon == 1
     assert result.decoding_accuracy == pytest.approx(1 / 3)
     assert result.cover_epsilon_by_level[:2] == (0, 1)
@@ -47,7 +48,8 @@ def test_a_model_that_sees_one_state_is_judged_by_the_true_states():
 
 def test_cover_epsilon_agrees_with_running_the_policies():
     env = lock(3, noise=0.35)
-    model = pf.PCID(threshold=1.4).fit(env)
+    with pytest.warns(pf.PCIDWarning, match="too few states"):
+        model = pf.PCID(threshold=1.4).fit(env)
     arrivals = []
     for state in range(model.n_states[3]):
         policy, observations = model.policy_to(3, state), env.reset(40_000, state)

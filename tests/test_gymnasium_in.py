@@ -148,7 +148,6 @@ def test_minigrid_works_as_it_comes_also_after_loading(python, tmp_path):
 
 def test_cart_pole_ends_with_a_plain_statement(cli):
     flags = "--env gym:CartPole-v1 --horizon 30 --algorithm adaptive"
-    status, out, err = cli("run", *flags.split())
+    status, out, _ = cli("run", *flags.split())
     assert status == 0
-    assert "does not look like a block MDP" in err
-    assert "incomplete" in out
+    assert "does not look like a block MDP" in out.partition("Verdict: ")[2]

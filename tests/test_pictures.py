@@ -35,7 +35,7 @@ def test_embeddings_examples_and_levels_show_the_models_own_data(digits):
 
 def test_the_page_has_examples_only_for_images(digits):
     vectors = pf.load(SAMPLES / "v1-lookup.npz")
-    assert [len(pf.plotting.plot_model(model).axes) for model in (vectors, digits)] == [4, 5]
+    assert [len(pf.plotting.plot_model(model).axes) for model in (vectors, digits)] == [5, 7]
     with pytest.raises(ValueError, match="not images"):
         pf.plotting.plot_examples(vectors)
 
@@ -61,7 +61,8 @@ def test_show_prints_the_diagnostics_and_draws_beside_the_model(cli, tmp_path):
     path = shutil.copy(SAMPLES / "v1-adaptive.npz", tmp_path / "$a_{b$ c.npz")
     status, out, _ = cli("show", path)
     assert status == 0
-    assert [line.split()[:2] for line in out.splitlines()[2:]] == [
+    assert out.splitlines()[-1] == "Verdict: no problem found."
+    assert [line.split()[:2] for line in out.splitlines()[2:-1]] == [
         ["0", "1"],
         ["1", "3"],
         ["2", "3"],

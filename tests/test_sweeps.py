@@ -69,7 +69,7 @@ def test_the_command_gives_the_records_of_any_executor_and_of_a_single_run(cli, 
     assert table.groupby(["algorithm", "horizon"]).time_to_solve.count().tolist() == [2] * 4
 
 
-@pytest.mark.parametrize(("cut", "missing"), [(0, 0), (1, 0), (40, 1), (1000, 2)])
+@pytest.mark.parametrize(("cut", "missing"), [(0, 0), (1, 0), (40, 1), (1500, 2)])
 def test_a_rerun_does_only_what_a_kill_cut_off(folder, unbroken, cut, missing):
     path, totals = folder / "results.jsonl", set()
     os.truncate(path, path.stat().st_size - cut)
