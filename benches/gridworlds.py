@@ -1,11 +1,13 @@
-"""Third-party environments, and their optima by methods that share nothing with the package."""
+"""Third-party environments, and their optima by methods of their own."""
 
 import copy
 
 import gymnasium
 import minigrid  # noqa: F401 (registers its ids)
 import numpy as np
-from bsuite.environments import deep_sea
+from bsuite.environments import deep_sea, memory_chain
+
+import pcid_fast as pf
 
 
 class DeepSea(gymnasium.Env):
@@ -28,9 +30,29 @@ class DeepSea(gymnasium.Env):
 DEEP_SEA_OPTIMUM = 1 - 0.01  # The treasure, less the cost of moving right all the way.
 
 
-def frozen_lake_value(horizon, agent=None):
-    """The exact value of an agent, or else the optimum, from the lake's own table."""
-    table, values = gymnasium.make("FrozenLake-v1").unwrapped.P, np.zeros(16)
+class MemoryChain(gymnasium.Env):
+    """bsuite's MemoryChain: the last action must repeat a bit that only the first steps show."""
+
+    observation_space = gymnasium.spaces.Box(-1, 1, (3,))
+    action_space = gymnasium.spaces.Discrete(2)
+
+    def __init__(self, length):
+        self._length = length
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self._chain = memory_chain.MemoryChain(self._length, seed=self.np_random.integers(2**31))
+        return self._chain.reset().observation[0], {}
+
+    def step(self, action):
+        step = self._chain.step(action)
+        return step.observation[0], step.reward, step.last(), False, {}
+
+
+def exact_value(env, horizon, agent=None):
+    """Of an agent, or else the optimum, from the table of one of Gymnasium's text games."""
+    table, start = env.unwrapped.P, env.unwrapped.initial_state_distrib
+    values = np.zeros(len(table))
     for level in reversed(range(horizon)):
         worth = [
             [
@@ -42,7 +64,13 @@ def frozen_lake_value(horizon, agent=None):
         values = [
             max(row) if agent is None else row[agent(level, s)] for s, row in enumerate(worth)
         ]
-    return values[0]
+    return start @ values
+
+
+def share_of_optimum(model, name, **options):
+    env = gymnasium.make(name, **options)
+    agent = pf.envs.gymnasium_agent(model.plan(), env)
+    return exact_value(env, model.horizon, agent) / exact_value(env, model.horizon)
 
 
 def shortest_path(name, layout_seed):

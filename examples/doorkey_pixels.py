@@ -13,11 +13,15 @@ import pcid_fast as pf
 
 NAME, HORIZON = sys.argv[1:] or ("MiniGrid-DoorKey-6x6-v0", 24)
 LAYOUT = 0
+# Turns, forward, pick up and toggle. With "drop", the key could lie on any square.
+ACTIONS = 0, 1, 2, 3, 5
 
 
 def make_env():
     pixels = ImgObsWrapper(RGBImgObsWrapper(gymnasium.make(NAME), tile_size=4))
     env = pf.envs.with_sprites(pixels, count=1, size=2)
+    choices = gymnasium.spaces.Discrete(len(ACTIONS))
+    env = gymnasium.wrappers.TransformAction(env, ACTIONS.__getitem__, choices)
 
     def noisy(picture):
         return (picture / 255 + env.np_random.normal(0, 0.05, picture.shape)).astype(np.float32)

@@ -2,10 +2,12 @@ import importlib
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 from pcid_fast import _kernels
 from pcid_fast._cli.main import main
+from pcid_fast._tuning import Context
 
 
 @pytest.fixture(params=["numpy", "_baseline", "_avx2"])
@@ -21,6 +23,11 @@ def kernels(request):
 @pytest.fixture(params=["native", "numpy"])
 def backend(request):
     return request.param
+
+
+@pytest.fixture
+def context(backend):
+    return Context(_kernels.select(backend, 1), np.random.default_rng(0))
 
 
 @pytest.fixture

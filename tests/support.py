@@ -3,6 +3,7 @@
 import numpy as np
 
 import pcid_fast as pf
+from pcid_fast._model.saving import Writer
 
 
 def lock(horizon=4, observations="gaussian", **settings):
@@ -37,12 +38,51 @@ def with_emission(env, emission):
 
 
 def assert_same_model(first, second):
-    assert (first.n_states, first.episodes) == (second.n_states, second.episodes)
-    for ours, theirs in zip(first.transitions, second.transitions, strict=True):
-        np.testing.assert_array_equal(ours, theirs)
+    """Everything that a file would hold, apart from a user's own regressor."""
+
+    def contents(model):
+        writer = Writer(allow_pickle=False, name=lambda name: writer.arrays[name])
+        parts = model._parts
+        heads = [
+            getattr(each, "head", None) or getattr(each, "centres", None) for each in parts.decoders
+        ]
+        lookups = [each for each in parts.decoders if hasattr(each, "looks")]
+        pieces = (
+            parts.dynamics.tally,
+            parts.examples,
+            parts.verdict,
+            parts.returns,
+            *heads,
+            *lookups,
+        )
+        return model.n_states, parts.dynamics.start, writer.describe(pieces)
+
+    np.testing.assert_equal(contents(first), contents(second))
 
 
 def assert_solves(model, env, value=0.9, epsilon=0.1):
     result = pf.evaluation.evaluate(model, env, episodes=2000)
     assert result.value >= value * result.optimal_value
     assert result.cover_epsilon <= epsilon
+
+
+def corridor(horizon, noise=0.1, cells=5, change=lambda level, moves: moves, paid_levels=None):
+    """Actions 0 and 1 go left and right from cell 0, and any step from the last cell pays 1."""
+    moves = np.clip(np.arange(cells)[:, None] + [-1, 1], 0, cells - 1)
+    rewards = np.zeros((horizon, cells, 2))
+    rewards[slice(None) if paid_levels is None else paid_levels, -1] = 1
+    tables = [np.eye(cells)[change(level, moves.copy())] for level in range(horizon)]
+    emission = pf.envs.GaussianEmission(np.eye(cells), noise)
+    return pf.envs.BlockMDP(tables, rewards, np.eye(cells)[0], emission)
+
+
+def random_log(env, n, seed=0):
+    """Observations, actions and rewards under the uniform policy."""
+    actions = np.random.default_rng(seed).integers(env.n_actions, size=(n, env.horizon))
+    first = env.reset(n, seed)
+    observations, rewards = zip(*(env.step(column) for column in actions.T), strict=True)
+    return np.stack([first, *observations], axis=1), actions, np.stack(rewards, axis=1)
+
+
+def kinds(model):
+    return [problem.kind for problem in model.verdict.problems]

@@ -124,8 +124,7 @@ def test_what_cannot_work_gets_the_cause(arguments, message):
 
 def test_slippery_frozen_lake_is_solved_to_its_exact_optimum():
     model = pf.AdaptivePCID(epsilon=0.05).fit(from_gymnasium("FrozenLake-v1", 8))
-    agent = gymnasium_agent(model.plan(), gymnasium.make("FrozenLake-v1"))
-    assert gridworlds.frozen_lake_value(8, agent) >= 0.8 * gridworlds.frozen_lake_value(8)
+    assert gridworlds.share_of_optimum(model, "FrozenLake-v1") >= 0.8
 
 
 def test_deep_seas_treasure_is_found():

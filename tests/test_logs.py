@@ -1,0 +1,119 @@
+import numpy as np
+import pytest
+
+import pcid_fast as pf
+from support import Altered, assert_solves, corridor, kinds, random_log
+
+
+def test_a_noisy_maze_among_walkers_is_learned_from_random_episodes():
+    env = pf.envs.visual_maze(12, size=5, distractors=2)
+    model = pf.AdaptivePCID().fit_trajectories(pf.Trajectories(*random_log(env, 3000), n_actions=4))
+    assert (model.episodes, model.stationary, max(model.n_states)) == (0, True, 20)
+    assert model.verdict.value is model.verdict.smallest_chance is None
+    assert_solves(model, env, 0.95)
+
+
+def timid_log(noise):
+    """It never steps right from cell 2."""
+    env = corridor(8, noise)
+    observations, actions, rewards = random_log(env, 1000)
+    kept = (observations.argmax(axis=2) < 3).all(axis=1)
+    return env, pf.Trajectories(observations[kept], actions[kept], rewards[kept], 2)
+
+
+@pytest.mark.parametrize("noise", [0, 0.1])
+def test_the_verdict_names_what_the_log_never_tried(noise, tmp_path):
+    with pytest.warns(pf.PCIDWarning):
+        model = pf.AdaptivePCID().fit_trajectories(timid_log(noise)[1])
+    assert kinds(model) == ["no_reward", "untried"]
+    assert (
+        f"tried action 1 in shared state {model.decode_shared(np.eye(5)[2:3])[0]}."
+        in model.warnings[1]
+    )
+    model.save(tmp_path / "model")
+    assert pf.load(tmp_path / "model").verdict == model.verdict
+    assert len(pf.plotting.plot_model(model).axes) == 5
+
+
+def test_exploring_adds_only_what_the_log_lacks(tmp_path):
+    world, log = timid_log(0.1)
+    env = Altered(world)
+    pf.AdaptivePCID().start(env, trajectories=log).save(tmp_path / "c")
+    exploration = pf.resume(tmp_path / "c", env)
+    model = exploration.run()
+    assert model.episodes == env.started < 0.7 * pf.AdaptivePCID().fit(world).episodes
+    assert_solves(model, world)
+    kept = exploration.trajectories
+    assert len(kept) > len(log)
+    for name in ("observations", "actions", "rewards"):
+        np.testing.assert_array_equal(getattr(kept, name)[: len(log)], getattr(log, name))
+
+
+def test_whatever_follows_an_episodes_end_is_ignored():
+    env = corridor(8)
+    observations, actions, rewards = random_log(env, 1500)
+    lengths = np.where(rewards.any(axis=1), rewards.argmax(axis=1) + 1, 8)
+    over = np.arange(8) >= lengths[:, None]
+    observations[:, 1:][over], actions[over], rewards[over] = np.nan, -1, 100
+    model = pf.AdaptivePCID().fit_trajectories(
+        pf.Trajectories(observations, actions, rewards, 2, lengths)
+    )
+    assert model.plan().predicted_value == pytest.approx(1, abs=0.01)
+    assert pf.evaluation.policy_value(model.plan(), env) >= 1
+
+
+def spoiled(index, value):
+    arrays = [each.astype(float) for each in random_log(corridor(4), 5)]
+    arrays[index][3, 2] = value
+    return arrays
+
+
+GOOD = random_log(corridor(4), 5)
+
+
+@pytest.mark.parametrize(
+    ("arrays", "lengths", "message"),
+    [
+        (spoiled(0, np.nan), None, "episode 3 at step 2, the observation is NaN"),
+        (spoiled(1, 2), None, "episode 3 at step 2, the action is not .* 0 to 1"),
+        (spoiled(1, 0.5), None, "episode 3 at step 2, the action"),
+        (spoiled(2, np.inf), None, "episode 3 at step 2, the reward"),
+        ((GOOD[0][:, :4], *GOOD[1:]), None, r"must begin with \(5, 5\)"),
+        ((*GOOD[:2], GOOD[2][1:]), None, r"They have \(4, 4\)"),
+        ((GOOD[0], [[0] * 4, [0] * 2], GOOD[2]), None, "episode 1 stop at step 2.*lengths="),
+        (GOOD, [4, 4, 5, 4, 4], "length of episode 2"),
+        ([each[:0] for each in GOOD], None, "must have shape"),
+    ],
+)
+def test_a_bad_log_is_refused_with_the_place(arrays, lengths, message):
+    with pytest.raises(ValueError, match=message):
+        pf.Trajectories(*arrays, 2, lengths)
+
+
+def test_a_log_of_another_environment_is_refused():
+    with pytest.raises(ValueError, match="The log is of an environment with horizon 4, not 6"):
+        pf.AdaptivePCID().start(corridor(6), trajectories=pf.Trajectories(*GOOD, 2))
+
+
+RECORDING = """
+import os, warnings
+os.environ["MINARI_DATASETS_PATH"] = "."
+warnings.simplefilter("ignore")
+import gymnasium, minari, pcid_fast as pf
+
+env = minari.DataCollector(gymnasium.make("FrozenLake-v1", desc=["SF", "HG"], is_slippery=False))
+env.action_space.seed(0)
+for seed in range(80):
+    env.reset(seed=seed)
+    while not any(env.step(env.action_space.sample())[2:4]):
+        pass
+env.create_dataset("lake/random-v0")
+model = pf.AdaptivePCID().fit_trajectories(pf.Trajectories.from_minari("lake/random-v0", horizon=5))
+agent = pf.envs.gymnasium_agent(model.plan(horizon=2), env)
+print(agent(0, 0), agent(1, 1), model.plan().predicted_value, max(model.n_states), model.verdict.ok)
+"""
+
+
+def test_a_minari_recording_gives_an_agent_for_the_plain_environment(python):
+    right, down = 2, 1
+    assert python("-c", RECORDING).stdout == f"{right} {down} 1.0 5 True\n"
