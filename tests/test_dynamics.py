@@ -9,6 +9,7 @@ from pcid_fast._dynamics import lookalikes, needs, steering
 from pcid_fast._dynamics.dependence import dependence, log_rising
 from pcid_fast._dynamics.latent import LatentMDP
 from pcid_fast._dynamics.sharing import find_eras, rewards_vary
+from pcid_fast._dynamics.siblings import joined_siblings
 from pcid_fast._dynamics.steps import Steps
 from pcid_fast._model.dynamics import Dynamics, Tally
 
@@ -59,7 +60,7 @@ def test_levels_share_a_table_unless_they_differ(context, odd_levels, eras):
 
 def test_only_a_reward_that_depends_on_the_level_is_kept_apart(context):
     def reward(level, states):
-        return (states == 0) * (level == 5) + (states == 1) * context.rng.normal(size=len(states))
+        return (states == 0) * (level == 5) + (states == 1) * context.rng.random(len(states))
 
     varies = rewards_vary(context.tuning, walk(context, onward, reward)[0])
     assert varies.tolist() == [[True, True], [False, False], [False, False]]
@@ -83,6 +84,13 @@ def test_twins_are_joined_unless_one_pays_more(context, pays, joined):
         lookalikes.at_all_levels(context.tuning, dynamics.tally, np.full(3, 200), 2).tolist()
         == joined
     )
+
+
+@pytest.mark.parametrize(("fewest", "groups"), [(1, [0, 0, 1, 1, 1]), (3, [0, 0, 1, 1, 2])])
+def test_the_outcomes_of_one_pair_are_joined_and_then_theirs(fewest, groups):
+    entries = [(0, 0, 0, 0, 5), (0, 0, 0, 1, 5), (0, 0, 1, 2, 5), (0, 1, 1, 3, 5), (0, 1, 1, 4, 1)]
+    *fields, counts = np.array(entries).T
+    assert joined_siblings(Tally.of(fields, counts, counts, counts), 5, fewest).tolist() == groups
 
 
 def fork(context, lucky):

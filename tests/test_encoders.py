@@ -38,7 +38,7 @@ def test_a_log_is_encoded_too():
     log = pf.Trajectories(*random_log(maze(), 3000), 4)
     model = pf.AdaptivePCID(encoder=pooled).fit_trajectories(log)
     assert model.examples(1, 0).shape[1:] == (25,)
-    assert_solves(model, maze())
+    assert pf.evaluation.policy_value(model.plan(), maze(), episodes=500) > 0.95 * 3
 
 
 @pytest.mark.parametrize(

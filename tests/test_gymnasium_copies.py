@@ -207,5 +207,5 @@ def test_a_sweep_refuses_at_once_an_id_that_its_workers_lack(tmp_path):
 
 
 def test_importing_the_package_adds_no_import_hook(python):
-    script = "import sys, gymnasium; n = len(sys.meta_path); import pcid_fast; print(len(sys.meta_path) - n)"
-    assert python("-c", script).stdout == "0\n"
+    script = "import sys, pcid_fast; print('pcid_fast._gym' in repr(sys.meta_path))"
+    assert python("-c", script).stdout == "False\n"

@@ -44,7 +44,8 @@ def test_a_blas_that_is_loaded_during_a_fit_has_one_thread_until_it_ends(python,
     script = """
 import os, pcid_fast as pf, threadpoolctl
 def threads():
-    return [each["num_threads"] for each in threadpoolctl.threadpool_info() if each["user_api"] == "blas"]
+    pools = threadpoolctl.threadpool_info()
+    return [each["num_threads"] for each in pools if each["user_api"] == "blas"]
 def during(level, episodes):
     import scipy.linalg
     print(set(threads()))

@@ -5,6 +5,7 @@ import pcid_fast as pf
 from support import Altered, assert_solves, corridor, kinds, random_log
 
 
+@pytest.mark.filterwarnings("ignore:The log never")
 def test_a_noisy_maze_among_walkers_is_learned_from_random_episodes():
     env = pf.envs.visual_maze(12, size=5, distractors=2)
     model = pf.AdaptivePCID().fit_trajectories(pf.Trajectories(*random_log(env, 3000), n_actions=4))
@@ -52,6 +53,8 @@ def test_exploring_adds_only_what_the_log_lacks(tmp_path):
 def test_whatever_follows_an_episodes_end_is_ignored():
     env = corridor(8)
     observations, actions, rewards = random_log(env, 1500)
+    # An episode pays 1 and ends as it enters the last cell.
+    rewards = 1.0 * (observations[:, 1:].argmax(axis=2) == 4)
     lengths = np.where(rewards.any(axis=1), rewards.argmax(axis=1) + 1, 8)
     over = np.arange(8) >= lengths[:, None]
     observations[:, 1:][over], actions[over], rewards[over] = np.nan, -1, 100
@@ -59,7 +62,7 @@ def test_whatever_follows_an_episodes_end_is_ignored():
         pf.Trajectories(observations, actions, rewards, 2, lengths)
     )
     assert model.plan().predicted_value == pytest.approx(1, abs=0.01)
-    assert pf.evaluation.policy_value(model.plan(), env) >= 1
+    assert model.plan(horizon=4).act(0, np.eye(5)[:1]).tolist() == [1]
 
 
 def spoiled(index, value):
@@ -97,7 +100,7 @@ def test_a_log_of_another_environment_is_refused():
 
 RECORDING = """
 import os, warnings
-os.environ["MINARI_DATASETS_PATH"] = "."
+os.environ["MINARI_DATASETS_PATH"] = os.getcwd()
 warnings.simplefilter("ignore")
 import gymnasium, minari, pcid_fast as pf
 

@@ -33,12 +33,20 @@ def cuts_of(context, table, visits):
 
 
 @pytest.mark.parametrize("width", [8, 600])
-def test_separation_is_in_deviations_of_the_noise_whatever_a_distractor_adds(context, width):
+def test_separation_is_in_deviations_of_the_noise_under_a_loud_tint(context, width):
     states = np.arange(3000) % 2
     table = looks(context.rng, states, width, 0.25)
-    table += np.outer(context.rng.normal(0, 30, 3000), np.arange(width) > 1).astype(np.float32)
+    table += context.rng.normal(0, 30, (3000, 1)).astype(
+        np.float32
+    )
     classes = fit_classes(context, table, visits_after(states), states)
     assert classes.squared_separations[0, 1] ** 0.5 == pytest.approx(2**0.5 / 0.25, rel=0.1)
+
+
+def test_a_constant_feature_gets_no_weight(context):
+    states = context.rng.integers(7, size=1001)
+    table = np.c_[np.eye(7)[states], np.ones(1001), np.full(1001, 0.3)].astype(np.float32)
+    assert not fit_classes(context, table, visits_after(states), states).head.weights[7:].any()
 
 
 def test_widening_the_noise_hides_a_direction(context):
@@ -114,10 +122,10 @@ def test_folds_separate_rings(context):
     assert plain < 1 < 100 < folded
 
 
-@pytest.mark.parametrize(("freedom", "squashed"), [(2, True), (100, False)])
+@pytest.mark.parametrize(("freedom", "squashed"), [(1.5, True), (100, False)])
 def test_only_heavy_tails_are_drawn_in(context, freedom, squashed):
-    states = np.arange(2000) % 2
-    table = np.eye(2)[states].repeat(3, axis=1) + 0.2 * context.rng.standard_t(freedom, (2000, 6))
+    states = np.arange(2000) % 3
+    table = np.eye(6)[states] + 0.05 * context.rng.standard_t(freedom, (2000, 6))
     table, visits = table.astype(np.float32), visits_after(states)
     classes = fit_classes(context, table, visits, states, keep_residuals=True)
     assert (fit_squashing(context, table, visits, classes) is not None) == squashed

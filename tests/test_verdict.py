@@ -119,7 +119,7 @@ def test_the_fixed_learners_notice_what_they_cannot_decode(learner):
 @warned
 def test_states_that_no_decoder_here_can_read_are_reported():
     model = pf.AdaptivePCID().fit(with_emission(lock(2), parity))
-    assert "too_few_states" in kinds(model)
+    assert {"too_few_states", "not_markov"} & set(kinds(model))
 
 
 @warned

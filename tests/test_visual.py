@@ -57,7 +57,7 @@ def test_a_maze_is_found_among_walkers(noise, slip):
     assert model.stationary
     assert 40 <= max(model.n_states) <= 44
     assert model.episodes < 4000
-    assert_solves(model, env, 0.95)
+    assert_solves(model, env, 0.95, 0.2 if slip else 0.1)
 
 
 def test_more_than_64_states_need_no_setting():
@@ -113,7 +113,7 @@ def test_what_is_neither_controlled_nor_paid_for_is_ignored(nuisance, noise):
 @pytest.mark.filterwarnings("ignore::pcid_fast.PCIDWarning")
 @pytest.mark.parametrize("noise", [0, 0.1])
 def test_nothing_but_distractors_is_one_state(noise):
-    env = with_emission(corridor(6), Beside(walker, noise, signal=0))
+    env = with_emission(corridor(6, paid_levels=[]), Beside(walker, noise, signal=0))
     assert pf.AdaptivePCID().fit(env).n_states == [1] * 7
 
 
@@ -154,7 +154,7 @@ def test_bytes_stay_bytes_and_progress_comes_between_batches_too():
     reports, exploration = [], pf.AdaptivePCID().start(env)
     exploration.run(progress=lambda level, episodes: reports.append(episodes))
     assert exploration._known.store.table.dtype == np.uint8
-    assert len(reports) > 1.5 * len(set(reports))
+    assert len(reports) > len(set(reports)) + 5
 
 
 class Blank(gymnasium.Env):

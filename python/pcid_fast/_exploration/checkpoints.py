@@ -118,7 +118,9 @@ def _require_consistent(known: Knowledge) -> None:
         and (known.eras.shape, known.spent.shape) == ((horizon,), (horizon + 1,))
         and len(n_states) == horizon + 1
         and 0 <= known.logged <= store.episodes
-        and len(known.backgrounds.scores) in (0, store.episodes)
+        and (
+            not len(known.backgrounds.directions) or len(known.backgrounds.scores) == store.episodes
+        )
         and all(len(book.tested) == len(book) == book.decoder.n_states for book in books)
         and (
             not store.episodes

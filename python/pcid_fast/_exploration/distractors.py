@@ -5,8 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from pcid_fast._dynamics.dependence import dependence
+from pcid_fast._dynamics.siblings import joined_siblings
 from pcid_fast._exploration.codebooks import Codebook
 from pcid_fast._exploration.knowledge import Knowledge
+from pcid_fast._exploration.look_table import LookTable
 from pcid_fast._exploration.pooling import states_recur
 from pcid_fast._exploration.relabelling import relabelled
 from pcid_fast._exploration.relearning import fused
@@ -37,9 +39,37 @@ def without_distractors(reviewer: Reviewer, known: Knowledge) -> Knowledge:
     hidden = _entropy(looks) - _entropy(rival.labels + 1)
     # Where nearly all is distraction, a few states that are still missing will be found later.
     slack = tuning.negligible_dependence * (hidden > tuning.plainly_hidden_entropy)
-    if hidden < tuning.hidden_entropy or _matters(context, rival, looks, slack):
+    if hidden < tuning.hidden_entropy or matters(context, rival, looks, slack):
         return known
     return rival
+
+
+def without_chance(reviewer: Reviewer, known: Knowledge) -> Knowledge | None:
+    """With the outcomes of each state and action joined, if nothing that matters is lost.
+
+    Slices of a distractor that persists are one another's past and future, so no two of them merge.
+    """
+    context, tuning, store = reviewer.context, reviewer.context.tuning, known.store
+    exact, count = isinstance(known.states, LookTable), known.n_states[0]
+    levels, *rest = known.tally.fields
+    tally = Tally.of([known.eras[levels], *rest], *known.tally.columns[1:])
+    groups = joined_siblings(tally, count, 1 if exact else tuning.smallest_state)
+    labels = np.append(groups, -1)[known.labels].astype(np.int16)
+    if _entropy(known.labels + 1) - _entropy(labels + 1) < tuning.hidden_entropy:
+        return None
+    if matters(context, replace(known, labels=labels), known.labels, 0):
+        return None
+    book, new = fused(
+        context, known, labels, np.flatnonzero(labels.ravel()[store.places] >= 0), False
+    )
+    # The groups may have looks that no one decoder can tell apart.
+    if np.mean(new < 0) > 1 - tuning.kept_information or len(book) < tuning.kept_information * (
+        groups.max() + 1
+    ):
+        return None
+    everything = np.arange(len(store.places))
+    labels = relabelled(context, store, known.labels, everything, new, slice(None), True)
+    return reviewer.adopting(known, (book,), labels)
 
 
 def with_all_kinds_or_none(reviewer: Reviewer, known: Knowledge) -> Knowledge:
@@ -57,7 +87,7 @@ def with_all_kinds_or_none(reviewer: Reviewer, known: Knowledge) -> Knowledge:
     book, labels = refitted(known.labels, tuning.blinding * backgrounds.directions)
     kinds = np.broadcast_to(backgrounds.kinds(tuning)[:, None], labels.shape)
     count = len(book) * (kinds.max() + 1)
-    if not _matters(context, replace(known, labels=labels), kinds, 0):
+    if not matters(context, replace(known, labels=labels), kinds, 0):
         better = len(book) < known.n_states[0]
     elif better := count <= reviewer.settings.most_states:
         book, labels = refitted(
@@ -72,12 +102,15 @@ def _entropy(labels: Array) -> float:
     return float(-shares @ np.log(np.where(shares > 0, shares, 1)))
 
 
-def _matters(context: Context, rival: Knowledge, details: Array, slack: float) -> bool:
+def matters(
+    context: Context, rival: Knowledge, details: Array, slack: float, reward_slack: float = 0
+) -> bool:
     """Whether, within one of the rival's states, an action changes a detail or that what follows.
 
     Args:
         details: A number for each episode and level, or −1.
         slack: A dependence of transitions that is ignored, in nats for each step.
+        reward_slack: The same for rewards.
     """
     kernels, steps = context.kernels, rival.steps(context.tuning)
     now, then = (details[steps.episodes, steps.levels + ahead].astype(np.int64) for ahead in (0, 1))
@@ -85,7 +118,7 @@ def _matters(context: Context, rival: Knowledge, details: Array, slack: float) -
     tests = [
         (Tally.keys_of(now + 1, steps.states, steps.successors), steps.actions, then, slack),
         (steps.triples, now, steps.successors, slack),
-        (steps.triples, now, rewards, 0),
+        (steps.triples, now, rewards, reward_slack),
     ]
     return any(
         dependence(kernels, cells, [cause], effect, 0)

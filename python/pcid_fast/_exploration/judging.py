@@ -10,6 +10,7 @@ from pcid_fast._dynamics.sharing import find_eras
 from pcid_fast._exploration.agenda import FINDING, Agenda
 from pcid_fast._exploration.assembly import assemble
 from pcid_fast._exploration.codebooks import Codebooks
+from pcid_fast._exploration.distractors import matters
 from pcid_fast._exploration.knowledge import Knowledge
 from pcid_fast._exploration.settings import Settings
 from pcid_fast._model.parts import Parts
@@ -85,7 +86,21 @@ def level_with_missed_states(context: Context, known: Knowledge) -> int | None:
                 context, store.table[visits.rows], states, cells
             )
     level = neighbours.first_missed_level(tuning, by_level)
-    return _level_with_odd_strides(context, known) if level is None else level
+    if level is None:
+        level = _level_with_odd_strides(context, known)
+    return 0 if level is None and _repeated_looks_matter(context, known) else level
+
+
+def _repeated_looks_matter(context: Context, known: Knowledge) -> bool:
+    """Whether equal observations share a future that others of their decoded state do not."""
+    store, slack = known.store, context.tuning.negligible_dependence
+    weights = context.rng.standard_normal(store.table.shape[1])
+    parts = np.array_split(store.table, 1 + store.table.size // _BLOCK_VALUES)
+    digests = np.concatenate([np.einsum("ij,j->i", part, weights) for part in parts])
+    _, numbers, counts = np.unique(digests[store.rows], return_inverse=True, return_counts=True)
+    looks = np.full(known.labels.shape, -1)
+    looks.ravel()[store.places] = np.where(counts[numbers] > 1, numbers, -1)
+    return counts.max() > 1 and matters(context, known, looks, slack, slack)
 
 
 def _level_with_odd_strides(context: Context, known: Knowledge) -> int | None:

@@ -70,7 +70,7 @@ def pooled_again(reviewer: Reviewer, known: Knowledge) -> Knowledge:
     tuning, counts = reviewer.context.tuning, np.array(known.n_states)
     levels = np.flatnonzero(counts > 1)[: tuning.levels_pooled]
     settled = known.schedule.divisions > tuning.most_divisions
-    if settled or len(levels) < 2 or reviewer.regressor != "linear":
+    if settled or len(levels) < 2:
         return known
     fullest = levels[counts[levels] == counts[levels].max()]
     return (

@@ -9,7 +9,11 @@ import math
 import numpy as np
 
 from pcid_fast._exploration.codebooks import Codebook, Codebooks
-from pcid_fast._exploration.distractors import with_all_kinds_or_none, without_distractors
+from pcid_fast._exploration.distractors import (
+    with_all_kinds_or_none,
+    without_chance,
+    without_distractors,
+)
 from pcid_fast._exploration.knowledge import Knowledge
 from pcid_fast._exploration.look_table import LookTable
 from pcid_fast._exploration.pooling import (
@@ -35,7 +39,9 @@ def reconsidered(reviewer: Reviewer, known: Knowledge, audit: bool) -> Knowledge
     due = max(tuning.episodes_to_judge_looks, growth * known.schedule.looks_checked_at)
     if episodes < due and not _stuck(reviewer, known):
         return known
-    if isinstance(known.states, LookTable):
+    if known.states.same_numbers and (simpler := without_chance(reviewer, known)):
+        known = simpler
+    elif isinstance(known.states, LookTable):
         known = without_distractors(reviewer, known)
     else:
         known = _best_codebooks(reviewer, known)
@@ -85,6 +91,8 @@ def _best_codebooks(reviewer: Reviewer, known: Knowledge) -> Knowledge:
         return reviewer.afresh(known, pooled=True, folded=True)
     if pooled and not folded:
         known = with_all_kinds_or_none(reviewer, known)
+    if pooled and known.eras.any() and not known.levels_differ:
+        known = without_clock(reviewer, known) or known
     if pooled and may_divide and not states_recur(tuning, known):
         return without_clock(reviewer, known) or reviewer.afresh(known, pooled=False, folded=folded)
     if pooled and not known.eras.any() and (clustered := _by_clusters(reviewer, known)):

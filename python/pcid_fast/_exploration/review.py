@@ -90,7 +90,11 @@ class Reviewer:
         book = Codebook.single_state(store.table.shape[1], folded)
         labels = np.full(known.labels.shape, -1, np.int16)
         labels.ravel()[store.places] = 0
-        return self.adopting(known, (book,) * (1 if pooled else store.horizon + 1), labels)
+        if pooled:
+            return self.adopting(known, (book,), labels)
+        # The levels are often pooled again at once, so a slow regressor is not fitted to each yet.
+        plain = replace(self, regressor="linear")
+        return plain.adopting(known, (book,) * (store.horizon + 1), labels)
 
     def adopting(self, known: Knowledge, books: tuple[Codebook, ...], labels: Array) -> Knowledge:
         """With other codebooks and their labels, and all that follows from those derived again."""

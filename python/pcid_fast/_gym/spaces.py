@@ -100,7 +100,8 @@ def _choices(space: "spaces.Discrete[Any] | spaces.MultiDiscrete") -> tuple[Arra
 
 def _one_hot(sizes: Array, starts: Array, values: list[Any]) -> Array:
     given = np.reshape(values, (len(values), len(sizes)))
-    places = given.astype(np.int64) - starts
+    with np.errstate(invalid="ignore"):
+        places = given.astype(np.int64) - starts
     if ((places < 0) | (places >= sizes) | (places + starts != given)).any():
         raise ValueError(f"values must be whole numbers from {starts} to {starts + sizes - 1}")
     rows = np.zeros((len(values), sizes.sum()), np.uint8)

@@ -7,6 +7,9 @@ import numpy as np
 from pcid_fast._tuning import Context
 from pcid_fast._types import Array, Doubles, Features, Indices, Singles
 
+_ROUNDING = 1e-12
+"""Of a feature's size: above a double's rounding errors, and far below a float32's last digit."""
+
 
 @dataclass(frozen=True)
 class Noise:
@@ -81,6 +84,9 @@ def fit_noise(
     residuals, scales = context.kernels.scaled_residuals(
         table, rows, labels, means, np.square(floor).sum(axis=0)
     )
+    # In a constant feature, the rounding of the means would be scaled up into a signal.
+    constant = scales * np.abs(means[0]) > 1 / _ROUNDING
+    scales[constant], residuals[:, constant] = 0, 0
     fit = _all_axes if narrow else _strong_axes
     parts = fit(context, residuals, sample[~held], sample[held], floor * scales)
     return Noise(scales, *parts), residuals if keep_residuals else None
