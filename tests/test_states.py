@@ -9,6 +9,7 @@ from pcid_fast._states.backgrounds import find_backgrounds
 from pcid_fast._states.classes import fit_classes, reassign
 from pcid_fast._states.cuts import find_cuts
 from pcid_fast._states.drift import level_drift
+from pcid_fast._states.factors import first_echo
 from pcid_fast._states.merging import information, merged_labels
 from pcid_fast._states.surprises import surprising_visits
 from pcid_fast._states.transforms import fit_folds, fit_squashing
@@ -36,9 +37,7 @@ def cuts_of(context, table, visits):
 def test_separation_is_in_deviations_of_the_noise_under_a_loud_tint(context, width):
     states = np.arange(3000) % 2
     table = looks(context.rng, states, width, 0.25)
-    table += context.rng.normal(0, 30, (3000, 1)).astype(
-        np.float32
-    )
+    table += context.rng.normal(0, 30, (3000, 1)).astype(np.float32)
     classes = fit_classes(context, table, visits_after(states), states)
     assert classes.squared_separations[0, 1] ** 0.5 == pytest.approx(2**0.5 / 0.25, rel=0.1)
 
@@ -173,3 +172,17 @@ def test_a_sample_keeps_all_of_a_rare_kind(context):
     keys = (np.arange(1000) % 200 == 0) * 1
     assert keys[spread_evenly(context, [keys], 0 * keys, 50)].sum() == 5
     assert ranks_within(np.array([7, 3, 7, 7, 3])).tolist() == [0, 0, 1, 2, 1]
+
+
+@pytest.mark.parametrize("controlled", [True, False])
+def test_a_cut_that_an_action_explains_is_made_through_every_class(context, controlled):
+    places, held = np.arange(1200) % 4, context.rng.random(1200) < 0.3
+    table = looks(context.rng, places) + held[:, None] * (np.arange(8) > 5).astype(np.float32)
+    actions = np.where((places == 0) & controlled, held, context.rng.integers(2, size=1200))
+    visits, members = visits_after(actions), [np.flatnonzero(places == each) for each in range(4)]
+    classes = fit_classes(context, table, visits, places, keep_residuals=True)
+    cut = members[0], members[0][held[members[0]]]
+    echo = first_echo(context, visits, classes, members, [cut])
+    assert [each.tolist() for each in echo] == [
+        own[held[own]].tolist() for own in members if controlled
+    ]

@@ -128,6 +128,16 @@ class Tuning:
     """In the noise's units. Keeps a nearly constant probe from looking promising."""
     fresh_share: float = 0.9
     """Of a cut's visits, that no better cut has taken. Overlapping cuts describe the same state."""
+    echo_odds: float = 7.0
+    """For an action to explain a cut, before it is repeated in all states."""
+    echoes_tried: int = 4
+    """In one search, the best explained first. Most cuts concern one state, and find no echo."""
+    echo_steps: int = 4
+    """That refine the cut's direction from all states, since the first has only a few visits."""
+    least_echo: float = 1.0
+    """A separation. Two values that make up all the noise in a direction are at least 2 apart."""
+    echo_gap: float = 4.0
+    """Between a state's two sides, in their own spread. Halves of a uniform line have 3.46."""
 
     # Sharpening and merging.
     decisive_lead: float = 12.0

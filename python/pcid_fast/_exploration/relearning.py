@@ -50,13 +50,16 @@ def relearn(
             np.maximum(sizes, tested) >= search.retest_growth * np.minimum(sizes, tested)
         )
         tested[due] = sizes[due]
-        proposed = refining.split(context, view.visits, before, search, view.unsure, due[sizes > 0])
+        proposed, echoed = refining.split(
+            context, view.visits, before, search, view.unsure, due[sizes > 0]
+        )
         stale = store.episodes > tuning.refit_growth * book.fitted_episodes and len(book) > 1
         rebuilt = type(view.body) is not type(book.decoder.body) or view.lesson is not book.lesson
         if proposed.max() < len(before) and not stale and not rebuilt:
             return replace(book, tested=tested), None, False
         view = replace(view, classes=replace(before, residuals=None))
         del before
+        search = replace(search, neighbours_stale=echoed)
         classes = refining.sharpen(
             context, view.table, view.visits, view.classes, old, proposed, search
         )

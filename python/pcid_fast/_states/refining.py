@@ -8,7 +8,8 @@ import numpy as np
 from pcid_fast._states.classes import Classes, fit_classes, reassign, relabel
 from pcid_fast._states.cuts import find_cuts
 from pcid_fast._states.drift import level_drift
-from pcid_fast._states.merging import merged_labels
+from pcid_fast._states.factors import first_echo
+from pcid_fast._states.merging import merged_labels, touching_labels
 from pcid_fast._states.surprises import surprising_visits
 from pcid_fast._states.visits import Visits
 from pcid_fast._tuning import Context
@@ -29,12 +30,16 @@ class Search:
     """How many times the usual sample to take."""
     retest_growth: float = 1
     """A class is cut again once its sample has grown or shrunk by this factor."""
+    neighbours_stale: bool = False
+    """Whether all classes were just cut alike, so their past and future cannot show it yet."""
 
 
 def split(
     context: Context, visits: Visits, classes: Classes, search: Search, unsure: Array, due: Array
-) -> Indices:
+) -> tuple[Indices, bool]:
     """The labels, with a new one for each group of visits that seems to be a state of its own.
+
+    Also returns whether one cut was made through many classes.
 
     Args:
         unsure: Visits on the border of two classes. Their mistakes would pass for a third.
@@ -43,14 +48,16 @@ def split(
     kernels, labels, residuals = context.kernels, classes.labels, classes.residuals
     assert residuals is not None
     drift = level_drift(context, residuals, visits.levels, labels) if visits.spans_levels else None
-    groups = []
+    cuts = []
     members = np.split(np.argsort(labels, kind="stable"), np.bincount(labels).cumsum()[:-1])
     for own in itertools.compress(members, due):
         own, clock = own[~unsure[own]], drift[0] if drift else None
         found = find_cuts(
             context, visits[own], residuals[own], classes.noise, clock, search.by_level
         )
-        groups += [own[rows] for rows in found]
+        cuts += [(own, own[rows]) for rows in found]
+    echo = first_echo(context, visits, classes, members, cuts)
+    groups = echo + [group for _, group in cuts]
     for by_level in (False, True) if search.by_level and drift else (False,):
         groups += surprising_visits(context, visits, classes, visits.past(kernels, by_level), drift)
     proposed = labels.copy()
@@ -58,7 +65,7 @@ def split(
         free = rows[proposed[rows] < len(classes)]
         if len(free) >= max(context.tuning.smallest_state, len(rows) / 2):
             proposed[free] = number
-    return proposed
+    return proposed, bool(echo)
 
 
 def sharpen(
@@ -105,8 +112,11 @@ def _merged(
 ) -> Classes:
     while len(classes) > 1:
         renamed = majority(classes.labels, old) if search.own_neighbours else None
-        target = merged_labels(context, visits, classes, renamed, search.by_level)
-        if (target == np.arange(len(classes))).all():
+        if search.neighbours_stale:
+            target = touching_labels(context.tuning, classes)
+        else:
+            target = merged_labels(context, visits, classes, renamed, search.by_level)
+        if target is None or (target == np.arange(len(classes))).all():
             break
         classes = relabel(context, table, visits, classes, target[classes.labels])
     return classes
