@@ -1,14 +1,23 @@
-"""Prints the table in docs/adaptive.md. Seeds 0 to 99 are for development."""
+"""Prints the table of locks in docs/adaptive.md, or with the argument "mazes" that of mazes.
 
+Seeds 0 to 99 are for development.
+"""
+
+import sys
 import time
+import warnings
 from functools import partial
 
 import numpy as np
 
 import pcid_fast as pf
-from pcid_fast.envs import combination_lock, diabolical_lock, random_block_mdp
-
-SEEDS = range(100, 110)
+from pcid_fast.envs import (
+    combination_lock,
+    diabolical_lock,
+    ppe_lock,
+    random_block_mdp,
+    visual_maze,
+)
 
 
 def relabelled(lock, emission):
@@ -32,37 +41,52 @@ def random_sign(seed):
     return relabelled(combination_lock(6, seed=seed), emit)
 
 
-# The problem, its constructor, the value to reach, and the regressor.
-ROWS = [
-    ("Lock-Bernoulli, H=100", partial(combination_lock, 100), 0.9, "linear"),
-    ("Lock-Gaussian σ=0.1, H=100", partial(combination_lock, 100, "gaussian"), 0.9, "linear"),
-    ("Lock-Bernoulli, H=20", partial(combination_lock, 20), 0.9, "linear"),
-    ("Lock-Gaussian σ=0.1, H=20", partial(combination_lock, 20, "gaussian"), 0.9, "linear"),
-    ("Lock-Gaussian σ=0.3, H=40", partial(combination_lock, 40, "gaussian", 0.3), 0.8, "linear"),
-    ("Lock-Gaussian σ=0.3, H=100", partial(combination_lock, 100, "gaussian", 0.3), 0.7, "linear"),
-    ("σ=0.3, H=40, a new embedding at each level", new_embedding_at_each_level, 0.8, "linear"),
-    ("Diabolical lock, H=100", partial(diabolical_lock, 100), 0.95, "linear"),
-    ("Digits lock, H=30", partial(combination_lock, 30, "digits"), 0.85, "linear"),
-    ("Random block MDP, H=20", partial(random_block_mdp, 20, 8, 4, 64, 0.15), 0.9, "linear"),
-    ("Random-sign lock, H=6, linear", random_sign, 0.9, "linear"),
-    ("Random-sign lock, H=6, `mlp`", random_sign, 0.9, "mlp"),
+# The problem, its constructor, the value to reach, and any settings.
+LOCKS = [
+    ("Lock-Bernoulli, H=100", partial(combination_lock, 100), 0.9, {}),
+    ("The same, `max_episodes=800`", partial(combination_lock, 100), 0.9, {"max_episodes": 800}),
+    ("Lock-Gaussian σ=0.1, H=100", partial(combination_lock, 100, "gaussian"), 0.9, {}),
+    ("Lock-Bernoulli, H=20", partial(combination_lock, 20), 0.9, {}),
+    ("Lock-Gaussian σ=0.1, H=20", partial(combination_lock, 20, "gaussian"), 0.9, {}),
+    ("Lock-Gaussian σ=0.3, H=40", partial(combination_lock, 40, "gaussian", 0.3), 0.8, {}),
+    ("Lock-Gaussian σ=0.3, H=100", partial(combination_lock, 100, "gaussian", 0.3), 0.7, {}),
+    ("σ=0.3, H=40, a new embedding at each level", new_embedding_at_each_level, 0.8, {}),
+    ("Diabolical lock, H=100", partial(diabolical_lock, 100), 0.95, {}),
+    ("PPE's lock, H=30", partial(ppe_lock, 30), 0.95, {}),
+    ("Digits lock, H=30", partial(combination_lock, 30, "digits"), 0.85, {}),
+    ("Random block MDP, H=20", partial(random_block_mdp, 20, 8, 4, 64, 0.15), 0.9, {}),
+    ("Random-sign lock, H=6", random_sign, 0.9, {}),
+    ("Random-sign lock, H=6, `mlp`", random_sign, 0.9, {"regressor": "mlp"}),
 ]
 
-print("| Problem | Episodes | Value / optimal | Seeds at the bar | Worst cover ε | Seconds |")
-print("|---|---|---|---|---|---|")
-for name, make, bar, regressor in ROWS:
+MAZE = partial(visual_maze, 30)
+MAZES = [
+    ("Noise", MAZE, 0.95, {}),
+    ("Four walkers", partial(MAZE, noise=0, distractors=4), 0.95, {}),
+    ("Noise and walkers", partial(MAZE, distractors=4), 0.95, {}),
+    ("Noise, walkers and a slip of 0.1", partial(MAZE, distractors=4, slip=0.1), 0.95, {}),
+]
+ROWS, SEEDS = (MAZES, range(100, 105)) if sys.argv[1:] == ["mazes"] else (LOCKS, range(100, 110))
+
+warnings.simplefilter("ignore", pf.PCIDWarning)
+print("| Problem | Episodes | Value / optimal | Seeds at the bar | Worst cover ε ", end="")
+print("| States | Warned | Seconds |")
+print("|---|---|---|---|---|---|---|---|")
+for name, make, bar, settings in ROWS:
     outcomes = []
     for seed in SEEDS:
         env, began = make(seed=seed), time.perf_counter()
-        model = pf.AdaptivePCID(seed=seed, regressor=regressor, threads=1).fit(env)
+        model = pf.AdaptivePCID(seed=seed, threads=1, **settings).fit(env)
         seconds = time.perf_counter() - began
-        result = pf.evaluation.evaluate(model, env, seed=seed)
-        share = result.value / result.optimal_value
-        outcomes.append((model.episodes, share, result.cover_epsilon, seconds))
-    episodes, shares, gaps, seconds = np.transpose(outcomes)
+        result = pf.evaluation.evaluate(model, env, episodes=2000, seed=seed)
+        share, found = result.value / result.optimal_value, max(model.n_states)
+        outcomes.append(
+            (model.episodes, share, result.cover_epsilon, found, not model.verdict.ok, seconds)
+        )
+    episodes, shares, gaps, states, warned, seconds = np.transpose(outcomes)
     print(
         f"| {name} | {np.median(episodes):,.0f} | {np.median(shares):.2f} "
         f"| {np.sum(shares >= bar)} of {len(SEEDS)} ≥ {bar} | {gaps.max():.2f} "
-        f"| {np.median(seconds):.1f} |",
+        f"| {states.max():.0f} | {warned.sum():.0f} | {np.median(seconds):.1f} |",
         flush=True,
     )

@@ -91,9 +91,15 @@ CALLS = {
 }
 
 
+def shapes(result):
+    return list(map(np.shape, result if isinstance(result, tuple) else [result]))
+
+
 @pytest.mark.parametrize("name", CALLS)
 def test_kernel(compare, name, backend):
     kernels = _kernels.select(backend, threads=1)
     kernel, stream = getattr(kernels, name.split()[0]), kernels.stream(0)
     arguments = [stream if isinstance(each, str) else each for each in CALLS[name]]
-    assert len(compare(name, backend, lambda: kernel(*arguments))) > 0
+    result, reference = compare(name, backend, lambda: kernel(*arguments)), _kernels.select("numpy")
+    arguments = [reference.stream(0) if each is stream else each for each in arguments]
+    assert shapes(result) == shapes(getattr(reference, name.split()[0])(*arguments))

@@ -1,4 +1,4 @@
-"""Prints the table in docs/environments.md. Seeds 0 to 99 are for development."""
+"""Prints the table in docs/adaptive.md. Seeds 0 to 99 are for development."""
 
 import sys
 import time
@@ -14,7 +14,7 @@ from pcid_fast.envs import from_gymnasium, gymnasium_agent
 SEEDS = range(*map(int, sys.argv[1:] or (100, 105)))
 
 
-def explore(make, horizon, seed, layout_seed=None, **settings):
+def explore(make, horizon, seed, layout_seed=None):
     """The model, the seconds in all and inside the environment, and an agent."""
     env, inside = from_gymnasium(make, horizon, layout_seed), []
 
@@ -26,13 +26,13 @@ def explore(make, horizon, seed, layout_seed=None, **settings):
 
     env.reset, env.step = partial(timed, env.reset), partial(timed, env.step)
     began = time.perf_counter()
-    model = pf.AdaptivePCID(seed=seed, threads=1, **settings).fit(env)
+    model = pf.AdaptivePCID(seed=seed, threads=1).fit(env)
     return model, time.perf_counter() - began, sum(inside), gymnasium_agent(model.plan(), make())
 
 
-def frozen_lake(seed):
-    *cost, agent = explore(partial(gymnasium.make, "FrozenLake-v1"), 20, seed, epsilon=0.02)
-    return *cost, gridworlds.frozen_lake_value(20, agent) / gridworlds.frozen_lake_value(20)
+def text_game(name, horizon, seed, **options):
+    *cost, _ = explore(partial(gymnasium.make, name, **options), horizon, seed)
+    return *cost, gridworlds.share_of_optimum(cost[0], name, **options)
 
 
 def deep_sea(size, seed):
@@ -49,8 +49,9 @@ def maze(name, horizon, seed):
 
 
 ROWS = {
-    "Slippery `FrozenLake-v1`, H=20, `epsilon=0.02`": frozen_lake,
-    "`DeepSea`, size 20": partial(deep_sea, 20),
+    "`Taxi-v4`, H=20": partial(text_game, "Taxi-v4", 20),
+    "Slippery `FrozenLake-v1`, H=20": partial(text_game, "FrozenLake-v1", 20),
+    "The same at 8×8, H=100": partial(text_game, "FrozenLake-v1", 100, map_name="8x8"),
     "`DeepSea`, size 30": partial(deep_sea, 30),
     "`MiniGrid-Empty-5x5-v0`, H=10": partial(maze, "MiniGrid-Empty-5x5-v0", 10),
     "`MiniGrid-DoorKey-5x5-v0`, H=20, fixed layout": partial(maze, "MiniGrid-DoorKey-5x5-v0", 20),

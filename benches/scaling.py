@@ -13,16 +13,15 @@ import pcid_fast as pf
 SEED = 100
 
 
-def images():
-    """36 states, each a bright square of a 64 × 64 image under N(0, 0.3²) noise."""
-    latent = pf.envs.random_block_mdp(6, n_states=36, seed=SEED)
-    squares = np.kron(np.eye(36).reshape(36, 6, 6), np.ones((10, 10)))
-    means = np.pad(squares, ((0, 0), (2, 2), (2, 2))).astype(np.float32)
+def maze(horizon, size, tile):
+    return partial(pf.envs.visual_maze, horizon, size, distractors=2, tile=tile, seed=SEED)
 
-    def emit(level, states, rng):
-        return means[states] + 0.3 * rng.standard_normal((len(states), 64, 64), np.float32)
 
-    return pf.envs.BlockMDP(latent.transitions, latent.mean_rewards, latent.start, emit)
+def many_states():
+    """A maze of 1,028 cells, each shown as a noisy one-hot row."""
+    latent = pf.envs.visual_maze(96, 33, seed=SEED)
+    emission = pf.envs.GaussianEmission(np.eye(len(latent.start)), 0.1)
+    return pf.envs.BlockMDP(latent.transitions, latent.mean_rewards, latent.start, emission)
 
 
 def lock(horizon, observations):
@@ -36,8 +35,9 @@ ROWS = {
         f"Adaptive, Lock-Bernoulli, H={h}": (pf.AdaptivePCID, lock(h, "bernoulli"))
         for h in (100, 300, 1000)
     },
-    "Adaptive, Lock-Gaussian, H=1000": (pf.AdaptivePCID, lock(1000, "gaussian")),
-    "Adaptive, 64×64 images, 36 states, H=6": (pf.AdaptivePCID, images),
+    "Adaptive, maze of 104 states, 363 values, H=30": (pf.AdaptivePCID, maze(30, 11, 1)),
+    "The same with 3,267 values": (pf.AdaptivePCID, maze(30, 11, 3)),
+    "Adaptive, 1,028 states, 1,028 values, H=96": (pf.AdaptivePCID, many_states),
 }
 
 
@@ -46,19 +46,19 @@ def measure(name):
     env, began = make(), time.perf_counter()
     model = learner(seed=SEED, threads=1).fit(env)
     seconds = time.perf_counter() - began
-    result = pf.evaluation.evaluate(model, env, episodes=2000, seed=SEED)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    value = pf.evaluation.policy_value(model.plan(), env, episodes=1000, seed=SEED)
     each = seconds * 1e9 / (model.steps * env.reset(1, 0).size)
     print(
-        f"| {name} | {model.steps:,} | {seconds:.1f} | {each:.1f} | {peak:.0f} "
-        f"| {result.value / result.optimal_value:.2f} |"
+        f"| {name} | {max(model.n_states):,} | {model.episodes:,} | {seconds:.1f} | {each:.1f} "
+        f"| {peak:,.0f} | {value / pf.evaluation.optimal_value(env):.2f} |"
     )
 
 
 if len(sys.argv) > 1:
     measure(sys.argv[1])
 else:
-    print("| Fit | Steps | Seconds | ns per step and value | Peak MiB | Value / optimal |")
-    print("|---|---|---|---|---|---|", flush=True)
+    print("| Fit | States | Episodes | Seconds | ns per value seen | Peak MiB | Value / optimal |")
+    print("|---|---|---|---|---|---|---|", flush=True)
     for name in ROWS:
         subprocess.run([sys.executable, __file__, name], check=True)

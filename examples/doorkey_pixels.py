@@ -18,8 +18,8 @@ ACTIONS = 0, 1, 2, 3, 5
 
 
 def make_env():
-    pixels = ImgObsWrapper(RGBImgObsWrapper(gymnasium.make(NAME), tile_size=4))
-    env = pf.envs.with_sprites(pixels, count=1, size=2)
+    pixels = ImgObsWrapper(RGBImgObsWrapper(gymnasium.make(NAME)))
+    env = pf.envs.with_sprites(pixels, count=1, size=4)
     choices = gymnasium.spaces.Discrete(len(ACTIONS))
     env = gymnasium.wrappers.TransformAction(env, ACTIONS.__getitem__, choices)
 

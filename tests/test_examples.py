@@ -21,11 +21,31 @@ def test_an_example_prints_the_optimum(python, name, expected):
         assert re.search(pattern, result.stdout)
 
 
-def test_the_readmes_code_runs(python):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)
+def output_of(page, python):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
     result = python("-W", "error", "-c", "\n".join(blocks))
     assert result.stderr == ""
-    assert float(result.stdout) >= 0.45
+    return result.stdout.splitlines()
+
+
+def test_the_readmes_code_runs(python):
+    lines = output_of("README.md", python)
+    assert lines[0] == "Verdict: no problem found."
+    assert float(lines[-1]) >= 9.5
+
+
+def test_the_tutorial_does_what_it_says(python, tmp_path):
+    lines = output_of("docs/tutorial.md", python)
+    assert lines[:3] == ["(1, 7, 7, 3)", "True 40", "Verdict: no problem found."]
+    assert float(lines[-1]) > 0.9
+    assert (tmp_path / "maze.png").stat().st_size > 10_000
+
+
+def test_the_pixel_example_solves_a_smaller_task(python):
+    result = python(
+        ROOT / "examples" / "doorkey_pixels.py", "MiniGrid-Empty-5x5-v0", 6, timeout=300
+    )
+    assert "Reached the goal in 5 steps" in result.stdout
 
 
 def test_links_in_the_docs_lead_somewhere():

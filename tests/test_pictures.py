@@ -90,3 +90,34 @@ def test_a_wrong_path_is_refused_before_any_work(cli, tmp_path, monkeypatch, arg
     status, out, err = cli(*arguments.split())
     assert (status, out, err.count("\n")) == (2, "", 1)
     assert message in err
+
+
+@pytest.fixture(scope="module")
+def maze():
+    return pf.AdaptivePCID().fit(pf.envs.visual_maze(12, size=5, noise=0.05))
+
+
+def test_a_stationary_model_is_one_graph_whose_neighbours_lie_close(maze):
+    axes = pf.plotting.plot_graph(maze).axes[0]
+    edges, nodes, _, rewards = axes.collections
+    # Four rooms of 2 × 2 have four edges each, and four doors have two.
+    assert (len(nodes.get_offsets()), len(edges.get_segments()), len(rewards.get_offsets())) == (
+        20,
+        24,
+        1,
+    )
+    assert np.linalg.norm(np.diff(edges.get_segments(), axis=1), axis=2).max() < 1.6
+    assert len(axes.images) > 3
+
+
+def test_the_path_shows_the_agent_one_step_further_in_each_frame(maze):
+    frames = [image.get_array()[..., 0] for image in pf.plotting.plot_path(maze).axes[0].images]
+    places = np.array([np.unravel_index(frame.argmax(), frame.shape) for frame in frames])
+    assert (len(places), places[0].tolist()) == (9, [0, 0])
+    assert set(np.abs(np.diff(places, axis=0)).sum(axis=1)) == {1}
+
+
+def test_returns_end_at_the_measured_value(maze):
+    explored, measured = pf.plotting.plot_returns(maze).axes[0].lines
+    assert explored.get_xydata()[-1].tolist() == [maze.episodes, 4]
+    assert measured.get_ydata()[0] == maze.verdict.value == 4

@@ -186,6 +186,12 @@ def test_a_dask_scheduler_with_two_workers_gives_the_same_records(python, unbrok
         sweep = ["-m", "pcid_fast", "sweep", "--scheduler", address, "--out"]
         assert python(*sweep, "good", GRID).returncode == 0
         assert python(*sweep, "moody", "moody.toml", timeout=300).returncode == 1
+        script = (
+            "import distributed, sys, pcid_fast as pf\n"
+            "with distributed.Client(sys.argv[1]) as client:\n"
+            "    print(pf.sweeps.run_sweep({'horizon': 2}, 'own', executor=client)[0]['status'])"
+        )
+        assert python("-c", script, address).stdout == "finished\n"
     assert timeless(read_results(tmp_path / "good")) == timeless(read_results(unbroken))
     moody = sorted(read_results(tmp_path / "moody"), key=lambda record: record["horizon"])
     assert [record["status"] for record in moody] == MOODY_STATUSES

@@ -74,7 +74,7 @@ def _echoed(
             if gap > max(length / 2, tuning.least_echo):
                 contrasts[rows] = high - high.mean()
                 found += [rows[high ^ (high.mean() > 0.5)]] * bool(gap > tuning.echo_gap * spread)
-        direction = contrasts @ points / max(contrasts @ contrasts, 1)
+        direction = contrasts @ points / max(float(contrasts @ contrasts), 1)
     return found
 
 
