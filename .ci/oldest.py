@@ -10,4 +10,4 @@ for group in (project["dependencies"], *project["optional-dependencies"].values(
     for requirement in group:
         name, bounded, version = requirement.partition(">=")
         if bounded:
-            print(f"{name.partition('[')[0]}=={version}")
+            print(f"{name}=={version}")

@@ -19,7 +19,7 @@ ACTIONS = 0, 1, 2, 3, 5
 
 def make_env():
     pixels = ImgObsWrapper(RGBImgObsWrapper(gymnasium.make(NAME)))
-    env = pf.envs.with_sprites(pixels, count=1, size=4)
+    env = pf.envs.with_sprites(pixels, count=1, size=4, rows=8)  # It wanders along the top wall.
     choices = gymnasium.spaces.Discrete(len(ACTIONS))
     env = gymnasium.wrappers.TransformAction(env, ACTIONS.__getitem__, choices)
 

@@ -189,3 +189,31 @@ def test_a_damaged_manifest_is_refused_or_harmless(tmp_path):
         opens(rewritten(tmp_path / "bad.npz", damage), np.full((2, 5), 1e9)) for _ in range(300)
     ]
     assert sum(outcomes) < 120
+
+
+@pytest.mark.parametrize("name", ["learned", "exact"])
+def test_files_of_version_2_keep_their_verdict_and_their_shared_states(name, backend):
+    model = pf.load(SAMPLES / f"v2-{name}.npz", backend=backend)
+    assert (model.verdict.ok, model.verdict.value, model.n_states) == (
+        True,
+        2,
+        [1, 2, 3, 4, 5, 5, 5],
+    )
+    assert sorted(model.decode_shared(np.eye(5))) == [0, 1, 2, 3, 4]
+    policy = model.plan(horizon=20)
+    assert (policy.act(0, np.eye(5)).tolist(), policy.predicted_value) == (
+        [1] * 5,
+        pytest.approx(16),
+    )
+
+
+def test_a_file_of_version_2_keeps_its_folds():
+    model = pf.load(SAMPLES / "v2-folds.npz")
+    states = model.decode(2, np.eye(3, 4))
+    assert sorted(states) == [0, 1, 2]
+    np.testing.assert_array_equal(model.decode(2, -np.eye(3, 4)), states)
+
+
+def test_a_file_of_version_1_has_a_verdict_without_figures():
+    model = pf.load(SAMPLES / "v1-adaptive.npz")
+    assert (model.verdict, model.stationary) == (pf.Verdict(), False)

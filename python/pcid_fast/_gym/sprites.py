@@ -12,8 +12,10 @@ from pcid_fast._types import Array
 class Sprites(
     gymnasium.ObservationWrapper[Array, Any, Array], gymnasium.utils.RecordConstructorArgs
 ):
-    def __init__(self, env: gymnasium.Env[Array, Any], count: int, size: int) -> None:
-        gymnasium.utils.RecordConstructorArgs.__init__(self, count=count, size=size)
+    def __init__(
+        self, env: gymnasium.Env[Array, Any], count: int, size: int, rows: int | None
+    ) -> None:
+        gymnasium.utils.RecordConstructorArgs.__init__(self, count=count, size=size, rows=rows)
         gymnasium.ObservationWrapper.__init__(self, env)
         space = env.observation_space
         if (
@@ -27,7 +29,8 @@ class Sprites(
             )
         self._count = _checks.integer("count", count, 1, 1000)
         self._size = _checks.integer("size", size, 1, min(space.shape[:2]))
-        self._room, self._brightest = np.array(space.shape[:2]) // self._size, space.high
+        rows = _checks.optional_integer("rows", rows, self._size, space.shape[0]) or space.shape[0]
+        self._room, self._brightest = np.array([rows, space.shape[1]]) // self._size, space.high
         self._places: Array | None = None
 
     def reset(

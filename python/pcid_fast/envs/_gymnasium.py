@@ -65,7 +65,7 @@ def gymnasium_agent(policy: _Acting, env: Any) -> Callable[[int, Any], Any]:
     return lambda level, observation: action(int(policy.act(level, codec.encode([observation]))[0]))
 
 
-def with_sprites(env: Any, count: int = 1, size: int = 4) -> Any:
+def with_sprites(env: Any, count: int = 1, size: int = 4, rows: int | None = None) -> Any:
     """Wraps a Gymnasium environment, and draws squares that wander over its pictures.
 
     They hide what is under them and affect nothing else. For noise, sticky actions or stacked
@@ -74,8 +74,10 @@ def with_sprites(env: Any, count: int = 1, size: int = 4) -> Any:
     Args:
         env: Its observations must be images of shape (height, width) or (height, width, channels).
         size: The side of a square, and the length of its steps, in pixels.
+        rows: Keeps them within so many rows of pixels at the top. A square that can cover the
+            agent makes its state ambiguous, and the task much harder.
     """
     _checks.optional_module("gymnasium", "with_sprites")
     from pcid_fast._gym.sprites import Sprites
 
-    return Sprites(env, count, size)
+    return Sprites(env, count, size, rows)
