@@ -243,7 +243,7 @@ class Tuning:
     looks_growth: float = 2.0
     """Of the episodes between comparisons, so that all of them cost twice the last."""
     final_looks_growth: float = 1.3
-    """The same just before stopping."""
+    """The same just before stopping, and while levels that are apart may yet be pooled."""
     levels_judged: int = 3
     """The first ones, which have the best known pasts."""
     ample_information: float = 0.3
@@ -416,6 +416,8 @@ class Tuning:
     """The share of the predicted value that may be lost. The best of noisy means is always high."""
     rare_reward_share: float = 0.005
     """A prize in fewer episodes than this, that the plan never wins, has an unknown cause."""
+    few_prizes: int = 3
+    """So has one that came only this often, in a short fit."""
     sightings_to_split: int = 4
     """Of a new state in noise: one for each of three folds, and one to spare."""
     untried_chance: float = 0.3

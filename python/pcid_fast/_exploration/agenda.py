@@ -15,6 +15,7 @@ from pcid_fast._exploration.knowledge import Knowledge
 from pcid_fast._exploration.look_table import LookTable
 from pcid_fast._exploration.settings import Settings
 from pcid_fast._tuning import Context
+from pcid_fast._types import Doubles
 from pcid_fast._verdict.measurement import visits_to_show
 
 FINDING = ("anywhere", "thin", "rewards", "states", "untried")
@@ -140,7 +141,9 @@ class Agenda:
             )
         if mdp.same_numbers or not self._beliefs:
             yield "thin", needs.in_each_era(mdp, 1), easy
-        visits = np.round(enough + needs.against_surprise(mdp, epsilon))
+        # The same visits serve both ends in part, so less than their sum will do.
+        combined = np.hypot if self._beliefs else np.add
+        visits: Doubles = np.round(combined(enough, needs.against_surprise(mdp, epsilon)))
         if mdp.same_numbers and mdp.n_eras == len(mdp.eras):
             # Each level needs visits of its own, so a small budget must not all go to the first.
             yield "thin", needs.in_each_era(mdp, 1), worthwhile

@@ -115,8 +115,10 @@ def matters(
     kernels, steps = context.kernels, rival.steps(context.tuning)
     now, then = (details[steps.episodes, steps.levels + ahead].astype(np.int64) for ahead in (0, 1))
     rewards = reward_ranks(context, rival.store.rewards[steps.episodes, steps.levels])
+    # Details may be missing at just those levels where some action is favoured.
+    ends, shown = Tally.keys_of(now + 1, steps.states, steps.successors), then >= 0
     tests = [
-        (Tally.keys_of(now + 1, steps.states, steps.successors), steps.actions, then, slack),
+        (ends[shown], steps.actions[shown], then[shown], slack),
         (steps.triples, now, steps.successors, slack),
         (steps.triples, now, rewards, reward_slack),
     ]

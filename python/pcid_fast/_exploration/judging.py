@@ -52,11 +52,13 @@ def overestimates(context: Context, known: Knowledge, predicted: float) -> bool:
     mean, (low, high) = known.measured.mean(), _interval(known)
     # Where there are only costs, what matters is the gain over exploring.
     scale = predicted if predicted > 0 else max(-predicted, predicted - known.returns.mean())
-    return bool(predicted - mean > max(context.tuning.overestimate * scale, high - low))
+    far = predicted - (mean + high) / 2 > context.tuning.overestimate * scale
+    return bool(far and predicted - mean > high - low)
 
 
 def unclaimed_prizes(context: Context, known: Knowledge) -> int:
-    explored, rare = known.store.rewards.sum(axis=1), context.tuning.rare_reward_share
+    explored, tuning = known.store.rewards.sum(axis=1), context.tuning
+    rare = max(tuning.rare_reward_share, (tuning.few_prizes + 1) / len(explored))
     return measurement.unclaimed_prizes(explored, known.measured, rare)
 
 

@@ -14,7 +14,7 @@ from pcid_fast._states.drift import level_drift
 from pcid_fast._states.merging import information
 from pcid_fast._states.refining import Search
 from pcid_fast._tuning import Context, Tuning
-from pcid_fast._types import Array, Indices
+from pcid_fast._types import Array, Doubles, Indices
 
 
 def states_recur(tuning: Tuning, known: Knowledge) -> bool:
@@ -31,27 +31,47 @@ def states_recur(tuning: Tuning, known: Knowledge) -> bool:
     return len(levels) < tuning.levels_judged or confined.mean() < tuning.confined_states
 
 
-def information_apart(reviewer: Reviewer, known: Knowledge, judged: range, folded: bool) -> float:
+def information_apart(reviewer: Reviewer, known: Knowledge, judged: range) -> float:
     """What some levels' states would say of the past and the future, if each learned its own."""
-    context, store, levels, total = reviewer.context, known.store, known.store.levels, 0.0
+    assert isinstance(known.states, Codebooks)
+    folded, context = known.states.books[0].folded, reviewer.context
+    return sum(
+        information_at(context, known, _learned_apart(reviewer, known, level, folded), level)
+        for level in judged
+    )
+
+
+def information_in_folds(reviewer: Reviewer, known: Knowledge, judged: range) -> Doubles:
+    """The same with folds, and then if a decoder without them is fitted to the states they found.
+
+    A search with folds is also a second try, and may find by luck what needs none.
+    """
+    context, store, totals = reviewer.context, known.store, np.zeros(2)
     for level in judged:
-        reviewer.tick()
-        kept, labels = np.flatnonzero(levels == level), known.labels.copy()
-        book, search = (
-            Codebook.single_state(store.table.shape[1], folded),
-            Search(True, True, False),
-        )
-        labels[:, level] = 0
-        for _ in range(context.tuning.passes if len(kept) else 0):
-            book, new, renumbered = relearn(
-                context, replace(known, labels=labels), book, kept, search, "linear"
-            )
-            if new is not None:
-                labels.ravel()[store.places[kept]] = new
-            if not renumbered:
-                break
-        total += information_at(context, known, labels, level)
-    return total
+        folded = _learned_apart(reviewer, known, level, True)
+        kept = np.flatnonzero((store.levels == level) & (folded.ravel()[store.places] >= 0))
+        if folded[:, level].max() > 0:
+            straight = folded.copy()
+            straight.ravel()[store.places] = fused(context, known, folded, kept, False)[1]
+            totals += [information_at(context, known, each, level) for each in (folded, straight)]
+    return totals
+
+
+def _learned_apart(reviewer: Reviewer, known: Knowledge, level: int, folded: bool) -> Array:
+    """The labels, with those of one level from a codebook of its own."""
+    context, store, search = reviewer.context, known.store, Search(True, True, False)
+    reviewer.tick()
+    kept, labels = np.flatnonzero(store.levels == level), known.labels.copy()
+    book = Codebook.single_state(store.table.shape[1], folded)
+    labels[:, level] = 0
+    for _ in range(context.tuning.passes if len(kept) else 0):
+        own = replace(known, labels=labels)
+        book, new, renumbered = relearn(context, own, book, kept, search, "linear")
+        if new is not None:
+            labels.ravel()[store.places[kept]] = new
+        if not renumbered:
+            break
+    return labels
 
 
 def information_at(context: Context, known: Knowledge, labels: Array, level: int) -> float:
@@ -106,7 +126,9 @@ def _pooled(reviewer: Reviewer, known: Knowledge, levels: Indices, clock: bool) 
     alike = len(book) <= tuning.pooled_states_share * counts.sum()
     if not alike or not _says_as_much(context, known, labels, levels.tolist()):
         return None
-    return reviewer.adopting(known, (book,), labels)
+    # A faint decoder errs at all the later levels, and its errors may blur the states into one.
+    pooled = reviewer.adopting(known, (book,), labels)
+    return pooled if pooled.n_states[0] >= min(len(book), counts.max()) else None
 
 
 def without_clock(reviewer: Reviewer, known: Knowledge) -> Knowledge | None:

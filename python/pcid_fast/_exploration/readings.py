@@ -19,6 +19,7 @@ from pcid_fast._exploration.look_table import LookTable
 from pcid_fast._exploration.pooling import (
     information_apart,
     information_at,
+    information_in_folds,
     pooled_again,
     states_recur,
     without_clock,
@@ -33,9 +34,11 @@ def reconsidered(reviewer: Reviewer, known: Knowledge, audit: bool) -> Knowledge
     tuning, episodes = reviewer.context.tuning, known.store.episodes
     if isinstance(known.states, LookTable) and not _looks_repeat(reviewer, known):
         return reviewer.afresh(known, pooled=True, folded=False)
-    growth = (
-        tuning.final_looks_growth if audit and known.schedule.settled_at else tuning.looks_growth
-    )
+    # Levels that have only just been given a codebook each are often pooled again.
+    newly_apart = not known.states.same_numbers and known.schedule.level < tuning.levels_pooled
+    newly_apart &= isinstance(known.states, Codebooks)
+    soon = newly_apart or (audit and known.schedule.settled_at)
+    growth = tuning.final_looks_growth if soon else tuning.looks_growth
     due = max(tuning.episodes_to_judge_looks, growth * known.schedule.looks_checked_at)
     if episodes < due and not _stuck(reviewer, known):
         return known
@@ -102,10 +105,10 @@ def _best_codebooks(reviewer: Reviewer, known: Knowledge) -> Knowledge:
     rows = np.count_nonzero(known.store.levels < len(levels))
     own = present
     if sliced or present < tuning.ample_information * rows:
-        own = information_apart(reviewer, known, levels, folded) if pooled else present
+        own = information_apart(reviewer, known, levels) if pooled else present
         if may_fold:
-            with_folds = information_apart(reviewer, known, levels, True)
-            if _beats(tuning, with_folds, max(own, present)):
+            with_folds, straightened = information_in_folds(reviewer, known, levels)
+            if _beats(tuning, with_folds, max(own, present, straightened)):
                 return reviewer.afresh(known, pooled=True, folded=True)
     if not pooled:
         return pooled_again(reviewer, known)

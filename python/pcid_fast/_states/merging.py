@@ -80,12 +80,14 @@ def _similar_pasts(context: Context, visits: Visits, labels: Indices) -> list[tu
     within = shares @ (table >= table.sum(axis=0) / 2).T.astype(np.float32)
     likeness = np.maximum(likeness, within)
     np.fill_diagonal(likeness, 0)
+    # One with hardly any past of its own may be an odd look of several.
+    scattered = within.sum(axis=1) - within.diagonal() > tuning.similar_pasts
     partners = np.argsort(-likeness, axis=1, kind="stable")[:, : tuning.merge_partners]
     pairs = {
         (min(first, second), max(first, second)): likeness[first, second]
         for first, row in enumerate(partners.tolist())
         for second in row
-        if likeness[first, second] > tuning.similar_pasts
+        if likeness[first, second] > tuning.similar_pasts * (not scattered[first])
     }
     return sorted(pairs, key=pairs.__getitem__, reverse=True)
 
