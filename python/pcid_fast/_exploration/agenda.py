@@ -15,7 +15,6 @@ from pcid_fast._exploration.knowledge import Knowledge
 from pcid_fast._exploration.look_table import LookTable
 from pcid_fast._exploration.settings import Settings
 from pcid_fast._tuning import Context
-from pcid_fast._types import Doubles
 from pcid_fast._verdict.measurement import visits_to_show
 
 FINDING = ("anywhere", "thin", "rewards", "states", "untried")
@@ -141,9 +140,9 @@ class Agenda:
             )
         if mdp.same_numbers or not self._beliefs:
             yield "thin", needs.in_each_era(mdp, 1), easy
-        # The same visits serve both ends in part, so less than their sum will do.
-        combined = np.hypot if self._beliefs else np.add
-        visits: Doubles = np.round(combined(enough, needs.against_surprise(mdp, epsilon)))
+        extra = needs.against_surprise(mdp, epsilon)
+        # In noise the same visits partly serve both ends, so less than their sum will do.
+        visits = np.round((enough**2 + extra**2) ** 0.5 if self._beliefs else enough + extra)
         if mdp.same_numbers and mdp.n_eras == len(mdp.eras):
             # Each level needs visits of its own, so a small budget must not all go to the first.
             yield "thin", needs.in_each_era(mdp, 1), worthwhile
