@@ -342,6 +342,8 @@ class Tuning:
     """Plans in a batch. Each costs a backward pass, and spreads the episodes better."""
     plan_values: int = 1 << 22
     """Bounds the memory of those plans at long horizons."""
+    least_followed: float = 0.04
+    """A rarer transition, which may be a decoding error, adds nothing to a batch's size."""
     onward_discount: float = 0.98
     """After a needed visit, whose outcome is uncertain. It puts the nearer ones first."""
     jitter: float = 1e-4

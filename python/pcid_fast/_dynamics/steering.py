@@ -35,11 +35,7 @@ def toward(context: Context, mdp: LatentMDP, need: Need, most: int, beliefs: boo
     """Each task passes through many states in need, and values them differently at random."""
     tuning, rng, dynamics = context.tuning, context.rng, mdp.shared
     short = need.visits.sum(axis=2)
-    # Only states that the counts lead to can be visited.
-    levels, _, _, successors = dynamics.tally.fields
-    entered = np.zeros((len(need.eras) + 1, dynamics.width), bool)
-    entered[0, : len(dynamics.start)], entered[levels + 1, successors] = dynamics.start > 1e-6, True
-    needy = (short > 0)[need.eras] & entered[:-1]
+    needy = (short > 0)[need.eras] & _within_reach(context, mdp)[:-1]
     open_rows = np.zeros(short.shape, bool)
     np.logical_or.at(open_rows, need.eras, needy)
     episodes = min(most, max(tuning.smallest_batch, int(short[open_rows].sum())))
@@ -53,6 +49,18 @@ def toward(context: Context, mdp: LatentMDP, need: Need, most: int, beliefs: boo
         paid = worth[..., None] * (1 + untried) + tuning.jitter * rng.random(dynamics.shape)
         plans.append(dynamics.steer(context.kernels, paid, going_on, beliefs))
     return Request(episodes, Plan.joined(plans), need, int(needy.any(axis=1).argmax()))
+
+
+def _within_reach(context: Context, mdp: LatentMDP) -> Array:
+    """The levels and states that the counts lead to. Needs elsewhere would only swell a batch."""
+    dynamics = mdp.shared
+    entered = np.zeros((len(mdp.eras) + 1, dynamics.width), bool)
+    entered[0, : len(dynamics.start)] = dynamics.start > 1e-6
+    if mdp.n_eras < len(mdp.eras):
+        return dynamics.spread_forward(entered, context.tuning.least_followed)
+    levels, _, _, successors = dynamics.tally.fields
+    entered[levels + 1, successors] = True
+    return entered
 
 
 def value_and_doubt(context: Context, mdp: LatentMDP, beliefs: bool) -> tuple[float, float, Plan]:

@@ -75,13 +75,7 @@ def _occurring(context: Context, settings: Settings, known: Knowledge, mdp: Late
         occurs = counts > mistakes + context.tuning.presence_deviations * np.sqrt(mistakes)
     occurs[np.arange(len(counts)), counts.argmax(axis=1)] = True
     if mdp.n_eras < len(mdp.eras):
-        levels, states, _, successors = mdp.shared.tally.fields
-        for level, own in enumerate(
-            np.split(
-                np.arange(len(levels)), np.bincount(levels, minlength=len(mdp.eras)).cumsum()[:-1]
-            )
-        ):
-            occurs[level + 1, successors[own[occurs[level, states[own]]]]] = True
+        occurs = mdp.shared.spread_forward(occurs)
     ranks = np.argsort(np.argsort(-counts - occurs, axis=1, kind="stable"), axis=1)
     return occurs & (ranks < settings.most_states)
 

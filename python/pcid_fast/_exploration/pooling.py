@@ -128,7 +128,8 @@ def _pooled(reviewer: Reviewer, known: Knowledge, levels: Indices, clock: bool) 
         return None
     # A faint decoder errs at all the later levels, and its errors may blur the states into one.
     pooled = reviewer.adopting(known, (book,), labels)
-    return pooled if pooled.n_states[0] >= min(len(book), counts.max()) else None
+    kept = pooled.n_states[0] >= min(len(book), counts.max())
+    return pooled if kept and states_recur(tuning, pooled) else None
 
 
 def without_clock(reviewer: Reviewer, known: Knowledge) -> Knowledge | None:

@@ -121,7 +121,9 @@ class Reviewer:
         levels, evidence = known.store.levels, _evidence(self.context, known)
         effort = tuning.audit_effort if known.schedule.settled_at else 1
         retest = 1 if audit and known.schedule.settled_at else tuning.retest_growth[audit]
-        for index, book in enumerate(known.states.books):
+        for index in range(len(known.states.books)):
+            assert isinstance(known.states, Codebooks)
+            book = known.states.books[index]
             recent, total = evidence[:, index]
             growth = tuning.audit_growth if audit else tuning.thorough_growth
             # It can also fall, when levels turn out to be alike or states to be the same.
@@ -166,10 +168,12 @@ class Reviewer:
         if search.thorough:
             # New states may hold more, so a search that found some is soon repeated.
             again = len(before) < len(book) <= context.tuning.few_states
-            again |= search.own_neighbours and len(book) > context.tuning.fruitful_growth * len(
-                before
-            )
+            again |= len(book) > context.tuning.fruitful_growth * len(before)
             books[index] = replace(books[index], searched_thoroughly=0 if again else total)
+        if record and index + 1 < len(books):
+            # New states are new pasts, by which the next level's can be told apart.
+            later = books[index + 1]
+            books[index + 1] = replace(later, searched_thoroughly=0, tested=0 * later.tested)
         known = replace(known, states=Codebooks(tuple(books)))
         if new is None:
             return known, False

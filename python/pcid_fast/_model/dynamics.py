@@ -136,6 +136,15 @@ class Dynamics:
         table[states[own], actions[own], successors[own]] = self.probabilities[own]
         return table
 
+    def spread_forward(self, marked: Array, least_chance: float = 0) -> Array:
+        """Also marks every level and state that the marked ones lead to, by likely enough steps."""
+        marked, (_, states, _, successors) = marked.copy(), self.tally.fields
+        likely = self.probabilities >= least_chance
+        bounds = self._row_starts[:: self.width * self.n_actions].tolist()
+        for level, own in enumerate(map(slice, bounds, bounds[1:])):
+            marked[level + 1, successors[own][marked[level, states[own]] & likely[own]]] = True
+        return marked
+
     def cover(
         self, kernels: Kernels, level: int, states: Indices | None = None, advantages: bool = True
     ) -> Plan:
