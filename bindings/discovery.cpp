@@ -29,8 +29,8 @@ py::tuple call_act_on_beliefs(const Kernels& kernels, const py::array& features,
       advantages.shape(2)};
   const Output<Index> states(followed.size()), actions(followed.size());
   require_finite(run(kernels, [&](const Context& context) {
-    return act_on_beliefs(context, AffineMap(in.features, in.weights, in.bias), in.features.cols,
-                          leads, tables, followed, states.span, actions.span);
+    return act_on_beliefs(context, in.features, AffineMap(in.weights, in.bias), leads, tables,
+                          followed, states.span, actions.span);
   }));
   return py::make_tuple(states.array, actions.array);
 }

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "pcid/cluster.hpp"
 #include "pcid/decode.hpp"
 #include "pcid/least_squares.hpp"
@@ -5,12 +7,6 @@
 
 namespace pcid::bindings {
 namespace {
-
-ConstRows as_centres(const Array<float>& centres, Index width) {
-  const ConstRows view = as_rows(centres, "centres");
-  require(view.rows > 0 && view.cols == width, "there must be centres, as wide as the points");
-  return view;
-}
 
 py::tuple call_least_squares(const Kernels& kernels, const py::array& features,
                              const Array<float>& targets, bool intercept) {
@@ -35,6 +31,23 @@ py::array call_threshold_clusters(const Kernels& kernels, const Array<float>& po
   }));
 }
 
+py::tuple call_k_means_steps(const Kernels& kernels, const Array<double>& points,
+                             const Array<double>& starts, double tolerance, Index most_steps) {
+  const auto view = as_rows(points, "points");
+  const auto given = as_span(starts, "starts", 3);
+  require(!given.empty() && starts.shape(2) == view.cols && most_steps > 0,
+          "there must be a step, and starts as wide as the points");
+  const Index sets = starts.shape(0), k = starts.shape(1);
+  const Output<double> centres(sets, k, view.cols), costs(sets);
+  const Output<Index> sizes(sets, k);
+  std::ranges::copy(given, centres.span.begin());
+  run(kernels, [&](const Context& context) {
+    k_means_steps(context, view, k, tolerance, most_steps,
+                  {centres.span.data(), sets * k, view.cols}, sizes.span, costs.span);
+  });
+  return py::make_tuple(centres.array, sizes.array, costs.array);
+}
+
 py::array call_embed(const Kernels& kernels, const py::array& features, const Array<float>& weights,
                      const Array<float>& bias) {
   const AffineInputs in(features, weights, bias);
@@ -45,9 +58,9 @@ py::array call_embed(const Kernels& kernels, const py::array& features, const Ar
 }
 
 py::array call_nearest_centre(const Kernels& kernels, const Array<float>& points,
-                              const Array<float>& centres) {
+                              const Array<float>& centres, bool euclidean) {
   const ConstRows view = as_rows(points, "points");
-  const ConstRows candidates = as_centres(centres, view.cols);
+  const Centres candidates = as_centres(centres, view.cols, euclidean);
   const Output<Index> nearest(view.rows);
   require_finite(run(kernels, [&](const Context& context) {
     return nearest_centre(context, view, candidates, nearest.span);
@@ -57,9 +70,9 @@ py::array call_nearest_centre(const Kernels& kernels, const Array<float>& points
 
 py::array call_decode_linear(const Kernels& kernels, const py::array& features,
                              const Array<float>& weights, const Array<float>& bias,
-                             const Array<float>& centres) {
+                             const Array<float>& centres, bool euclidean) {
   const AffineInputs in(features, weights, bias);
-  const ConstRows candidates = as_centres(centres, in.weights.cols);
+  const Centres candidates = as_centres(centres, in.weights.cols, euclidean);
   const Output<Index> nearest(in.features.rows);
   require_finite(run(kernels, [&](const Context& context) {
     return decode_linear(context, in.features, in.weights, in.bias, candidates, nearest.span);
@@ -85,9 +98,12 @@ py::array call_look_up_actions(const Kernels& kernels, const Array<TableAction>&
 void bind_learning(KernelsClass& kernels) {
   kernels.def("least_squares", call_least_squares)
       .def("threshold_clusters", call_threshold_clusters)
+      .def("k_means_steps", call_k_means_steps)
       .def("embed", call_embed)
-      .def("nearest_centre", call_nearest_centre)
-      .def("decode_linear", call_decode_linear)
+      .def("nearest_centre", call_nearest_centre, py::arg(), py::arg(),
+           py::arg("euclidean") = false)
+      .def("decode_linear", call_decode_linear, py::arg(), py::arg(), py::arg(), py::arg(),
+           py::arg("euclidean") = false)
       .def("look_up_actions", call_look_up_actions);
 }
 

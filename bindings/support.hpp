@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "pcid/context.hpp"
+#include "pcid/decode.hpp"
 
 namespace pcid::bindings {
 
@@ -108,6 +109,12 @@ struct AffineInputs : FeatureInput {
   ConstRows weights;
   std::span<const float> bias;
 };
+
+inline Centres as_centres(const Array<float>& centres, Index width, bool euclidean) {
+  const ConstRows view = as_rows(centres, "centres");
+  require(view.rows > 0 && view.cols == width, "there must be centres, as wide as the points");
+  return {view, euclidean};
+}
 
 inline void require_finite(bool finite) {
   if (finite) return;

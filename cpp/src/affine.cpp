@@ -81,9 +81,8 @@ void apply_panel(ConstRows inputs, Panel panel, float* out) {
 
 }  // namespace
 
-AffineMap::AffineMap(const Features& features, ConstRows weights, std::span<const float> bias)
-    : features_(features),
-      outputs_(weights.cols),
+AffineMap::AffineMap(ConstRows weights, std::span<const float> bias)
+    : outputs_(weights.cols),
       padded_outputs_(4 * ceil_div(weights.cols, 4)),
       paired_weights_(2 * ceil_div(weights.rows, 2) * padded_outputs_),
       bias_(padded_outputs_) {
@@ -96,16 +95,12 @@ AffineMap::AffineMap(const Features& features, ConstRows weights, std::span<cons
   }
 }
 
-void AffineMap::apply(Index first, Index last, float* out) const {
-  if (const auto* floats = std::get_if<ConstRows>(&features_.values)) {
-    return apply_to_floats(floats->slice(first, last), out);
-  }
-  const ByteRows bytes = std::get<ByteRows>(features_.values).slice(first, last);
-  const std::vector<float> widened(bytes[0], bytes[bytes.rows]);
-  apply_to_floats({widened.data(), bytes.rows, bytes.cols}, out);
+void AffineMap::apply(ByteRows inputs, float* out) const {
+  const std::vector<float> widened(inputs[0], inputs[inputs.rows]);
+  apply(ConstRows{widened.data(), inputs.rows, inputs.cols}, out);
 }
 
-void AffineMap::apply_to_floats(ConstRows inputs, float* out) const {
+void AffineMap::apply(ConstRows inputs, float* out) const {
   for (Index first = 0; first < padded_outputs_; first += kTileVectors * kOutputsPerVector) {
     const Panel panel{paired_weights_.data() + 2 * first, bias_.data() + first, padded_outputs_};
     const Index vectors = (padded_outputs_ - first) / kOutputsPerVector;

@@ -20,18 +20,18 @@ Index first_largest(const float* values, Index count) {
 
 }  // namespace
 
-bool act_on_beliefs(const Context& context, const AffineMap& scores, Index row_cost,
+bool act_on_beliefs(const Context& context, const Features& features, const AffineMap& scores,
                     std::span<const float> margins, AdvantageTables advantages, Indices tasks,
                     std::span<Index> states, std::span<Index> actions) {
   const Index n_states = scores.outputs(), n_actions = advantages.n_actions;
   std::atomic<bool> finite = true;
-  for_each_range(context, std::ssize(tasks), row_cost, [&](Index begin, Index end) {
+  for_each_range(context, std::ssize(tasks), features.cols, [&](Index begin, Index end) {
     std::vector<float> scratch(n_actions + kRangeAlignment * scores.padded_outputs());
     float* const expected = scratch.data();
     const Rows<float> tile{expected + n_actions, kRangeAlignment, scores.padded_outputs()};
     for (Index row = begin; row < end; ++row) {
       if (row % kRangeAlignment == 0)
-        scores.apply(row, std::min(row + kRangeAlignment, end), tile.data);
+        scores.apply(features, row, std::min(row + kRangeAlignment, end), tile.data);
       const float* score = tile[row % kRangeAlignment];
       const Index best = first_largest(score, n_states);
       const float* table = advantages.tables[tasks[row]];

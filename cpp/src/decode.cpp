@@ -5,8 +5,6 @@
 #include <limits>
 #include <vector>
 
-#include "pcid/affine.hpp"
-#include "pcid/screen.hpp"
 #include "pcid/simd.hpp"
 
 namespace pcid {
@@ -36,6 +34,7 @@ void transpose_tile(const float* rows, Index width, float* columns) {
 }
 
 // The search runs across points rather than coordinates, which needs no horizontal sums.
+template <bool kEuclidean>
 bool nearest_in_tile(const float* columns, ConstRows centres, std::span<Index> nearest) {
   constexpr float kInfinity = std::numeric_limits<float>::infinity();
   Floats best[kTileVectors];
@@ -47,7 +46,7 @@ bool nearest_in_tile(const float* columns, ConstRows centres, std::span<Index> n
       const float coordinate = centres[centre][col];
       for (Index part = 0; part < kTileVectors; ++part) {
         const Floats gap = load<Floats>(columns + col * kTileRows + part * kLanes) - coordinate;
-        distance[part] += Floats(Words(gap) & 0x7fffffffu);
+        distance[part] += kEuclidean ? gap * gap : magnitudes(gap);
       }
     }
     for (Index part = 0; part < kTileVectors; ++part) {
@@ -70,42 +69,41 @@ bool nearest_in_tile(const float* columns, ConstRows centres, std::span<Index> n
 
 // `fill(first, last, tile)` writes those points as rows padded to a multiple of four.
 template <class Fill>
-bool nearest_by_tiles(const Context& context, Index row_cost, ConstRows centres,
-                      std::span<Index> nearest, const Fill& fill) {
-  const Index width = 4 * ceil_div(centres.cols, 4);
-  std::atomic<bool> finite = true;
-  for_each_range(context, std::ssize(nearest), row_cost, [&](Index begin, Index end) {
-    std::vector<float> scratch(2 * kTileRows * width);
-    float* const columns = scratch.data() + kTileRows * width;
-    for (Index first = begin; first < end; first += kTileRows) {
-      const Index last = std::min(first + kTileRows, end);
-      fill(first, last, Rows<float>{scratch.data(), kTileRows, width});
-      transpose_tile(scratch.data(), width, columns);
-      if (!nearest_in_tile(columns, centres, nearest.subspan(first, last - first))) finite = false;
-    }
-  });
+bool nearest_by_tiles(Centres centres, std::span<Index> nearest, const Fill& fill) {
+  const Index width = 4 * ceil_div(centres.points.cols, 4), count = std::ssize(nearest);
+  const auto search = centres.euclidean ? nearest_in_tile<true> : nearest_in_tile<false>;
+  std::vector<float> scratch(2 * kTileRows * width);
+  float* const columns = scratch.data() + kTileRows * width;
+  bool finite = true;
+  for (Index first = 0; first < count; first += kTileRows) {
+    const Index last = std::min(first + kTileRows, count);
+    fill(first, last, Rows<float>{scratch.data(), kTileRows, width});
+    transpose_tile(scratch.data(), width, columns);
+    finite &= search(columns, centres.points, nearest.subspan(first, last - first));
+  }
   return finite;
 }
 
-bool decode_in_floats(const Context& context, const Features& features, ConstRows weights,
-                      std::span<const float> bias, ConstRows centres, std::span<Index> nearest) {
-  const AffineMap map(features, weights, bias);
-  const auto project = [&](Index first, Index last, Rows<float> tile) {
-    map.apply(first, last, tile.data);
-  };
-  return nearest_by_tiles(context, features.cols, centres, nearest, project);
+// Whether `work(begin, end)` was true of every range.
+template <class Work>
+bool in_all_ranges(const Context& context, Index count, Index item_cost, const Work& work) {
+  std::atomic<bool> all = true;
+  for_each_range(context, count, item_cost, [&](Index begin, Index end) {
+    if (!work(begin, end)) all = false;
+  });
+  return all;
 }
 
 }  // namespace
 
 void embed(const Context& context, const Features& features, ConstRows weights,
            std::span<const float> bias, Rows<float> out) {
-  const AffineMap map(features, weights, bias);
+  const AffineMap map(weights, bias);
   for_each_range(context, features.rows, features.cols, [&](Index begin, Index end) {
     std::vector<float> tile(kTileRows * map.padded_outputs());
     for (Index first = begin; first < end; first += kTileRows) {
       const Index last = std::min(first + kTileRows, end);
-      map.apply(first, last, tile.data());
+      map.apply(features, first, last, tile.data());
       for (Index row = first; row < last; ++row) {
         std::copy_n(tile.data() + (row - first) * map.padded_outputs(), out.cols, out[row]);
       }
@@ -113,37 +111,74 @@ void embed(const Context& context, const Features& features, ConstRows weights,
   });
 }
 
-bool nearest_centre(const Context& context, ConstRows points, ConstRows centres,
+bool nearest_centre(const Context& context, ConstRows points, Centres centres,
                     std::span<Index> nearest) {
-  const auto copy = [&](Index first, Index last, Rows<float> tile) {
-    for (Index row = first; row < last; ++row)
-      std::copy_n(points[row], points.cols, tile[row - first]);
-  };
-  return nearest_by_tiles(context, centres.rows * centres.cols, centres, nearest, copy);
+  const Index cost = centres.points.rows * points.cols;
+  return in_all_ranges(context, points.rows, cost, [&](Index begin, Index end) {
+    const auto copy = [&](Index first, Index last, Rows<float> tile) {
+      for (Index row = first; row < last; ++row)
+        std::copy_n(points[begin + row], points.cols, tile[row - first]);
+    };
+    return nearest_by_tiles(centres, nearest.subspan(begin, end - begin), copy);
+  });
 }
 
-bool decode_linear(const Context& context, const Features& features, ConstRows weights,
-                   std::span<const float> bias, ConstRows centres, std::span<Index> nearest) {
-  const auto* bytes = std::get_if<ByteRows>(&features.values);
-  if (!bytes || !screen_bits(context, *bytes, weights, bias, centres, nearest)) {
-    return decode_in_floats(context, features, weights, bias, centres, nearest);
-  }
-  const Index left = std::ranges::count(nearest, kUndecided);
-  if (left == 0) return true;
-  if (2 * left > bytes->rows)
-    return decode_in_floats(context, features, weights, bias, centres, nearest);
-  std::vector<std::uint8_t> undecided;
-  undecided.reserve(left * bytes->cols);
-  for (Index row = 0; row < bytes->rows; ++row) {
+LinearDecoder::LinearDecoder(ConstRows weights, std::span<const float> bias, Centres centres,
+                             Index bit_rows)
+    : width_(weights.rows),
+      map_(weights, bias),
+      centres_(centres),
+      screen_(centres.euclidean ? nullptr : Screen::of(weights, bias, centres.points, bit_rows)) {}
+
+template <class T>
+bool LinearDecoder::in_floats(Rows<const T> features, std::span<Index> nearest) const {
+  return nearest_by_tiles(centres_, nearest, [&](Index first, Index last, Rows<float> tile) {
+    map_.apply(features.slice(first, last), tile.data);
+  });
+}
+
+bool LinearDecoder::decode(ConstRows features, std::span<Index> nearest) const {
+  return in_floats(features, nearest);
+}
+
+bool LinearDecoder::decode(ByteRows features, std::span<Index> nearest) const {
+  const Index words = words_for(width_);
+  std::vector<std::uint64_t> bits(screen_ ? features.rows * words : 0);
+  if (screen_ && pack_bits(features, {bits.data(), features.rows, words}))
+    return decode(BitRows{bits.data(), features.rows, words}, nearest);
+  return in_floats(features, nearest);
+}
+
+bool LinearDecoder::decode(BitRows features, std::span<Index> nearest) const {
+  const auto exactly = [&](BitRows bits, std::span<Index> out) {
+    std::vector<std::uint8_t> bytes(bits.rows * width_);
+    spread_bits(bits, {bytes.data(), bits.rows, width_});
+    return in_floats(ByteRows{bytes.data(), bits.rows, width_}, out);
+  };
+  if (!screen_) return exactly(features, nearest);
+  if (screen_->decide(features, nearest)) return true;
+  std::vector<std::uint64_t> undecided;
+  for (Index row = 0; row < features.rows; ++row) {
     if (nearest[row] == kUndecided)
-      undecided.insert(undecided.end(), (*bytes)[row], (*bytes)[row + 1]);
+      undecided.insert(undecided.end(), features[row], features[row + 1]);
   }
-  std::vector<Index> answers(left);
-  const bool finite = decode_in_floats(context, ByteRows{undecided.data(), left, bytes->cols},
-                                       weights, bias, centres, answers);
+  std::vector<Index> answers(undecided.size() / features.cols);
+  const bool finite = exactly({undecided.data(), std::ssize(answers), features.cols}, answers);
   auto answer = answers.begin();
   for (Index& state : nearest) state = state == kUndecided ? *answer++ : state;
   return finite;
+}
+
+bool decode_linear(const Context& context, const Features& features, ConstRows weights,
+                   std::span<const float> bias, Centres centres, std::span<Index> nearest) {
+  const bool bytes = std::holds_alternative<ByteRows>(features.values);
+  const LinearDecoder decoder(weights, bias, centres, bytes ? features.rows : 0);
+  const Index cost = features.cols / (bytes ? 4 : 1);
+  return in_all_ranges(context, features.rows, cost, [&](Index begin, Index end) {
+    const auto own = nearest.subspan(begin, end - begin);
+    return std::visit([&](auto rows) { return decoder.decode(rows.slice(begin, end), own); },
+                      features.values);
+  });
 }
 
 void look_up_actions(Rows<const TableAction> table, Indices policies, Indices states,

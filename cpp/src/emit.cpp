@@ -1,7 +1,6 @@
 #include "pcid/emit.hpp"
 
 #include <algorithm>
-#include <array>
 #include <vector>
 
 #include "pcid/normal.hpp"
@@ -14,57 +13,44 @@
 namespace pcid {
 namespace {
 
-// Writes 64 bits as bytes.
-#ifdef __AVX2__
-inline void spread_bits(const std::uint64_t& word, std::uint8_t* out) {
-  const __m256i copies = _mm256_set1_epi64x(static_cast<long long>(word));
-  const __m256i own_bit = _mm256_set1_epi64x(static_cast<long long>(0x8040201008040201ULL));
-  const auto spread = [&](long long first_byte) {
-    constexpr long long kEach = 0x0101010101010101;
-    const __m256i source = _mm256_setr_epi64x(first_byte * kEach, (first_byte + 1) * kEach,
-                                              (first_byte + 2) * kEach, (first_byte + 3) * kEach);
-    return _mm256_min_epu8(_mm256_shuffle_epi8(copies, source) & own_bit, _mm256_set1_epi8(1));
-  };
-  store(out, spread(0));
-  store(out + 32, spread(4));
-}
-#else
-constexpr auto kByteBits = [] {
-  std::array<std::array<std::uint8_t, 8>, 256> table{};
-  for (int byte = 0; byte < 256; ++byte) {
-    for (int bit = 0; bit < 8; ++bit) table[byte][bit] = (byte >> bit) & 1;
-  }
-  return table;
-}();
-
-inline void spread_bits(const std::uint64_t& word, std::uint8_t* out) {
-  for (int bit = 0; bit < 64; bit += 8) store(out + bit, kByteBits[(word >> bit) & 0xff]);
-}
-#endif
-
-// `kWords` fixes the inner loop's length for narrow rows; 0 reads it at run time. The views are
-// taken by value, as a store of bytes could alias any held by reference.
+// `kWords` fixes the inner loop's length for narrow rows; 0 reads it at run time.
 template <int kWords>
-void emit_coin_rows(const Indices states, const Rows<const std::uint64_t> ones,
-                    const Rows<const std::uint64_t> halves, const Key key,
-                    const Rows<std::uint8_t> out, Index begin, Index end) {
-  const Index words = kWords ? kWords : ones.cols;
-  const auto draw = [&](Index row, Index word) {
-    const Index mask = states[row] * words + word;
-    return (random_word(key, row * words + word) & halves.data[mask]) | ones.data[mask];
-  };
-  // Whole words spill into the rows that are written next. The last rows have none after them.
-  const Index may_spill = std::max(begin, end - (64 * words - 1) / out.cols);
-  for (Index row = begin; row < may_spill; ++row) {
-    for (Index word = 0; word < words; ++word) spread_bits(draw(row, word), out[row] + 64 * word);
-  }
-  for (Index row = may_spill; row < end; ++row) {
+void draw_coins(const CoinTable table, const Indices states, const Key key, const Index first,
+                std::uint64_t* __restrict out) {
+  const Index words = kWords ? kWords : table.ones.cols;
+  for (Index row = 0; row < std::ssize(states); ++row) {
     for (Index word = 0; word < words; ++word) {
-      std::uint8_t bytes[64];
-      spread_bits(draw(row, word), bytes);
-      std::copy_n(bytes, std::min<Index>(64, out.cols - 64 * word), out[row] + 64 * word);
+      const Index mask = states[row] * words + word;
+      const std::uint64_t coins = random_word(key, (first + row) * words + word);
+      *out++ = (coins & table.halves.data[mask]) | table.ones.data[mask];
     }
   }
+}
+
+// A bit for each lane that is set.
+inline std::uint64_t lane_bits(Ints lanes) {
+#ifdef __AVX2__
+  return static_cast<std::uint64_t>(_mm256_movemask_ps(__m256(lanes)));
+#else
+  lanes &= Ints{1, 2, 4, 8};
+  return static_cast<std::uint64_t>(lanes[0] | lanes[1] | lanes[2] | lanes[3]);
+#endif
+}
+
+// Draws the bits of a few rows at a time, which stay in cache until they are spread to bytes.
+template <class Table>
+void emit_bits(const Context& context, const Table& table, Indices states, Key key, Index row_cost,
+               Rows<std::uint8_t> out) {
+  constexpr Index kTileRows = 128;
+  const Index words = words_for(out.cols);
+  for_each_range(context, out.rows, row_cost, [&](Index begin, Index end) {
+    std::vector<std::uint64_t> bits(std::min(kTileRows, end - begin) * words);
+    for (Index first = begin; first < end; first += kTileRows) {
+      const Index count = std::min(kTileRows, end - first);
+      draw(table, states.subspan(first, count), key, first, {bits.data(), count, words});
+      spread_bits({bits.data(), count, words}, out.slice(first, first + count));
+    }
+  });
 }
 
 inline void add_to_row(const float* mean, Index width, float* row) {
@@ -126,43 +112,76 @@ void hadamard_in_place(float* row, Index width) {
 
 }  // namespace
 
-void emit_gaussian(const Context& context, Indices states, ConstRows means, float noise, Key key,
-                   Rows<float> out) {
-  const Index width = out.cols;
-  for_each_range(context, out.rows, width, [&](Index begin, Index end) {
-    for (Index first = begin; first < end; first += kRangeAlignment) {
-      const Index last = std::min(first + kRangeAlignment, end);
-      NormalSource(random_word(key, first)).fill(out[first], (last - first) * width, noise);
-      for (Index row = first; row < last; ++row)
-        add_to_row(means[states[row]], means.cols, out[row]);
+void draw(const GaussianTable& table, Indices states, Key key, Index first, Rows<float> out) {
+  for (Index top = 0; top < out.rows; top += kRangeAlignment) {
+    const Index last = std::min(top + kRangeAlignment, out.rows);
+    NormalSource(random_word(key, first + top))
+        .fill(out[top], (last - top) * out.cols, table.noise);
+    for (Index row = top; row < last; ++row)
+      add_to_row(table.means[states[row]], table.means.cols, out[row]);
+  }
+}
+
+void draw(const BernoulliTable& table, Indices states, Key key, Index first,
+          Rows<std::uint64_t> out) {
+  // Word `col` of a row's own sequence decides that coordinate and the next, by 24 bits each.
+  using Counters = std::uint64_t __attribute__((vector_size(sizeof(Words))));
+  constexpr Index kChains = 4, kStride = kChains * kLanes;
+  Counters starts;
+  for (int pair = 0; pair < kLanes / 2; ++pair) starts[pair] = (2 * pair + 1) * kCounterStep;
+  const Index width = table.probabilities.cols, whole = width - width % kLanes;
+  const auto decide = [](Counters counters, const float* chances) {
+    const Floats draws = __builtin_convertvector(Ints(Words(scrambled(counters)) >> 8), Floats);
+    return lane_bits(draws * 0x1p-24f < load<Floats>(chances));
+  };
+  for (Index row = 0; row < out.rows; ++row) {
+    const float* const chances = table.probabilities[states[row]];
+    Counters counters = starts + random_word(key, first + row);
+    for (Index word = 0, col = 0; word < out.cols; ++word) {
+      std::uint64_t bits = 0;
+      const auto next = [&](const float* own) {
+        bits |= decide(counters, own) << col % 64;
+        counters += kLanes * kCounterStep;
+        col += kLanes;
+      };
+      const Index end = std::min(whole, col + 64);
+      while (col + kStride <= end) {
+#pragma GCC unroll 4
+        for (Index chain = 0; chain < kChains; ++chain) next(chances + col);
+      }
+      while (col < end) next(chances + col);
+      if (col < width && word + 1 == out.cols) {
+        // The last vector reaches into the next state's chances, if there is a next state.
+        float spare[kLanes] = {};
+        const bool fits = chances + col + kLanes <= table.probabilities[table.probabilities.rows];
+        if (!fits) std::copy(chances + col, chances + width, spare);
+        next(fits ? chances + col : spare);
+      }
+      out[row][word] = bits;
     }
+  }
+}
+
+void draw(const CoinTable& table, Indices states, Key key, Index first, Rows<std::uint64_t> out) {
+  const auto kernel = out.cols == 1 ? draw_coins<1> : out.cols == 2 ? draw_coins<2> : draw_coins<0>;
+  kernel(table, states, key, first, out.data);
+}
+
+void emit(const Context& context, const GaussianTable& table, Indices states, Key key,
+          Rows<float> out) {
+  for_each_range(context, out.rows, out.cols, [&](Index begin, Index end) {
+    draw(table, states.subspan(begin, end - begin), key, begin, out.slice(begin, end));
   });
 }
 
-void emit_bernoulli(const Context& context, Indices states, ConstRows probabilities, Key key,
-                    Rows<std::uint8_t> out) {
-  for_each_range(context, out.rows, out.cols, [=](Index begin, Index end) {
-    const Index width = out.cols;
-    std::vector<std::uint32_t> draws(width + 1);
-    for (Index row = begin; row < end; ++row) {
-      const Key row_key = random_word(key, row);
-      std::uint32_t* const bits = draws.data();
-      for (Index col = 0; col < width; col += 2) store(bits + col, random_word(row_key, col));
-      const float* const chance = probabilities[states[row]];
-      std::uint8_t* const observation = out[row];
-      for (Index col = 0; col < width; ++col)
-        observation[col] = unit_float(bits[col]) < chance[col];
-    }
-  });
+void emit(const Context& context, const BernoulliTable& table, Indices states, Key key,
+          Rows<std::uint8_t> out) {
+  emit_bits(context, table, states, key, out.cols, out);
 }
 
-void emit_coins(const Context& context, Indices states, Rows<const std::uint64_t> ones,
-                Rows<const std::uint64_t> halves, Key key, Rows<std::uint8_t> out) {
-  const auto emit = ones.cols == 1   ? emit_coin_rows<1>
-                    : ones.cols == 2 ? emit_coin_rows<2>
-                                     : emit_coin_rows<0>;
-  for_each_range(context, out.rows, out.cols / 4,
-                 [&](Index begin, Index end) { emit(states, ones, halves, key, out, begin, end); });
+void emit(const Context& context, const CoinTable& table, Indices states, Key key,
+          Rows<std::uint8_t> out) {
+  emit_bits(context, table, states, key, out.cols / 4, out);
 }
 
 void hadamard_mix(const Context& context, ConstRows rows, Rows<float> out) {

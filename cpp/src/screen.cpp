@@ -21,13 +21,12 @@ using Shorts = std::int16_t __attribute__((vector_size(32)));
 using Longs = std::int64_t __attribute__((vector_size(32)));
 
 constexpr Index kPanel = 16;  // Outputs in a vector.
-constexpr Index kWord = 32;   // Inputs in a vector.
-constexpr int kGroupBits = 6, kGroupsPerWord = kWord / kGroupBits;
-constexpr Index kEntries = 1 << kGroupBits, kWordStep = kGroupBits * kGroupsPerWord;
+constexpr int kGroupBits = 6, kGroupsPerWord = ceil_div(64, kGroupBits);
+constexpr Index kEntries = 1 << kGroupBits;
 constexpr int kFractionBits = 4, kByteUnit = 1 << kFractionBits;
 constexpr Index kRowsAtOnce = 8;
 
-constexpr Index kFewestRows = 128;
+constexpr Index kFewestRows = 128, kFewestInputs = 8;
 constexpr Index kMostWeights = 1 << 15;  // Beyond this the table would leave the cache.
 
 // Up to `kPanel` outputs, in fixed point.
@@ -37,11 +36,18 @@ struct Panel {
   std::unique_ptr<Shorts[]> centres;  // As bytes, in the order that packing two rows gives.
 };
 
-// The last word of a row ends with the row, so that no load passes it.
-Index word_start(Index first_input, Index width) { return std::min(first_input, width - kWord); }
+// No group spans two words.
+Index groups_for(Index width) {
+  return width / 64 * kGroupsPerWord + ceil_div(width % 64, kGroupBits);
+}
 
 Shorts to_bytes(Shorts first, Shorts second) {
   return Shorts(_mm256_packus_epi16(__m256i(first), __m256i(second)));
+}
+
+Floats load_first(const float* values, Index count) {
+  return _mm256_maskload_ps(values,
+                            __m256i(Ints{0, 1, 2, 3, 4, 5, 6, 7} < static_cast<int>(count)));
 }
 
 struct Scaling {
@@ -52,8 +58,12 @@ struct Scaling {
 // The finest scale at which the centres fit in bytes and no sum overflows.
 Scaling choose_scaling(ConstRows weights, std::span<const float> bias, ConstRows centres) {
   std::vector<float> reach(weights.cols), low(centres[0], centres[1]);
-  for (Index input = 0; input < weights.rows; ++input) {
-    for (Index col = 0; col < weights.cols; ++col) reach[col] += std::abs(weights[input][col]);
+  for (Index col = 0; col < weights.cols; col += kLanes) {
+    const Index lanes = std::min<Index>(kLanes, weights.cols - col);
+    Floats sums = {};
+    for (Index input = 0; input < weights.rows; ++input)
+      sums += magnitudes(load_first(weights[input] + col, lanes));
+    for (Index lane = 0; lane < lanes; ++lane) reach[col + lane] = sums[lane];
   }
   float spread = 0, largest = 0;
   for (Index col = 0; col < weights.cols; ++col) {
@@ -72,10 +82,13 @@ Scaling choose_scaling(ConstRows weights, std::span<const float> bias, ConstRows
   return {low, std::min(254 * kByteUnit / spread, 30'000 / largest)};
 }
 
-class Screen {
+class TableScreen final : public Screen {
  public:
-  Screen(ConstRows weights, std::span<const float> bias, ConstRows centres, const Scaling& scaling)
-      : n_centres_(static_cast<int>(centres.rows)), panels_(ceil_div(weights.cols, kPanel)) {
+  TableScreen(ConstRows weights, std::span<const float> bias, ConstRows centres,
+              const Scaling& scaling)
+      : groups_(groups_for(weights.rows)),
+        n_centres_(static_cast<int>(centres.rows)),
+        panels_(ceil_div(weights.cols, kPanel)) {
     float error = 0;
     for (Index first = 0; first < weights.cols; first += kPanel) {
       Panel& panel = panels_[first / kPanel];
@@ -101,50 +114,53 @@ class Screen {
     safe_lead_ = 2 * static_cast<int>(2 * weights.cols + std::ceil(error / kByteUnit));
   }
 
-  void decide(ByteRows features, Index begin, Index end, Index* nearest) const {
-    const std::unique_ptr<Shorts[]> points(new Shorts[panels_.size() * kRowsAtOnce / 2]);
-    for (Index first = begin; first < end; first += kRowsAtOnce) {
-      const Index top = std::min(first, features.rows - kRowsAtOnce);
-      Words seen = {};
-      for (std::size_t panel = 0; panel < panels_.size(); ++panel) {
-        for (Index half = 0; half < 2; ++half) {
-          seen |= embed_four(panels_[panel], features[top + 4 * half], features.cols,
-                             &points[4 * panel + 2 * half]);
-        }
-      }
-      const bool all_bits = _mm256_testz_si256(__m256i(seen), _mm256_set1_epi8(~1));
-      const Ints winners = all_bits ? sure_winners(points.get()) : Ints{} + int{kUndecided};
-      if (top == first) {
-        for (Index row = 0; row < kRowsAtOnce; ++row) nearest[first + row] = winners[row];
-      } else {
-        for (Index row = first; row < end; ++row) nearest[row] = winners[row - top];
-      }
+  bool decide(BitRows bits, std::span<Index> nearest) const override {
+    if (bits.rows < kRowsAtOnce) {
+      std::ranges::fill(nearest, kUndecided);
+      return false;
     }
+    const std::unique_ptr<Shorts[]> points(new Shorts[panels_.size() * kRowsAtOnce / 2]);
+    Ints signs = {};
+    for (Index first = 0; first < bits.rows; first += kRowsAtOnce) {
+      const Index top = std::min(first, bits.rows - kRowsAtOnce);
+      for (std::size_t panel = 0; panel < panels_.size(); ++panel) {
+        for (Index half = 0; half < 2; ++half)
+          embed_four(panels_[panel], bits[top + 4 * half], bits.cols,
+                     &points[4 * panel + 2 * half]);
+      }
+      const Ints winners = sure_winners(points.get());
+      for (Index row = 0; row < kRowsAtOnce; ++row) nearest[top + row] = winners[row];
+      signs |= winners;
+    }
+    return _mm256_movemask_ps(__m256(signs)) == 0;
   }
 
  private:
   // Returns the sum of the weights' rounding errors.
   static float tabulate(ConstRows weights, Index first_output, float scale, Panel& panel) {
-    const Index groups = ceil_div(weights.rows, kGroupBits);
+    const Index groups = groups_for(weights.rows);
     const Index lanes = std::min(kPanel, weights.cols - first_output);
-    const Ints lane_numbers{0, 1, 2, 3, 4, 5, 6, 7};
     Floats errors = {};
-    const auto rounded = [&](const float* row, int from) {
-      const Ints present = lane_numbers + from < static_cast<int>(lanes);
-      const Floats exact = _mm256_maskload_ps(row + std::min<Index>(from, lanes), __m256i(present));
-      const __m256i whole = _mm256_cvtps_epi32(exact * scale);
-      errors += Floats(Words(exact * scale - _mm256_cvtepi32_ps(whole)) & 0x7fffffffu);
+    const auto rounded = [&](const float* row, Index from) {
+      const Floats exact = load_first(row + std::min(from, lanes), lanes - from) * scale;
+      const __m256i whole = _mm256_cvtps_epi32(exact);
+      errors += magnitudes(exact - _mm256_cvtepi32_ps(whole));
       return whole;
     };
     panel.table.reset(new Shorts[groups * kEntries]);
     for (Index group = 0; group < groups; ++group) {
+      const Index word = group / kGroupsPerWord, end = std::min(weights.rows, 64 * (word + 1));
+      const Index first_input = 64 * word + group % kGroupsPerWord * kGroupBits;
       Shorts* const sums = &panel.table[group * kEntries];
       sums[0] = Shorts{};
-      for (Index bit = 0, input = group * kGroupBits; bit < kGroupBits; ++bit, ++input) {
-        const float* row = weights[std::min(input, weights.rows - 1)] + first_output;
-        const __m256i packed = _mm256_packs_epi32(rounded(row, 0), rounded(row, kLanes));
-        const Shorts weight =
-            input < weights.rows ? Shorts(_mm256_permute4x64_epi64(packed, 0xd8)) : Shorts{};
+#pragma GCC unroll 6
+      for (Index bit = 0; bit < kGroupBits; ++bit) {
+        Shorts weight = {};
+        if (first_input + bit < end) {
+          const float* row = weights[first_input + bit] + first_output;
+          const __m256i packed = _mm256_packs_epi32(rounded(row, 0), rounded(row, kLanes));
+          weight = Shorts(_mm256_permute4x64_epi64(packed, 0xd8));
+        }
         for (Index lower = 0; lower < (1 << bit); ++lower) {
           sums[(1 << bit) + lower] = sums[lower] + weight;
         }
@@ -155,41 +171,30 @@ class Screen {
     return total;
   }
 
-  // Writes rows 0 and 2 as bytes, then rows 1 and 3. Returns the bitwise or of the inputs.
-  static Words embed_four(const Panel& panel, const std::uint8_t* rows, Index width, Shorts* out) {
+  // Writes rows 0 and 2 as bytes, then rows 1 and 3.
+  void embed_four(const Panel& panel, const std::uint64_t* rows, Index words, Shorts* out) const {
     constexpr int kEntryShift = 5;  // Offsets in bytes save a shift for each look-up.
     Shorts sums[4] = {panel.bias, panel.bias, panel.bias, panel.bias};
-    Words seen = {};
     const char* table = reinterpret_cast<const char*>(panel.table.get());
-    for (Index input = 0; input < width; input += kWordStep) {
-      const Index start = word_start(input, width);
+    for (Index word = 0, left = groups_; word < words; ++word, left -= kGroupsPerWord) {
       std::uint64_t bits[4];
 #pragma GCC unroll 4
-      for (int row = 0; row < 4; ++row) {
-        const Words bytes = load<Words>(rows + row * width + start);
-        seen |= bytes;
-        const auto mask = static_cast<std::uint32_t>(_mm256_movemask_epi8(__m256i(bytes << 7)));
-        bits[row] = std::uint64_t{mask} << kEntryShift;
-      }
-      if (start < input) {
-#pragma GCC unroll 4
-        for (int row = 0; row < 4; ++row) bits[row] >>= input - start;
-      }
-#pragma GCC unroll 5
+      for (int row = 0; row < 4; ++row) bits[row] = rows[row * words + word];
+#pragma GCC unroll 11
       for (int group = 0; group < kGroupsPerWord; ++group) {
-        if (input + group * kGroupBits >= width) break;
+        if (group >= left) break;
+        const int shift = group * kGroupBits - kEntryShift;
 #pragma GCC unroll 4
         for (int row = 0; row < 4; ++row) {
-          sums[row] += *reinterpret_cast<const Shorts*>(
-              table + (bits[row] & ((kEntries - 1) << kEntryShift)));
-          bits[row] >>= kGroupBits;
+          const std::uint64_t moved = shift < 0 ? bits[row] << -shift : bits[row] >> shift;
+          sums[row] += *reinterpret_cast<const Shorts*>(table + group * kEntries * sizeof(Shorts) +
+                                                        (moved & ((kEntries - 1) << kEntryShift)));
         }
-        table += kEntries * sizeof(Shorts);
       }
+      table += std::min<Index>(left, kGroupsPerWord) * kEntries * sizeof(Shorts);
     }
     out[0] = to_bytes(sums[0] >> kFractionBits, sums[2] >> kFractionBits);
     out[1] = to_bytes(sums[1] >> kFractionBits, sums[3] >> kFractionBits);
-    return seen;
   }
 
   Ints distances(const Shorts* points, int centre) const {
@@ -218,6 +223,7 @@ class Screen {
     return second - best > safe_lead_ ? winner : Ints{} + int{kUndecided};
   }
 
+  Index groups_;
   int n_centres_;
   int safe_lead_ = 0;
   std::vector<Panel> panels_;
@@ -225,29 +231,24 @@ class Screen {
 
 }  // namespace
 
-bool screen_bits(const Context& context, ByteRows features, ConstRows weights,
-                 std::span<const float> bias, ConstRows centres, std::span<Index> nearest) {
-  if (features.rows < kFewestRows || features.cols < kWord ||
-      features.cols * kPanel * ceil_div(weights.cols, kPanel) > kMostWeights ||
-      *std::max_element(features[0], features[1]) > 1) {
-    return false;
+std::unique_ptr<Screen> Screen::of(ConstRows weights, std::span<const float> bias,
+                                   ConstRows centres, Index rows) {
+  if (rows < kFewestRows || weights.rows < kFewestInputs ||
+      weights.rows * kPanel * ceil_div(weights.cols, kPanel) > kMostWeights) {
+    return nullptr;
   }
   const Scaling scaling = choose_scaling(weights, bias, centres);
-  if (scaling.scale == 0) return false;
-  const Screen screen(weights, bias, centres, scaling);
-  for_each_range(context, features.rows, features.cols / 4, [&](Index begin, Index end) {
-    screen.decide(features, begin, end, nearest.data());
-  });
-  return true;
+  if (scaling.scale == 0) return nullptr;
+  return std::make_unique<TableScreen>(weights, bias, centres, scaling);
 }
 
 }  // namespace pcid
 
 #else
 
-bool pcid::screen_bits(const Context&, ByteRows, ConstRows, std::span<const float>, ConstRows,
-                       std::span<Index>) {
-  return false;
+std::unique_ptr<pcid::Screen> pcid::Screen::of(ConstRows, std::span<const float>, ConstRows,
+                                               Index) {
+  return nullptr;
 }
 
 #endif

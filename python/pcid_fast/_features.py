@@ -51,6 +51,11 @@ class Featurizer:
     def width(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def changes_nothing(self) -> bool:
+        """Whether the features have just the observations' values."""
+        return self.encoder is None and self.origin is None
+
     def __call__(self, observations: object, level: int | None, n: int | None = None) -> Features:
         """The result may share memory with `observations`, and may not be finite."""
         if self.encoder is not None:

@@ -4,7 +4,7 @@ import math
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -12,7 +12,8 @@ from pcid_fast import _checks
 from pcid_fast._checks import PCIDError
 from pcid_fast._encoder import Encoder
 from pcid_fast._features import Featurizer
-from pcid_fast._types import Array, Doubles, Features
+from pcid_fast._kernels.learning import LinearDecoding
+from pcid_fast._types import Array, Doubles, Features, Indices
 
 
 class BatchEnv(Protocol):
@@ -28,6 +29,31 @@ class BatchEnv(Protocol):
     def step(self, actions: Array) -> tuple[Array, Array]:
         """Takes one action in each episode. Returns the observations and (n,) rewards."""
         ...
+
+
+class Route(NamedTuple):
+    """How each episode acts at the first levels, in a form that the kernels can follow alone."""
+
+    decoders: list[LinearDecoding]
+    actions: Array
+    """(levels, policies, decoded states)."""
+    policies: Indices
+
+
+_Simulator = TypeVar("_Simulator", bound=BatchEnv)
+_stepping_of: dict[type, tuple[object, object]] = {}
+
+
+def offers_roll_in(simulator: type[_Simulator]) -> type[_Simulator]:
+    """Marks a class whose `_roll_in` follows a route with just the result of stepping."""
+    _stepping_of[simulator] = simulator.reset, simulator.step
+    return simulator
+
+
+def _may_roll_in(env: BatchEnv) -> bool:
+    """Not a subclass, or one with a replaced method, since its steps may do something else."""
+    methods = tuple(getattr(each, "__func__", None) for each in (env.reset, env.step))
+    return _stepping_of.get(type(env)) == methods
 
 
 def checked_sizes(env: BatchEnv) -> tuple[int, int]:
@@ -84,6 +110,15 @@ class CheckedEnv:
             self.featurizer, features = Featurizer.with_features(observations, self._encoder, n)
             return features
         return self.featurizer(observations, 0, n)
+
+    def roll_in(self, seed: int, route: Route) -> tuple[Features, Doubles] | None:
+        """Starts episodes and follows the route, if it can be fused. Also gives their returns."""
+        env: Any = self._env
+        featurizer = self.featurizer
+        if not (featurizer and featurizer.changes_nothing and _may_roll_in(env)):
+            return None
+        self._n, self._level = len(route.policies), len(route.actions)
+        return env._roll_in(seed, route)
 
     def step(self, actions: Array) -> tuple[Features, Doubles]:
         level, outcome = self._level, self._env.step(actions)

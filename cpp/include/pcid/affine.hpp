@@ -10,21 +10,23 @@ namespace pcid {
 class AffineMap {
  public:
   /// `features × weights + bias`.
-  AffineMap(const Features& features, ConstRows weights, std::span<const float> bias);
+  AffineMap(ConstRows weights, std::span<const float> bias);
 
   Index outputs() const { return outputs_; }
 
   /// The width of a row of results: the outputs, then zeros up to a multiple of four.
   Index padded_outputs() const { return padded_outputs_; }
 
-  /// Writes the results for rows [first, last). A NaN or an infinity anywhere in a row of features
-  /// leaves none of its results finite.
-  void apply(Index first, Index last, float* out) const;
+  /// A NaN or an infinity anywhere in a row of features leaves none of its results finite.
+  void apply(ConstRows inputs, float* out) const;
+  void apply(ByteRows inputs, float* out) const;
+
+  /// For rows [first, last).
+  void apply(const Features& features, Index first, Index last, float* out) const {
+    std::visit([&](auto rows) { apply(rows.slice(first, last), out); }, features.values);
+  }
 
  private:
-  void apply_to_floats(ConstRows inputs, float* out) const;
-
-  Features features_;
   Index outputs_;
   Index padded_outputs_;
   std::vector<float> paired_weights_;

@@ -18,7 +18,7 @@ struct AdvantageTables {
 /// Takes the outputs of `scores` as each state's log likelihood. Writes the likeliest state, or −1
 /// if it leads by less than its entry of `margins`, and the action with the best expected advantage
 /// under the episode's task; ties go to the lowest. Returns whether every score was finite.
-bool act_on_beliefs(const Context& context, const AffineMap& scores, Index row_cost,
+bool act_on_beliefs(const Context& context, const Features& features, const AffineMap& scores,
                     std::span<const float> margins, AdvantageTables advantages, Indices tasks,
                     std::span<Index> states, std::span<Index> actions);
 

@@ -10,12 +10,19 @@ namespace pcid {
 
 using Key = std::uint64_t;
 
-/// Word number `position` of the SplitMix64 sequence (Steele, Lea and Flood 2014) seeded by `key`.
-constexpr std::uint64_t random_word(Key key, Index position) {
-  std::uint64_t word = key + (static_cast<std::uint64_t>(position) + 1) * 0x9e3779b97f4a7c15ULL;
+constexpr std::uint64_t kCounterStep = 0x9e3779b97f4a7c15ULL;
+
+/// SplitMix64's output for a value of its counter, or for a vector of them.
+template <class Word>
+constexpr Word scrambled(Word word) {
   word = (word ^ (word >> 30)) * 0xbf58476d1ce4e5b9ULL;
   word = (word ^ (word >> 27)) * 0x94d049bb133111ebULL;
   return word ^ (word >> 31);
+}
+
+/// Word number `position` of the SplitMix64 sequence (Steele, Lea and Flood 2014) seeded by `key`.
+constexpr std::uint64_t random_word(Key key, Index position) {
+  return scrambled(key + (static_cast<std::uint64_t>(position) + 1) * kCounterStep);
 }
 
 /// Uniform on [0, 1), from the top 24 bits.

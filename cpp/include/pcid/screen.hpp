@@ -1,16 +1,25 @@
 // A shortcut for decoding zeros and ones.
 #pragma once
 
-#include "pcid/context.hpp"
+#include <memory>
+
+#include "pcid/bits.hpp"
 
 namespace pcid {
 
 constexpr Index kUndecided = -1;
 
-/// Does `decode_linear` in small integers. It keeps only the answers that rounding cannot have
-/// changed, and leaves `kUndecided` for the rest, among them any row with a value above 1.
-/// Returns false, with nothing written, where the shortcut does not apply or would not pay.
-bool screen_bits(const Context& context, ByteRows features, ConstRows weights,
-                 std::span<const float> bias, ConstRows centres, std::span<Index> nearest);
+/// Finds the centre nearest to `bits × weights + bias` in L1 distance, in small integers.
+class Screen {
+ public:
+  /// Null where the shortcut does not apply, or would not pay for so many rows.
+  static std::unique_ptr<Screen> of(ConstRows weights, std::span<const float> bias,
+                                    ConstRows centres, Index rows);
+  virtual ~Screen() = default;
+
+  /// Keeps only the answers that rounding cannot have changed, and leaves `kUndecided` for the
+  /// rest. Returns whether it decided all.
+  virtual bool decide(BitRows bits, std::span<Index> nearest) const = 0;
+};
 
 }  // namespace pcid

@@ -29,4 +29,6 @@ inline void store(T* destination, Vector vector) {
   std::memcpy(destination, &vector, sizeof vector);
 }
 
+inline Floats magnitudes(Floats values) { return Floats(Words(values) & 0x7fffffffu); }
+
 }  // namespace pcid

@@ -4,6 +4,9 @@ import numpy as np
 
 from pcid_fast._types import Array, Doubles, Features, Indices, Singles
 
+LinearDecoding = tuple[Singles, Singles, Singles, bool]
+"""The arguments of `decode_linear` after the features."""
+
 _RANK_CUTOFF = 1e-10
 _SPREAD_TOLERANCE = 1e-6
 _BLOCK_VALUES = 1 << 20
@@ -26,7 +29,7 @@ def _distances(points: Array, columns: Array) -> Array:
     return np.concatenate(blocks)
 
 
-def _nearest(columns: Singles, centres: Singles) -> Indices:
+def _nearest(columns: Singles, centres: Singles, euclidean: bool) -> Indices:
     # With a point in each column, every sum and comparison runs along a long contiguous axis.
     best = np.full(columns.shape[1], np.inf, np.float32)
     nearest = np.zeros(columns.shape[1], np.int64)
@@ -34,7 +37,7 @@ def _nearest(columns: Singles, centres: Singles) -> Indices:
     with np.errstate(all="ignore"):
         for index, centre in enumerate(centres):
             np.subtract(columns, centre[:, None], out=gaps)
-            distance = np.abs(gaps, out=gaps).sum(axis=0)
+            distance = (np.square if euclidean else np.abs)(gaps, out=gaps).sum(axis=0)
             nearest[distance < best] = index
             np.minimum(best, distance, out=best)
     if not np.isfinite(best).all():
@@ -95,19 +98,39 @@ class LearningKernels:
             spread -= distances[covered].sum(axis=0)
         return np.array(centres, np.int64)
 
+    def k_means_steps(
+        self, points: Doubles, centres: Doubles, tolerance: float, most_steps: int, /
+    ) -> tuple[Doubles, Indices, Doubles]:
+        for _ in range(most_steps):
+            table = np.square(centres).sum(axis=2)[..., None] - 2 * centres @ points.T
+            members = table.argmin(axis=1)[:, None] == np.arange(centres.shape[1])[:, None]
+            sizes, before = members.sum(axis=2), centres
+            centres = (members @ points) / np.maximum(sizes, 1)[..., None]
+            if np.abs(centres - before).max() < tolerance:
+                break
+        return centres, sizes, table.min(axis=1).sum(axis=1) + np.square(points).sum()
+
     def embed(self, features: Features, weights: Singles, bias: Singles, /) -> Singles:
         with np.errstate(all="ignore"):
             points = np.asarray(features, np.float32) @ weights
             points += bias
         return points
 
-    def nearest_centre(self, points: Singles, centres: Singles, /) -> Indices:
-        return _nearest(np.ascontiguousarray(points.T, np.float32), centres)
+    def nearest_centre(
+        self, points: Singles, centres: Singles, /, euclidean: bool = False
+    ) -> Indices:
+        return _nearest(np.ascontiguousarray(points.T, np.float32), centres, euclidean)
 
     def decode_linear(
-        self, features: Features, weights: Singles, bias: Singles, centres: Singles, /
+        self,
+        features: Features,
+        weights: Singles,
+        bias: Singles,
+        centres: Singles,
+        /,
+        euclidean: bool = False,
     ) -> Indices:
-        return _nearest(embed_as_columns(features, weights, bias), centres)
+        return _nearest(embed_as_columns(features, weights, bias), centres, euclidean)
 
     def look_up_actions(self, table: Array, policies: Indices, states: Indices, /) -> Indices:
         return table.take(policies * table.shape[1] + states).astype(np.int64)

@@ -1,12 +1,19 @@
 """NumPy twins of the simulation kernels."""
 
 import functools
+from typing import Any
 
 import numpy as np
 
 from pcid_fast._types import Array, Doubles, Indices, Singles
 
 Stream = np.random.Generator
+LevelTables = tuple[int, Indices, Singles, Doubles]
+"""The arguments of `advance` between the actions and the stream."""
+EmissionCall = tuple[Any, ...]
+"""The name of an `emit_` kernel, and its arguments between the states and the stream."""
+
+_NORMALS_IN_CACHE = 1 << 15
 
 
 def require_within(values: Indices, bound: int, name: str) -> None:
@@ -20,6 +27,26 @@ def _hadamard(order: int) -> Singles:
     while len(matrix) < order:
         matrix = np.block([[matrix, matrix], [matrix, -matrix]])
     return matrix
+
+
+def _normals(stream: Stream, count: int, deviation: float) -> Singles:
+    """By Box-Muller, in place and in blocks, which is over twice as fast as `standard_normal`."""
+    values = np.empty(count + count % 2, np.float32)
+    for first in range(0, len(values), _NORMALS_IN_CACHE):
+        block = values[first : first + _NORMALS_IN_CACHE].reshape(2, -1)
+        bits = stream.bit_generator.random_raw(block.shape[1]).view(np.int32).reshape(2, -1)
+        bits[0] |= 1
+        radii, angles = bits.astype(np.float32)
+        np.abs(radii, out=radii)
+        radii *= 2.0**-31
+        np.log(radii, out=radii)
+        radii *= -2 * deviation**2
+        np.sqrt(radii, out=radii)
+        angles *= np.pi * 2.0**-31
+        np.cos(angles, out=block[0])
+        np.sin(angles, out=block[1])
+        block *= radii
+    return values[:count]
 
 
 class SimulationKernels:
@@ -52,14 +79,16 @@ class SimulationKernels:
     def emit_gaussian(
         self, states: Indices, means: Singles, width: int, noise: float, stream: Stream, /
     ) -> Singles:
-        observations = stream.standard_normal((len(states), width), np.float32)
-        observations *= noise
+        observations = _normals(stream, len(states) * width, noise).reshape(len(states), width)
         observations[:, : means.shape[1]] += means.take(states, axis=0)
         return observations
 
     def emit_bernoulli(self, states: Indices, probabilities: Singles, stream: Stream, /) -> Array:
-        draws = stream.random((len(states), probabilities.shape[1]), np.float32)
-        return (draws < probabilities.take(states, axis=0)).view(np.uint8)
+        size, bounds = len(states) * probabilities.shape[1], probabilities * 2.0**31
+        draws = stream.bit_generator.random_raw(-(-size // 2)).view(np.uint32)[:size]
+        draws >>= 1
+        bounds = bounds.astype(np.uint32).take(states, axis=0)
+        return (draws.reshape(bounds.shape) < bounds).view(np.uint8)
 
     def emit_coins(
         self, states: Indices, ones: Array, halves: Array, width: int, stream: Stream, /

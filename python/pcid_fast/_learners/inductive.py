@@ -20,7 +20,7 @@ from pcid_fast._model.embeddings import Embedding, Linear, finite
 from pcid_fast._model.model import Model
 from pcid_fast._model.parts import Examples, Parts
 from pcid_fast._model.verdict import warn_of
-from pcid_fast._protocol import BatchEnv, exclusively
+from pcid_fast._protocol import BatchEnv, Route, exclusively
 from pcid_fast._tuning import Context
 from pcid_fast._types import Doubles, Features, Indices, Singles
 from pcid_fast._verdict.samples import SampleChecks, Step
@@ -178,7 +178,9 @@ class _Cover:
             earlier.append(features[:wanted].copy())
             return last_actions.copy()
 
-        return self._tools.sampler.run(len(policies), last_level + 1, act)
+        linear = list(filter(None, (each.as_linear for each in decoders)))
+        route = Route(linear, plan.actions, policies) if len(linear) == last_level + 1 else None
+        return self._tools.sampler.run(len(policies), last_level + 1, act, route=route)
 
     def _begin(self, features: Features) -> None:
         self._decoders.append(NearestCentre.single_state(features.shape[1]))

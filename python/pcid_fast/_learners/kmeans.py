@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pcid_fast import _checks
+from pcid_fast import _checks, _kernels
 from pcid_fast._learners.inductive import Draw, InductiveLearner, Sample, Tools
 from pcid_fast._learners.pcid import MAX_SAMPLE
 from pcid_fast._learners.regression import fit_network, linear, regress
@@ -14,6 +14,8 @@ from pcid_fast._types import Doubles, Features, Indices, Singles
 
 _RESTARTS = 10
 _MOST_STEPS = 100
+_SETTLED = 1e-3
+"""Of the points' typical length. A centre that moves less changes hardly any label."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,22 +70,14 @@ def k_means(points: Doubles, k: int, rng: np.random.Generator) -> tuple[Doubles,
     scikit-learn's version uses OpenMP, which deadlocks in a forked process.
     """
     _checks.within_memory("k-means", _RESTARTS * k * len(points), "Lower batch_size or n_clusters.")
-    squares = np.square(points).sum(axis=1)
-
-    def distances(centres: Doubles) -> Doubles:
-        return np.square(centres).sum(axis=2)[..., None] - 2 * centres @ points.T + squares
-
-    centres = points[rng.integers(len(points), size=(_RESTARTS, 1))]
+    squares, weights = np.square(points).sum(axis=1), np.full((_RESTARTS, len(points)), np.inf)
+    starts = [points[rng.integers(len(points), size=_RESTARTS)]]
     for _ in range(1, k):
-        weights = np.maximum(distances(centres).min(axis=1), 0)
-        chosen = (weights / rng.exponential(size=weights.shape)).argmax(axis=1)
-        centres = np.concatenate([centres, points[chosen, None]], axis=1)
-    for _ in range(_MOST_STEPS):
-        table = distances(centres)
-        members = table.argmin(axis=1)[:, None] == np.arange(k)[:, None]
-        sizes, before = members.sum(axis=2), centres
-        centres = (members @ points) / np.maximum(sizes, 1)[..., None]
-        if np.abs(centres - before).max() < 1e-3 * np.sqrt(squares.mean()) + 1e-30:
-            break
-    best = table.min(axis=1).sum(axis=1).argmin()
-    return centres[best], sizes[best]
+        distances = np.square(starts[-1]).sum(axis=1)[:, None] - 2 * starts[-1] @ points.T + squares
+        weights = np.clip(distances, 0, weights)
+        starts.append(points[(weights / rng.exponential(size=weights.shape)).argmax(axis=1)])
+    tolerance = _SETTLED * np.sqrt(squares.mean()) + 1e-30
+    centres, sizes, costs = _kernels.active().k_means_steps(
+        points, np.stack(starts, axis=1), tolerance, _MOST_STEPS
+    )
+    return centres[costs.argmin()], sizes[costs.argmin()]

@@ -6,7 +6,7 @@ import numpy as np
 
 from pcid_fast._encoder import Encoder
 from pcid_fast._features import Featurizer, not_finite
-from pcid_fast._protocol import BatchEnv, CheckedEnv
+from pcid_fast._protocol import BatchEnv, CheckedEnv, Route
 from pcid_fast._types import Doubles, Features, Indices
 
 Act = Callable[[int, Features], Indices]
@@ -67,6 +67,7 @@ class Sampler:
         all_rewards: Doubles | None = None,
         last_look: Act | None = None,
         seed: int | None = None,
+        route: Route | None = None,
     ) -> tuple[Features, Doubles]:
         """Runs `n` episodes for `depth` steps, and returns the last step's features and rewards.
 
@@ -74,13 +75,19 @@ class Sampler:
             all_rewards: Has a row for each step, to be filled in.
             last_look: Is shown the last features. What it returns is ignored.
             seed: For the environment. By default a new one.
+            route: What `act` would do at the first levels, which a simulator may do by itself.
         """
         self.episodes += n
         returns = rewards = np.zeros(n)
         self._returns.append(returns)
         # Every generator accepts a seed of 31 bits.
-        features = self._env.reset(n, int(self._rng.integers(2**31)) if seed is None else seed)
-        for level in range(depth):
+        seed = int(self._rng.integers(2**31)) if seed is None else seed
+        if route and (fused := self._env.roll_in(seed, route)):
+            first, (features, returns[:]) = len(route.actions), fused
+            self.steps += n * first
+        else:
+            first, features = 0, self._env.reset(n, seed)
+        for level in range(first, depth):
             try:
                 actions = act(level, features)
             except FloatingPointError:

@@ -12,6 +12,7 @@ import numpy as np
 
 from pcid_fast._kernels import Kernels
 from pcid_fast._kernels.discovery import beliefs_of
+from pcid_fast._kernels.learning import LinearDecoding
 from pcid_fast._model.dynamics import Plan
 from pcid_fast._model.embeddings import Embedding, Linear, finite
 from pcid_fast._types import Features, Indices, Singles
@@ -23,6 +24,11 @@ class Decoder(ABC):
     @property
     @abstractmethod
     def n_states(self) -> int: ...
+
+    @property
+    def as_linear(self) -> LinearDecoding | None:
+        """The arguments with which `decode_linear` is this decoder, if it can be."""
+        return None
 
     @abstractmethod
     def embed(self, kernels: Kernels, features: Features) -> Singles:
@@ -67,15 +73,16 @@ class NearestCentre(Decoder):
     def embed(self, kernels: Kernels, features: Features) -> Singles:
         return self.embedding(kernels, features)
 
+    @property
+    def as_linear(self) -> LinearDecoding | None:
+        if not isinstance(self.embedding, Linear):
+            return None
+        return self.embedding.weights, self.embedding.bias, self.centres, self.euclidean
+
     def decode(self, kernels: Kernels, features: Features) -> Indices:
-        embedding = self.embedding
-        if self.euclidean:
-            bias = -np.square(self.centres).sum(axis=1) / 2
-            scores = kernels.embed(embedding(kernels, features), self.centres.T, bias)
-            return finite(scores).argmax(axis=1)
-        if isinstance(embedding, Linear):
-            return kernels.decode_linear(features, embedding.weights, embedding.bias, self.centres)
-        return kernels.nearest_centre(embedding(kernels, features), self.centres)
+        if linear := self.as_linear:
+            return kernels.decode_linear(features, *linear)
+        return kernels.nearest_centre(self.embed(kernels, features), self.centres, self.euclidean)
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,13 +9,12 @@ from numpy.typing import ArrayLike
 
 from pcid_fast import _checks, _kernels
 from pcid_fast._checks import PCIDError
-from pcid_fast._kernels.simulation import Stream
+from pcid_fast._kernels.simulation import LevelTables, Stream
+from pcid_fast._protocol import Route, offers_roll_in
 from pcid_fast._types import Array, Doubles, Indices, Singles
-from pcid_fast.envs._emissions import EmissionFunction, KernelEmission
+from pcid_fast.envs._emissions import EmissionFunction, KernelEmission, TableEmission
 
 _MAX_BATCH = 10_000_000
-
-_Tables = tuple[int, Indices, Singles, Doubles]
 
 
 @dataclass
@@ -42,6 +41,7 @@ class _Batch:
             kind.__setstate__(self.stream, state["stream"])
 
 
+@offers_roll_in
 class BlockMDP:
     """A tabular MDP whose states are seen only through an emission.
 
@@ -101,11 +101,26 @@ class BlockMDP:
 
     def reset(self, n: int, seed: int) -> Array:
         """Starts `n` episodes. `seed` drives their noise and never changes the MDP."""
+        return self._emit(self._start(n, seed))
+
+    def _start(self, n: int, seed: int) -> _Batch:
         nowhere = np.zeros(_checks.integer("n", n, 1, _MAX_BATCH), np.int64)
         batch = self._new_batch(nowhere, seed)
         batch.states, _ = batch.kernels.advance(nowhere, nowhere, *self._start_tables, batch.stream)
         self._batch = batch
-        return self._emit(batch)
+        return batch
+
+    def _roll_in(self, seed: int, route: Route) -> tuple[Array, Doubles] | None:
+        """What `reset` and a `step` for each level of the route would give, and the returns."""
+        if not isinstance(self._emission, TableEmission):
+            return None
+        batch, levels = self._start(len(route.policies), seed), len(route.actions)
+        emissions = list(map(self._emission._call, range(levels)))
+        batch.states, returns = batch.kernels.roll_in(
+            batch.states, emissions, self._tables, *route, batch.stream
+        )
+        batch.level = levels
+        return self._emit(batch), returns
 
     def step(self, actions: Array) -> tuple[Array, Array]:
         batch = self._batch
@@ -195,7 +210,7 @@ def _distributions(name: str, table: ArrayLike, dimensions: int) -> Doubles:
     return array
 
 
-def sampling_tables(transitions: Doubles, amounts: Doubles, chances: Doubles) -> _Tables:
+def sampling_tables(transitions: Doubles, amounts: Doubles, chances: Doubles) -> LevelTables:
     """The tables of `Kernels.advance`."""
     return transitions.shape[1], *_branches(transitions), _payouts(amounts, chances)
 

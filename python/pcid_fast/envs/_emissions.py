@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from pcid_fast import _checks
 from pcid_fast._kernels import Kernels
-from pcid_fast._kernels.simulation import Stream
+from pcid_fast._kernels.simulation import EmissionCall, Stream
 from pcid_fast._types import Array, Indices, Singles
 
 MAX_NOISE = 1e6
@@ -30,7 +30,7 @@ class KernelEmission(ABC):
         """Refuses state counts that this emission has no observations for."""
 
 
-class _TableEmission(KernelEmission):
+class TableEmission(KernelEmission):
     """Has a row for each state, in one table for all levels or in one table for each."""
 
     def __init__(self, name: str, tables: ArrayLike) -> None:
@@ -50,6 +50,13 @@ class _TableEmission(KernelEmission):
         if len({table.shape[1] for table in self._tables}) > 1:
             raise _checks.PCIDError(f"{name} must have the same width at every level.")
 
+    @abstractmethod
+    def _call(self, level: int) -> EmissionCall: ...
+
+    def _emit(self, level: int, states: Indices, kernels: Kernels, stream: Stream) -> Array:
+        name, *table = self._call(level)
+        return getattr(kernels, name)(states, *table, stream)
+
     def _index(self, level: int) -> int:
         return 0 if self._shared else level
 
@@ -67,7 +74,7 @@ class _TableEmission(KernelEmission):
                 )
 
 
-class GaussianEmission(_TableEmission):
+class GaussianEmission(TableEmission):
     """The state's row of `means`, plus independent N(0, noise²) on every coordinate.
 
     `means` has shape (states, width), or is a list of such tables for levels 0 to the horizon.
@@ -81,12 +88,11 @@ class GaussianEmission(_TableEmission):
         used = max(np.flatnonzero(table.any(axis=0)).max(initial=0) for table in self._tables) + 1
         self._tables = [np.ascontiguousarray(table[:, :used]) for table in self._tables]
 
-    def _emit(self, level: int, states: Indices, kernels: Kernels, stream: Stream) -> Array:
-        means = self._tables[self._index(level)]
-        return kernels.emit_gaussian(states, means, self._width, self._noise, stream)
+    def _call(self, level: int) -> EmissionCall:
+        return "emit_gaussian", self._tables[self._index(level)], self._width, self._noise
 
 
-class BernoulliEmission(_TableEmission):
+class BernoulliEmission(TableEmission):
     """Independent zeros and ones, with the state's row of `probabilities`.
 
     `probabilities` has shape (states, width), or is a list of such tables for levels 0 to the
@@ -103,11 +109,9 @@ class BernoulliEmission(_TableEmission):
             for table in self._tables
         ]
 
-    def _emit(self, level: int, states: Indices, kernels: Kernels, stream: Stream) -> Array:
+    def _call(self, level: int) -> EmissionCall:
         table, coins = self._tables[self._index(level)], self._coins[self._index(level)]
-        if coins is None:
-            return kernels.emit_bernoulli(states, table, stream)
-        return kernels.emit_coins(states, *coins, table.shape[1], stream)
+        return ("emit_coins", *coins, table.shape[1]) if coins else ("emit_bernoulli", table)
 
 
 def _pack(mask: Array) -> Array:

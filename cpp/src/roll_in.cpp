@@ -1,0 +1,101 @@
+#include "pcid/roll_in.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <type_traits>
+#include <vector>
+
+namespace pcid {
+namespace {
+
+// Rows whose observations exist at once. They share the first cache with the decoder's tables.
+constexpr Index kFloatRows = kRangeAlignment, kBitRows = 8 * kRangeAlignment;
+
+// Each thread prepares every decoder for itself, which fewer episodes would not repay.
+constexpr Index kFewestToShare = 128;
+
+// Some 30 ms of work.
+constexpr Index kValuesBetweenPolls = 1 << 25;
+
+// Some consecutive episodes of a batch.
+struct Episodes {
+  Index first;
+  Indices policies;
+  std::span<Index> states;
+  std::span<double> returns;
+
+  Index size() const { return std::ssize(states); }
+
+  Episodes part(Index begin, Index most) const {
+    const Index count = std::min(most, size() - begin);
+    return {first + begin, policies.subspan(begin, count), states.subspan(begin, count),
+            returns.subspan(begin, count)};
+  }
+};
+
+// `kThresholds` fixes the inner loop's length for the commonest tables; −1 reads it at run time.
+template <int kThresholds>
+void act(const RollInStep& step, const Index* decoded, const Episodes episodes) {
+  const LevelTables tables = step.tables;
+  const Rows<const TableAction> actions = step.actions;
+  const Key key = step.transition_key;
+  const Index thresholds = kThresholds < 0 ? tables.thresholds.cols : kThresholds;
+  for (Index row = 0; row < episodes.size(); ++row) {
+    const Index action = actions[episodes.policies[row]][decoded[row]];
+    const Index pair = episodes.states[row] * tables.n_actions + action;
+    const Outcome outcome =
+        draw_outcome(tables, thresholds, pair, random_word(key, episodes.first + row));
+    episodes.states[row] = outcome.next_state;
+    episodes.returns[row] += outcome.reward;
+  }
+}
+
+template <class Table>
+bool take_step(const RollInStep& step, const Table& table, const Episodes& episodes) {
+  constexpr bool kFloats = std::is_same_v<Table, GaussianTable>;
+  constexpr Index kRows = kFloats ? kFloatRows : kBitRows;
+  using Value = std::conditional_t<kFloats, float, std::uint64_t>;
+  const Index cols = kFloats ? step.weights.rows : words_for(step.weights.rows);
+  const LinearDecoder decoder(step.weights, step.bias, step.centres, kFloats ? 0 : episodes.size());
+  const Index thresholds = step.tables.thresholds.cols;
+  const auto move = thresholds == 0 ? act<0> : thresholds == 1 ? act<1> : act<-1>;
+  std::vector<Value> observations(std::min(kRows, episodes.size()) * cols);
+  Index decoded[kRows];
+  for (Index begin = 0; begin < episodes.size(); begin += kRows) {
+    const Episodes tile = episodes.part(begin, kRows);
+    const Rows<Value> seen{observations.data(), tile.size(), cols};
+    draw(table, tile.states, step.emission_key, tile.first, seen);
+    if (!decoder.decode(Rows<const Value>{seen.data, seen.rows, cols},
+                        std::span(decoded, seen.rows)))
+      return false;
+    move(step, decoded, tile);
+  }
+  return true;
+}
+
+}  // namespace
+
+bool roll_in(const Context& context, std::span<const RollInStep> steps, Indices policies,
+             std::span<Index> states, std::span<double> returns) {
+  const Episodes all{0, policies, states, returns};
+  const Index threads =
+      std::max<Index>(1, std::min<Index>(context.threads, all.size() / kFewestToShare));
+  const Index share = kRangeAlignment * ceil_div(all.size(), threads * kRangeAlignment);
+  std::atomic<bool> finite = true;
+  while (finite && share > 0 && !steps.empty()) {
+    context.poll();
+    const Index levels = 1 + kValuesBetweenPolls / (share * steps.front().weights.rows);
+    const auto stretch = steps.first(std::min(levels, std::ssize(steps)));
+    for_each_task(context, ceil_div(all.size(), share), [&](Index task) {
+      const Episodes own = all.part(task * share, share);
+      for (const RollInStep& step : stretch) {
+        const auto take = [&](const auto& table) { return take_step(step, table, own); };
+        if (!std::visit(take, step.emission)) finite = false;
+      }
+    });
+    steps = steps.subspan(stretch.size());
+  }
+  return finite;
+}
+
+}  // namespace pcid
