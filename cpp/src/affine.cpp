@@ -3,6 +3,7 @@
 #include "pcid/affine.hpp"
 
 #include <algorithm>
+#include <memory>
 
 #include "pcid/simd.hpp"
 
@@ -96,8 +97,9 @@ AffineMap::AffineMap(ConstRows weights, std::span<const float> bias)
 }
 
 void AffineMap::apply(ByteRows inputs, float* out) const {
-  const std::vector<float> widened(inputs[0], inputs[inputs.rows]);
-  apply(ConstRows{widened.data(), inputs.rows, inputs.cols}, out);
+  const auto widened = std::make_unique_for_overwrite<float[]>(inputs.rows * inputs.cols);
+  std::copy(inputs[0], inputs[inputs.rows], widened.get());
+  apply(ConstRows{widened.get(), inputs.rows, inputs.cols}, out);
 }
 
 void AffineMap::apply(ConstRows inputs, float* out) const {

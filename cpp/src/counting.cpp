@@ -2,10 +2,11 @@
 
 #include <algorithm>
 #include <bit>
-#include <iterator>
 #include <utility>
 
 namespace pcid {
+
+constexpr std::uint64_t kHashFactor = 0x9e3779b97f4a7c15ULL;
 
 Tally count_transitions(Rows<const Index> states, Rows<const Index> actions,
                         Rows<const double> rewards, Index first_level) {
@@ -30,7 +31,7 @@ Tally count_transitions(Rows<const Index> states, Rows<const Index> actions,
       if ((state | action | next_state) < 0) continue;
       Index key = first_level + level;
       for (const Index field : {state, action, next_state}) key = (key << kKeyFieldBits) | field;
-      std::uint64_t slot = (static_cast<std::uint64_t>(key) * 0x9e3779b97f4a7c15ULL) >> hash_shift;
+      std::uint64_t slot = (static_cast<std::uint64_t>(key) * kHashFactor) >> hash_shift;
       while (entry_in_slot[slot] >= 0 && entries[entry_in_slot[slot]].key != key) {
         slot = (slot + 1) & (slots - 1);
       }
@@ -58,19 +59,44 @@ Tally count_transitions(Rows<const Index> states, Rows<const Index> actions,
   return tally;
 }
 
+namespace {
+
+// For keys too large to index a table: numbers them as they come, by hashing, and then by rank.
+std::vector<Index> number_by_hashing(Indices keys, std::span<Index> places) {
+  constexpr std::size_t kFirstSlots = 1024, kSlotsPerKey = 4;
+  std::vector<Index> seen, number_in_slot(kFirstSlots, -1);
+  const auto slot_of = [&](Index key) -> Index& {
+    const std::uint64_t mask = number_in_slot.size() - 1;
+    std::uint64_t slot = (static_cast<std::uint64_t>(key) * kHashFactor) >> std::countl_zero(mask);
+    while (number_in_slot[slot] >= 0 && seen[number_in_slot[slot]] != key) slot = (slot + 1) & mask;
+    return number_in_slot[slot];
+  };
+  std::ranges::transform(keys, places.begin(), [&](Index key) -> Index {
+    if (key < 0) return -1;
+    Index& number = slot_of(key);
+    if (number >= 0) return number;
+    number = std::ssize(seen);
+    seen.push_back(key);
+    if (kSlotsPerKey * seen.size() > number_in_slot.size()) {
+      number_in_slot.assign(kSlotsPerKey * number_in_slot.size(), -1);
+      for (Index each = 0; each < std::ssize(seen); ++each) slot_of(seen[each]) = each;
+    }
+    return std::ssize(seen) - 1;
+  });
+  std::vector<Index> distinct = seen, ranks(seen.size());
+  std::ranges::sort(distinct);
+  for (Index rank = 0; rank < std::ssize(distinct); ++rank) ranks[slot_of(distinct[rank])] = rank;
+  for (Index& place : places) place = place < 0 ? -1 : ranks[place];
+  return distinct;
+}
+
+}  // namespace
+
 std::vector<Index> number_distinct(Indices keys, std::span<Index> places) {
   constexpr Index kLargestTable = 1 << 16;
-  std::vector<Index> distinct;
   const Index largest = keys.empty() ? -1 : std::max<Index>(std::ranges::max(keys), -1);
-  if (largest >= kLargestTable) {
-    std::ranges::copy_if(keys, std::back_inserter(distinct), [](Index key) { return key >= 0; });
-    std::ranges::sort(distinct);
-    distinct.erase(std::unique(distinct.begin(), distinct.end()), distinct.end());
-    std::ranges::transform(keys, places.begin(), [&](Index key) -> Index {
-      return key < 0 ? -1 : std::ranges::lower_bound(distinct, key) - distinct.begin();
-    });
-    return distinct;
-  }
+  if (largest >= kLargestTable) return number_by_hashing(keys, places);
+  std::vector<Index> distinct;
   const auto slot = [](Index key) { return std::max<Index>(key, -1) + 1; };
   std::vector<Index> table(largest + 2);
   for (const Index key : keys) table[slot(key)] = 1;

@@ -72,7 +72,10 @@ template <class Fill>
 bool nearest_by_tiles(Centres centres, std::span<Index> nearest, const Fill& fill) {
   const Index width = 4 * ceil_div(centres.points.cols, 4), count = std::ssize(nearest);
   const auto search = centres.euclidean ? nearest_in_tile<true> : nearest_in_tile<false>;
-  std::vector<float> scratch(2 * kTileRows * width);
+  // A roll-in comes here for every tile, so the memory is kept. What it holds never matters.
+  thread_local std::vector<float> kept;
+  kept.resize(std::max(std::ssize(kept), 2 * kTileRows * width));
+  const std::span<float> scratch = kept;
   float* const columns = scratch.data() + kTileRows * width;
   bool finite = true;
   for (Index first = 0; first < count; first += kTileRows) {

@@ -15,15 +15,14 @@ namespace {
 
 // `kWords` fixes the inner loop's length for narrow rows; 0 reads it at run time.
 template <int kWords>
-void draw_coins(const CoinTable table, const Indices states, const Key key, const Index first,
-                std::uint64_t* __restrict out) {
+void mask_coins(const CoinTable table, const Indices states, std::uint64_t* __restrict coins) {
   const Index words = kWords ? kWords : table.ones.cols;
-  for (Index row = 0; row < std::ssize(states); ++row) {
-    for (Index word = 0; word < words; ++word) {
-      const Index mask = states[row] * words + word;
-      const std::uint64_t coins = random_word(key, (first + row) * words + word);
-      *out++ = (coins & table.halves.data[mask]) | table.ones.data[mask];
-    }
+  for (const Index state : states) {
+    const std::uint64_t* const halves = table.halves.data + state * words;
+    const std::uint64_t* const ones = table.ones.data + state * words;
+    for (Index word = 0; word < words; ++word)
+      coins[word] = (coins[word] & halves[word]) | ones[word];
+    coins += words;
   }
 }
 
@@ -125,18 +124,17 @@ void draw(const GaussianTable& table, Indices states, Key key, Index first, Rows
 void draw(const BernoulliTable& table, Indices states, Key key, Index first,
           Rows<std::uint64_t> out) {
   // Word `col` of a row's own sequence decides that coordinate and the next, by 24 bits each.
-  using Counters = std::uint64_t __attribute__((vector_size(sizeof(Words))));
   constexpr Index kChains = 4, kStride = kChains * kLanes;
-  Counters starts;
+  LongWords starts;
   for (int pair = 0; pair < kLanes / 2; ++pair) starts[pair] = (2 * pair + 1) * kCounterStep;
   const Index width = table.probabilities.cols, whole = width - width % kLanes;
-  const auto decide = [](Counters counters, const float* chances) {
+  const auto decide = [](LongWords counters, const float* chances) {
     const Floats draws = __builtin_convertvector(Ints(Words(scrambled(counters)) >> 8), Floats);
     return lane_bits(draws * 0x1p-24f < load<Floats>(chances));
   };
   for (Index row = 0; row < out.rows; ++row) {
     const float* const chances = table.probabilities[states[row]];
-    Counters counters = starts + random_word(key, first + row);
+    LongWords counters = starts + random_word(key, first + row);
     for (Index word = 0, col = 0; word < out.cols; ++word) {
       std::uint64_t bits = 0;
       const auto next = [&](const float* own) {
@@ -163,8 +161,9 @@ void draw(const BernoulliTable& table, Indices states, Key key, Index first,
 }
 
 void draw(const CoinTable& table, Indices states, Key key, Index first, Rows<std::uint64_t> out) {
-  const auto kernel = out.cols == 1 ? draw_coins<1> : out.cols == 2 ? draw_coins<2> : draw_coins<0>;
-  kernel(table, states, key, first, out.data);
+  random_words(key, first * out.cols, {out[0], out[out.rows]});
+  const auto kernel = out.cols == 1 ? mask_coins<1> : out.cols == 2 ? mask_coins<2> : mask_coins<0>;
+  kernel(table, states, out.data);
 }
 
 void emit(const Context& context, const GaussianTable& table, Indices states, Key key,

@@ -26,9 +26,17 @@ constexpr Index kWidestShared = 1024;  // Each part has its own Gram matrix.
 
 template <class T>
 Vector column_means(Rows<const T> rows) {
+  // A block of bytes has exact sums in 16 bits, of which a vector holds many more.
+  using Partial = std::conditional_t<std::is_integral_v<T>, std::uint16_t, double>;
+  const Index block = std::is_integral_v<T> ? kBlock : rows.rows;
   Vector sums = Vector::Zero(rows.cols);
-  for (Index row = 0; row < rows.rows; ++row) {
-    for (Index col = 0; col < rows.cols; ++col) sums[col] += rows[row][col];
+  for (Index first = 0; first < rows.rows; first += block) {
+    std::vector<Partial> partial(rows.cols);
+    Partial* const __restrict own = partial.data();
+    for (Index row = first; row < std::min(first + block, rows.rows); ++row) {
+      for (Index col = 0; col < rows.cols; ++col) own[col] += rows[row][col];
+    }
+    for (Index col = 0; col < rows.cols; ++col) sums[col] += own[col];
   }
   return sums / static_cast<double>(rows.rows);
 }

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <atomic>
+#include <memory>
 #include <type_traits>
-#include <vector>
 
 namespace pcid {
 namespace {
@@ -34,20 +34,27 @@ struct Episodes {
 };
 
 // `kThresholds` fixes the inner loop's length for the commonest tables; −1 reads it at run time.
-template <int kThresholds>
+template <int kThresholds, bool kPays>
 void act(const RollInStep& step, const Index* decoded, const Episodes episodes) {
   const LevelTables tables = step.tables;
   const Rows<const TableAction> actions = step.actions;
-  const Key key = step.transition_key;
   const Index thresholds = kThresholds < 0 ? tables.thresholds.cols : kThresholds;
+  std::uint64_t words[kBitRows];
+  random_words(step.transition_key, episodes.first, std::span(words, episodes.size()));
   for (Index row = 0; row < episodes.size(); ++row) {
     const Index action = actions[episodes.policies[row]][decoded[row]];
     const Index pair = episodes.states[row] * tables.n_actions + action;
-    const Outcome outcome =
-        draw_outcome(tables, thresholds, pair, random_word(key, episodes.first + row));
+    const Outcome outcome = draw_outcome(tables, thresholds, pair, words[row]);
     episodes.states[row] = outcome.next_state;
-    episodes.returns[row] += outcome.reward;
+    if (kPays) episodes.returns[row] += outcome.reward;
   }
+}
+
+auto act_for(const LevelTables& tables) {
+  for (Index pair = 0; pair < tables.payouts.rows; ++pair) {
+    if (tables.payouts[pair][0] != 0) return act<-1, true>;
+  }
+  return tables.thresholds.cols == 1 ? act<1, false> : act<-1, false>;
 }
 
 template <class Table>
@@ -57,13 +64,13 @@ bool take_step(const RollInStep& step, const Table& table, const Episodes& episo
   using Value = std::conditional_t<kFloats, float, std::uint64_t>;
   const Index cols = kFloats ? step.weights.rows : words_for(step.weights.rows);
   const LinearDecoder decoder(step.weights, step.bias, step.centres, kFloats ? 0 : episodes.size());
-  const Index thresholds = step.tables.thresholds.cols;
-  const auto move = thresholds == 0 ? act<0> : thresholds == 1 ? act<1> : act<-1>;
-  std::vector<Value> observations(std::min(kRows, episodes.size()) * cols);
+  const auto move = act_for(step.tables);
+  const auto observations =
+      std::make_unique_for_overwrite<Value[]>(std::min(kRows, episodes.size()) * cols);
   Index decoded[kRows];
   for (Index begin = 0; begin < episodes.size(); begin += kRows) {
     const Episodes tile = episodes.part(begin, kRows);
-    const Rows<Value> seen{observations.data(), tile.size(), cols};
+    const Rows<Value> seen{observations.get(), tile.size(), cols};
     draw(table, tile.states, step.emission_key, tile.first, seen);
     if (!decoder.decode(Rows<const Value>{seen.data, seen.rows, cols},
                         std::span(decoded, seen.rows)))

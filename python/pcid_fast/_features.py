@@ -97,7 +97,7 @@ class Featurizer:
 
 
 def require_finite(features: Features, level: int | None) -> None:
-    if not np.isfinite(features).all():
+    if features.dtype != np.uint8 and not np.isfinite(features).all():
         raise PCIDError(f"An observation{_at(level)} is NaN, infinite, or too large for a float32.")
 
 

@@ -28,7 +28,8 @@ inline Outcome draw_outcome(const LevelTables& tables, Index thresholds, Index p
     branch += draw >= tables.thresholds.data[pair * thresholds + k];
   const double* payout = tables.payouts.data + 2 * pair;
   const bool paid = unit_float(static_cast<std::uint32_t>(word)) < payout[1];
-  return {tables.successors.data[pair * (thresholds + 1) + branch], paid ? payout[0] : 0.0};
+  // A branch could not be predicted. Adding zero keeps a cost that is not paid from being −0.
+  return {tables.successors.data[pair * (thresholds + 1) + branch], payout[0] * paid + 0.0};
 }
 
 /// Draws each episode's next state and reward. Requires states and actions within the tables.

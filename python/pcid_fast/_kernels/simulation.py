@@ -84,10 +84,10 @@ class SimulationKernels:
         return observations
 
     def emit_bernoulli(self, states: Indices, probabilities: Singles, stream: Stream, /) -> Array:
-        size, bounds = len(states) * probabilities.shape[1], probabilities * 2.0**31
+        size = len(states) * probabilities.shape[1]
         draws = stream.bit_generator.random_raw(-(-size // 2)).view(np.uint32)[:size]
         draws >>= 1
-        bounds = bounds.astype(np.uint32).take(states, axis=0)
+        bounds = (probabilities * 2.0**31).astype(np.uint32).take(states, axis=0)
         return (draws.reshape(bounds.shape) < bounds).view(np.uint8)
 
     def emit_coins(

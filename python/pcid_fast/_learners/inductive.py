@@ -10,6 +10,7 @@ import numpy as np
 from pcid_fast import _checks, _kernels
 from pcid_fast._features import not_finite, require_finite
 from pcid_fast._kernels.blas import single_blas_thread
+from pcid_fast._kernels.learning import LinearDecoding
 from pcid_fast._learners.learner import Learner, Progress
 from pcid_fast._learners.regression import checked_regressor
 from pcid_fast._learners.sampler import LEARNER_STREAM, Sampler
@@ -129,6 +130,8 @@ class _Cover:
         self._checked: tuple[Features, Sample] | None = None
         """The first rows of the last draw, and their observations one step earlier."""
         self._decoders: list[Decoder] = []
+        self._linear: list[LinearDecoding] = []
+        """Those of the decoders that a fused roll-in can use."""
         self._examples: list[Examples] = []
         self._diagnostics = [LevelDiagnostics(0, 1, 0, None, 1.0, reused=False)]
         self._dynamics = Dynamics(Tally(), np.ones(1), [1], tools.sampler.n_actions)
@@ -178,13 +181,18 @@ class _Cover:
             earlier.append(features[:wanted].copy())
             return last_actions.copy()
 
-        linear = list(filter(None, (each.as_linear for each in decoders)))
+        linear = self._linear
         route = Route(linear, plan.actions, policies) if len(linear) == last_level + 1 else None
         return self._tools.sampler.run(len(policies), last_level + 1, act, route=route)
 
     def _begin(self, features: Features) -> None:
-        self._decoders.append(NearestCentre.single_state(features.shape[1]))
+        self._add(NearestCentre.single_state(features.shape[1]))
         self._keep(features[:_START_EXAMPLES], np.zeros(len(features[:_START_EXAMPLES]), np.int64))
+
+    def _add(self, decoder: Decoder) -> None:
+        self._decoders.append(decoder)
+        if linear := decoder.as_linear:
+            self._linear.append(linear)
 
     def _keep(self, features: Features, states: Indices) -> None:
         self._examples.append(Examples.pick(features, states, self._tools.sampler.horizon))
@@ -197,7 +205,7 @@ class _Cover:
             states, counting.actions[None], counting.rewards[None], level - 1
         )
         n_states = [*before.n_states, decoder.n_states]
-        self._decoders.append(decoder)
+        self._add(decoder)
         self._dynamics = Dynamics(
             before.tally + Tally(*counts), before.start, n_states, sampler.n_actions
         )

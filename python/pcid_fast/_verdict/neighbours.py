@@ -7,7 +7,7 @@ import numpy as np
 
 from pcid_fast._states.visits import Cells
 from pcid_fast._tuning import Context, Tuning
-from pcid_fast._types import Doubles, Features, Indices
+from pcid_fast._types import Doubles, Features, Indices, Singles
 
 
 def agreements(
@@ -31,18 +31,28 @@ def agreements(
     for result, each in zip(results, cells, strict=True):
         own = each.of_row[order]
         peers = np.where(own < 0, -1 - np.arange(n), np.append(each.groups, 0)[own] * n + states)
-        if n <= tuning.neighbours:
-            continue
         apart = np.where(peers[:, None] == peers, distances, np.inf)
-        nearest = np.argpartition(apart, tuning.neighbours, axis=1)[:, : tuning.neighbours]
-        rows, columns = np.nonzero(np.take_along_axis(apart, nearest, 1) < np.inf)
-        others, by_peers = nearest[rows, columns], np.argsort(peers, kind="stable")
+        (rows, others), by_peers = (
+            _nearest(apart, tuning.neighbours),
+            np.argsort(peers, kind="stable"),
+        )
         shuffled = np.empty((tuning.shuffles, n), np.int64)
         shuffled[:, by_peers] = own[np.argsort(peers + rng.random(shuffled.shape), axis=1)]
         by_chance = (shuffled[:, rows] == shuffled[:, others]).sum(axis=1)
         agreeing = np.count_nonzero(own[rows] == own[others])
         result[:] = len(rows), agreeing, by_chance.mean(), by_chance.var(ddof=1)
     return results
+
+
+def _nearest(distances: Singles, count: int) -> tuple[Indices, Indices]:
+    """The row and column of each row's few least finite distances, which it overwrites."""
+    rows, found = np.arange(len(distances)), []
+    for _ in range(count):
+        columns = distances.argmin(axis=1)
+        found.append(np.stack([rows, columns])[:, distances[rows, columns] < np.inf])
+        distances[rows, columns] = np.inf
+    rows, columns = np.hstack(found)
+    return rows, columns
 
 
 def first_missed_level(tuning: Tuning, by_level: dict[int, Doubles]) -> int | None:

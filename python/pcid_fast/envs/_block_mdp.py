@@ -115,9 +115,8 @@ class BlockMDP:
         if not isinstance(self._emission, TableEmission):
             return None
         batch, levels = self._start(len(route.policies), seed), len(route.actions)
-        emissions = list(map(self._emission._call, range(levels)))
         batch.states, returns = batch.kernels.roll_in(
-            batch.states, emissions, self._tables, *route, batch.stream
+            batch.states, self._emission._calls(levels), self._tables, *route, batch.stream
         )
         batch.level = levels
         return self._emit(batch), returns

@@ -12,6 +12,8 @@ from pcid_fast._kernels.simulation import EmissionCall, Stream
 from pcid_fast._types import Array, Indices, Singles
 
 MAX_NOISE = 1e6
+_VECTOR_WIDTH = 8
+"""So many means are added in one instruction, and fewer one by one."""
 
 EmissionFunction = Callable[[int, Indices, np.random.Generator], Array]
 
@@ -53,6 +55,9 @@ class TableEmission(KernelEmission):
     @abstractmethod
     def _call(self, level: int) -> EmissionCall: ...
 
+    def _calls(self, levels: int) -> list[EmissionCall]:
+        return [self._call(0)] * levels if self._shared else list(map(self._call, range(levels)))
+
     def _emit(self, level: int, states: Indices, kernels: Kernels, stream: Stream) -> Array:
         name, *table = self._call(level)
         return getattr(kernels, name)(states, *table, stream)
@@ -86,6 +91,7 @@ class GaussianEmission(TableEmission):
         self._width = self._tables[0].shape[1]
         # The last columns are often pure noise, and adding zeros to them takes time.
         used = max(np.flatnonzero(table.any(axis=0)).max(initial=0) for table in self._tables) + 1
+        used = max(used, _VECTOR_WIDTH)
         self._tables = [np.ascontiguousarray(table[:, :used]) for table in self._tables]
 
     def _call(self, level: int) -> EmissionCall:
