@@ -131,7 +131,7 @@ LinearDecoder::LinearDecoder(ConstRows weights, std::span<const float> bias, Cen
     : width_(weights.rows),
       map_(weights, bias),
       centres_(centres),
-      screen_(centres.euclidean ? nullptr : Screen::of(weights, bias, centres.points, bit_rows)) {}
+      screen_(Screen::of(weights, bias, centres, bit_rows)) {}
 
 template <class T>
 bool LinearDecoder::in_floats(Rows<const T> features, std::span<Index> nearest) const {

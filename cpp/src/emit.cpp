@@ -13,15 +13,17 @@
 namespace pcid {
 namespace {
 
-// `kWords` fixes the inner loop's length for narrow rows; 0 reads it at run time.
-template <int kWords>
-void mask_coins(const CoinTable table, const Indices states, std::uint64_t* __restrict coins) {
-  const Index words = kWords ? kWords : table.ones.cols;
+// `Chunk` is one word, or two where a row has an even number.
+template <class Chunk>
+void mask_coins(const CoinTable table, const Indices states, std::uint64_t* coins) {
+  const Index words = table.ones.cols;
   for (const Index state : states) {
-    const std::uint64_t* const halves = table.halves.data + state * words;
-    const std::uint64_t* const ones = table.ones.data + state * words;
-    for (Index word = 0; word < words; ++word)
-      coins[word] = (coins[word] & halves[word]) | ones[word];
+    Index word = 0;
+    do {
+      const Chunk halves = load<Chunk>(table.halves[state] + word);
+      store(coins + word,
+            (load<Chunk>(coins + word) & halves) | load<Chunk>(table.ones[state] + word));
+    } while ((word += sizeof(Chunk) / sizeof(*coins)) < words);
     coins += words;
   }
 }
@@ -124,36 +126,25 @@ void draw(const GaussianTable& table, Indices states, Key key, Index first, Rows
 void draw(const BernoulliTable& table, Indices states, Key key, Index first,
           Rows<std::uint64_t> out) {
   // Word `col` of a row's own sequence decides that coordinate and the next, by 24 bits each.
-  constexpr Index kChains = 4, kStride = kChains * kLanes;
-  LongWords starts;
-  for (int pair = 0; pair < kLanes / 2; ++pair) starts[pair] = (2 * pair + 1) * kCounterStep;
-  const Index width = table.probabilities.cols, whole = width - width % kLanes;
-  const auto decide = [](LongWords counters, const float* chances) {
-    const Floats draws = __builtin_convertvector(Ints(Words(scrambled(counters)) >> 8), Floats);
-    return lane_bits(draws * 0x1p-24f < load<Floats>(chances));
-  };
+  const Index width = table.probabilities.cols, padded = 8 * ceil_div(width, 8);
+  const float* const table_end = table.probabilities[table.probabilities.rows];
+  std::vector<std::uint64_t> words(padded / 2);
+  std::vector<float> spare(padded);
   for (Index row = 0; row < out.rows; ++row) {
-    const float* const chances = table.probabilities[states[row]];
-    LongWords counters = starts + random_word(key, first + row);
-    for (Index word = 0, col = 0; word < out.cols; ++word) {
+    random_words(random_word(key, first + row), 0, 2, words);
+    // Whole vectors reach into the next state's chances, so the last state's are copied.
+    const float* chances = table.probabilities[states[row]];
+    if (table_end - chances < padded) chances = std::copy_n(chances, width, spare.data()) - width;
+    for (Index word = 0; word < out.cols; ++word) {
       std::uint64_t bits = 0;
-      const auto next = [&](const float* own) {
-        bits |= decide(counters, own) << col % 64;
-        counters += kLanes * kCounterStep;
-        col += kLanes;
-      };
-      const Index end = std::min(whole, col + 64);
-      while (col + kStride <= end) {
-#pragma GCC unroll 4
-        for (Index chain = 0; chain < kChains; ++chain) next(chances + col);
-      }
-      while (col < end) next(chances + col);
-      if (col < width && word + 1 == out.cols) {
-        // The last vector reaches into the next state's chances, if there is a next state.
-        float spare[kLanes] = {};
-        const bool fits = chances + col + kLanes <= table.probabilities[table.probabilities.rows];
-        if (!fits) std::copy(chances + col, chances + width, spare);
-        next(fits ? chances + col : spare);
+#pragma GCC unroll 16
+      for (Index bit = 0; bit < 64; bit += kLanes) {
+        const Index col = 64 * word + bit;
+        if (col >= padded) break;
+        const Ints draws = Ints(load<Words>(words.data() + col / 2) >> 8);
+        bits |= lane_bits(__builtin_convertvector(draws, Floats) * 0x1p-24f <
+                          load<Floats>(chances + col))
+                << bit;
       }
       out[row][word] = bits;
     }
@@ -161,9 +152,9 @@ void draw(const BernoulliTable& table, Indices states, Key key, Index first,
 }
 
 void draw(const CoinTable& table, Indices states, Key key, Index first, Rows<std::uint64_t> out) {
-  random_words(key, first * out.cols, {out[0], out[out.rows]});
-  const auto kernel = out.cols == 1 ? mask_coins<1> : out.cols == 2 ? mask_coins<2> : mask_coins<0>;
-  kernel(table, states, out.data);
+  random_words(key, first * out.cols, 1, {out[0], out[out.rows]});
+  using TwoWords = std::uint64_t __attribute__((vector_size(16)));
+  (out.cols % 2 ? mask_coins<std::uint64_t> : mask_coins<TwoWords>)(table, states, out.data);
 }
 
 void emit(const Context& context, const GaussianTable& table, Indices states, Key key,

@@ -131,31 +131,51 @@ void accumulate(const Problem<float>& problem, Index first, Index last, Sums& su
   sums.right.noalias() += features * targets.transpose();
 }
 
-// Among zeros and ones, a product of two columns is the number of bits that they have in common.
-void add_products_of_bits(const ByteRows block, Matrix& gram) {
-  constexpr Index kWords = kBlock / 64;
+using BitColumn = std::array<std::uint64_t, kBlock / 64>;
+
+// Each column of a block of zeros and ones.
+std::vector<BitColumn> as_bits(const ByteRows block) {
   const Index width = block.cols;
-  std::vector<std::array<std::uint64_t, kWords>> columns(width);
-  std::vector<std::uint8_t> eight_rows(width);
-  for (Index first = 0; first < block.rows; first += 8) {
-    std::uint8_t* const __restrict packed = eight_rows.data();
+  std::vector<BitColumn> columns(width);
+  std::vector<std::uint16_t> some_rows(width);
+  for (Index first = 0; first < block.rows; first += 16) {
+    std::uint16_t* const __restrict packed = some_rows.data();
     std::fill_n(packed, width, 0);
-    for (Index row = first; row < std::min(first + 8, block.rows); ++row) {
+    for (Index row = first; row < std::min(first + 16, block.rows); ++row) {
       const std::uint8_t* const bits = block[row];
       for (Index col = 0; col < width; ++col) packed[col] = 2 * packed[col] + bits[col];
     }
     for (Index col = 0; col < width; ++col)
       columns[col][first / 64] |= std::uint64_t{packed[col]} << first % 64;
   }
-  for (Index col = 0; col < width; ++col) {
-    const auto own = columns[col];
-    for (Index other = col; other < width; ++other) {
-      int common = 0;
-      for (Index word = 0; word < kWords; ++word)
-        common += std::popcount(own[word] & columns[other][word]);
-      gram(other, col) += common;
-    }
+  return columns;
+}
+
+// Among zeros and ones, a product of two columns is the number of bits that they have in common.
+void add_products(const BitColumn own, std::span<const BitColumn> others, double* sums) {
+  for (const BitColumn& other : others) {
+    int common = 0;
+    for (std::size_t word = 0; word < own.size(); ++word)
+      common += std::popcount(own[word] & other[word]);
+    *sums++ += common;
   }
+}
+
+// False, with nothing added, unless every target is 0 or 1.
+bool add_products_with_targets(std::span<const BitColumn> columns, ConstRows targets,
+                               Matrix& right) {
+  std::vector<std::uint8_t> ones(targets.rows * targets.cols);
+  std::uint8_t* const __restrict is_one = ones.data();
+  int others = 0;
+  for (Index at = 0, count = std::ssize(ones); at < count; ++at) {
+    is_one[at] = targets.data[at] == 1;
+    others |= (targets.data[at] != 1) & (targets.data[at] != 0);
+  }
+  if (others) return false;
+  const auto outputs = as_bits({ones.data(), targets.rows, targets.cols});
+  for (Index output = 0; output < targets.cols; ++output)
+    add_products(outputs[output], columns, &right(0, output));
+  return true;
 }
 
 // Adds a block of rows, not centred: their products are then exact in single precision, which is
@@ -166,7 +186,10 @@ void accumulate(const Problem<std::uint8_t>& problem, Index first, Index last, S
   const Index width = block.cols;
   if (std::accumulate(block[0], block[block.rows], std::uint8_t{0}, std::bit_or<std::uint8_t>{}) <=
       1) {
-    add_products_of_bits(block, sums.gram);
+    const auto columns = as_bits(block);
+    for (Index col = 0; col < width; ++col)
+      add_products(columns[col], std::span(columns).subspan(col), &sums.gram(col, col));
+    if (add_products_with_targets(columns, problem.targets.slice(first, last), sums.right)) return;
   } else {
     Eigen::MatrixXf features(width, block.rows), products = Eigen::MatrixXf::Zero(width, width);
     std::copy(block[0], block[block.rows], features.data());

@@ -40,7 +40,7 @@ void act(const RollInStep& step, const Index* decoded, const Episodes episodes) 
   const Rows<const TableAction> actions = step.actions;
   const Index thresholds = kThresholds < 0 ? tables.thresholds.cols : kThresholds;
   std::uint64_t words[kBitRows];
-  random_words(step.transition_key, episodes.first, std::span(words, episodes.size()));
+  random_words(step.transition_key, episodes.first, 1, std::span(words, episodes.size()));
   for (Index row = 0; row < episodes.size(); ++row) {
     const Index action = actions[episodes.policies[row]][decoded[row]];
     const Index pair = episodes.states[row] * tables.n_actions + action;

@@ -229,25 +229,58 @@ class TableScreen final : public Screen {
   std::vector<Panel> panels_;
 };
 
-}  // namespace
-
-std::unique_ptr<Screen> Screen::of(ConstRows weights, std::span<const float> bias,
-                                   ConstRows centres, Index rows) {
-  if (rows < kFewestRows || weights.rows < kFewestInputs ||
-      weights.rows * kPanel * ceil_div(weights.cols, kPanel) > kMostWeights) {
-    return nullptr;
-  }
+std::unique_ptr<Screen> in_l1(ConstRows weights, std::span<const float> bias, ConstRows centres) {
+  if (weights.rows * kPanel * ceil_div(weights.cols, kPanel) > kMostWeights) return nullptr;
   const Scaling scaling = choose_scaling(weights, bias, centres);
   if (scaling.scale == 0) return nullptr;
   return std::make_unique<TableScreen>(weights, bias, centres, scaling);
+}
+
+// The nearest centre in L2 has the highest of some linear scores. And the highest score is that of
+// the corner nearest in L1, among corners that are each high in one score and low in the rest.
+std::unique_ptr<Screen> in_l2(ConstRows weights, std::span<const float> bias, ConstRows centres) {
+  // Of the corners' height, that a squared distance may reach before its rounding could matter.
+  constexpr float kLargestSquare = 1000;
+  const Index k = centres.rows, outputs = centres.cols;
+  if (k > kPanel) return nullptr;
+  std::vector<float> folded(weights.rows * k), offsets(k), middle(outputs);
+  for (Index at = 0; at < k * outputs; ++at) middle[at % outputs] += centres.data[at] / k;
+  float height = 0, largest = 0;
+  for (Index col = 0; col < outputs; ++col) {
+    float reach = std::abs(bias[col]) + std::abs(middle[col]);
+    for (Index input = 0; input < weights.rows; ++input) reach += std::abs(weights[input][col]);
+    largest += reach * reach;
+  }
+  for (Index centre = 0; centre < k; ++centre) {
+    float square = 0;
+    for (Index col = 0; col < outputs; ++col) {
+      const float arm = centres[centre][col] - middle[col];
+      square += arm * arm;
+      offsets[centre] += arm * (bias[col] - middle[col] - arm / 2);
+      for (Index input = 0; input < weights.rows; ++input)
+        folded[input * k + centre] += arm * weights[input][col];
+    }
+    height = std::max(height, square);
+  }
+  if (!(largest < kLargestSquare * height)) return nullptr;
+  std::vector<float> corners(k * k, -height);
+  for (Index centre = 0; centre < k; ++centre) corners[centre * (k + 1)] = height;
+  return in_l1({folded.data(), weights.rows, k}, offsets, {corners.data(), k, k});
+}
+
+}  // namespace
+
+std::unique_ptr<Screen> Screen::of(ConstRows weights, std::span<const float> bias, Centres centres,
+                                   Index rows) {
+  if (rows < kFewestRows || weights.rows < kFewestInputs) return nullptr;
+  return (centres.euclidean ? in_l2 : in_l1)(weights, bias, centres.points);
 }
 
 }  // namespace pcid
 
 #else
 
-std::unique_ptr<pcid::Screen> pcid::Screen::of(ConstRows, std::span<const float>, ConstRows,
-                                               Index) {
+std::unique_ptr<pcid::Screen> pcid::Screen::of(ConstRows, std::span<const float>, Centres, Index) {
   return nullptr;
 }
 

@@ -9,12 +9,6 @@
 
 namespace pcid {
 
-/// At least one. Distances from them are L1, unless they are `euclidean`.
-struct Centres {
-  ConstRows points;
-  bool euclidean;
-};
-
 /// `features × weights + bias`.
 void embed(const Context& context, const Features& features, ConstRows weights,
            std::span<const float> bias, Rows<float> out);

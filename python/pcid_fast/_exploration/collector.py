@@ -16,6 +16,8 @@ from pcid_fast._tuning import Context
 from pcid_fast._types import Doubles, Features, Indices
 from pcid_fast._verdict.contract import find_breach
 
+_LARGEST_LABEL = np.iinfo(np.int16).max
+
 
 class Collector:
     def __init__(self, env: BatchEnv, encoder: Encoder | None) -> None:
@@ -75,7 +77,7 @@ class Collector:
             decoded, planned = states.act(
                 kernels, level, features, found, plan, min(level, horizon - 1), tasks
             )
-            labels[level] = np.minimum(decoded, np.iinfo(np.int16).max)
+            labels[level] = np.minimum(decoded, _LARGEST_LABEL)
             return decoded, planned
 
         def act(level: int, features: Features) -> Indices:

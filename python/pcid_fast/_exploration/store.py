@@ -1,5 +1,6 @@
 """The trajectories, from which everything else is derived."""
 
+import functools
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -54,7 +55,7 @@ class Store:
     def horizon(self) -> int:
         return self.actions.shape[1]
 
-    @property
+    @functools.cached_property
     def levels(self) -> Indices:
         """Of each observation that is kept."""
         return self.places % (self.horizon + 1)
