@@ -38,14 +38,14 @@ py::tuple call_k_means_steps(const Kernels& kernels, const Array<double>& points
   require(!given.empty() && starts.shape(2) == view.cols && most_steps > 0,
           "there must be a step, and starts as wide as the points");
   const Index sets = starts.shape(0), k = starts.shape(1);
-  const Output<double> centres(sets, k, view.cols), costs(sets);
+  const Output<double> centres(sets, k, view.cols), previous(sets, k, view.cols);
   const Output<Index> sizes(sets, k);
   std::ranges::copy(given, centres.span.begin());
   run(kernels, [&](const Context& context) {
     k_means_steps(context, view, k, tolerance, most_steps,
-                  {centres.span.data(), sets * k, view.cols}, sizes.span, costs.span);
+                  {centres.span.data(), sets * k, view.cols}, sizes.span, previous.span);
   });
-  return py::make_tuple(centres.array, sizes.array, costs.array);
+  return py::make_tuple(centres.array, sizes.array, previous.array);
 }
 
 py::array call_embed(const Kernels& kernels, const py::array& features, const Array<float>& weights,

@@ -130,11 +130,15 @@ void draw(const BernoulliTable& table, Indices states, Key key, Index first,
   const float* const table_end = table.probabilities[table.probabilities.rows];
   std::vector<std::uint64_t> words(padded / 2);
   std::vector<float> spare(padded);
+  const float* in_spare = nullptr;
   for (Index row = 0; row < out.rows; ++row) {
     random_words(random_word(key, first + row), 0, 2, words);
     // Whole vectors reach into the next state's chances, so the last state's are copied.
     const float* chances = table.probabilities[states[row]];
-    if (table_end - chances < padded) chances = std::copy_n(chances, width, spare.data()) - width;
+    if (table_end - chances < padded) {
+      if (std::exchange(in_spare, chances) != chances) std::copy_n(chances, width, spare.data());
+      chances = spare.data();
+    }
     for (Index word = 0; word < out.cols; ++word) {
       std::uint64_t bits = 0;
 #pragma GCC unroll 16

@@ -50,14 +50,9 @@ Floats load_first(const float* values, Index count) {
                             __m256i(Ints{0, 1, 2, 3, 4, 5, 6, 7} < static_cast<int>(count)));
 }
 
-struct Scaling {
-  std::vector<float> origins;
-  float scale = 0;  // Zero if the numbers are too extreme for the bound on rounding.
-};
-
-// The finest scale at which the centres fit in bytes and no sum overflows.
-Scaling choose_scaling(ConstRows weights, std::span<const float> bias, ConstRows centres) {
-  std::vector<float> reach(weights.cols), low(centres[0], centres[1]);
+// How far the inputs can move each output.
+std::vector<float> reaches(ConstRows weights) {
+  std::vector<float> reach(weights.cols);
   for (Index col = 0; col < weights.cols; col += kLanes) {
     const Index lanes = std::min<Index>(kLanes, weights.cols - col);
     Floats sums = {};
@@ -65,6 +60,17 @@ Scaling choose_scaling(ConstRows weights, std::span<const float> bias, ConstRows
       sums += magnitudes(load_first(weights[input] + col, lanes));
     for (Index lane = 0; lane < lanes; ++lane) reach[col + lane] = sums[lane];
   }
+  return reach;
+}
+
+struct Scaling {
+  std::vector<float> origins;
+  float scale = 0;  // Zero if the numbers are too extreme for the bound on rounding.
+};
+
+// The finest scale at which the centres fit in bytes and no sum overflows.
+Scaling choose_scaling(ConstRows weights, std::span<const float> bias, ConstRows centres) {
+  std::vector<float> reach = reaches(weights), low(centres[0], centres[1]);
   float spread = 0, largest = 0;
   for (Index col = 0; col < weights.cols; ++col) {
     float high = low[col], total = reach[col] + std::abs(bias[col]), furthest = 0;
@@ -243,24 +249,31 @@ std::unique_ptr<Screen> in_l2(ConstRows weights, std::span<const float> bias, Co
   constexpr float kLargestSquare = 1000;
   const Index k = centres.rows, outputs = centres.cols;
   if (k > kPanel) return nullptr;
-  std::vector<float> folded(weights.rows * k), offsets(k), middle(outputs);
+  std::vector<float> folded(weights.rows * k + kLanes), offsets(k), middle(outputs);
   for (Index at = 0; at < k * outputs; ++at) middle[at % outputs] += centres.data[at] / k;
   float height = 0, largest = 0;
+  const std::vector<float> reach = reaches(weights);
   for (Index col = 0; col < outputs; ++col) {
-    float reach = std::abs(bias[col]) + std::abs(middle[col]);
-    for (Index input = 0; input < weights.rows; ++input) reach += std::abs(weights[input][col]);
-    largest += reach * reach;
+    const float furthest = reach[col] + std::abs(bias[col]) + std::abs(middle[col]);
+    largest += furthest * furthest;
   }
+  std::vector<float> arms(outputs * kPanel);
   for (Index centre = 0; centre < k; ++centre) {
     float square = 0;
     for (Index col = 0; col < outputs; ++col) {
-      const float arm = centres[centre][col] - middle[col];
+      const float arm = arms[col * kPanel + centre] = centres[centre][col] - middle[col];
       square += arm * arm;
       offsets[centre] += arm * (bias[col] - middle[col] - arm / 2);
-      for (Index input = 0; input < weights.rows; ++input)
-        folded[input * k + centre] += arm * weights[input][col];
     }
     height = std::max(height, square);
+  }
+  for (Index input = 0; input < weights.rows; ++input) {
+    for (Index first = 0; first < k; first += kLanes) {
+      Floats sums = {};
+      for (Index col = 0; col < outputs; ++col)
+        sums += weights[input][col] * load<Floats>(&arms[col * kPanel + first]);
+      store(&folded[input * k + first], sums);
+    }
   }
   if (!(largest < kLargestSquare * height)) return nullptr;
   std::vector<float> corners(k * k, -height);

@@ -14,10 +14,10 @@ std::vector<Index> threshold_clusters(const Context& context, ConstRows points, 
                                       Index limit);
 
 /// Lloyd's steps on several sets of `k` centres at once, in place, until no coordinate moves by
-/// `tolerance` or `most_steps` are taken. Writes the size of each cluster, and each set's sum of
-/// squared distances, as the last step found them. An empty cluster's centre goes to the origin.
+/// `tolerance` or `most_steps` are taken. Writes the size of each cluster, and the centres from
+/// which the last step began. An empty cluster's centre goes to the origin.
 void k_means_steps(const Context& context, Rows<const double> points, Index k, double tolerance,
                    Index most_steps, Rows<double> centres, std::span<Index> sizes,
-                   std::span<double> costs);
+                   std::span<double> previous);
 
 }  // namespace pcid

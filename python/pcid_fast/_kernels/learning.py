@@ -108,7 +108,7 @@ class LearningKernels:
             centres = (members @ points) / np.maximum(sizes, 1)[..., None]
             if np.abs(centres - before).max() < tolerance:
                 break
-        return centres, sizes, table.min(axis=1).sum(axis=1) + np.square(points).sum()
+        return centres, sizes, before
 
     def embed(self, features: Features, weights: Singles, bias: Singles, /) -> Singles:
         with np.errstate(all="ignore"):

@@ -70,14 +70,18 @@ def k_means(points: Doubles, k: int, rng: np.random.Generator) -> tuple[Doubles,
     scikit-learn's version uses OpenMP, which deadlocks in a forked process.
     """
     _checks.within_memory("k-means", _RESTARTS * k * len(points), "Lower batch_size or n_clusters.")
-    squares, weights = np.square(points).sum(axis=1), np.full((_RESTARTS, len(points)), np.inf)
-    starts = [points[rng.integers(len(points), size=_RESTARTS)]]
+    squares = np.square(points).sum(axis=1)
+
+    def to_nearest(centres: Doubles) -> Doubles:
+        lengths = np.square(centres).sum(axis=2)[..., None]
+        return (lengths - 2 * centres @ points.T + squares).min(axis=1)
+
+    starts = points[rng.integers(len(points), size=(_RESTARTS, 1))]
     for _ in range(1, k):
-        distances = np.square(starts[-1]).sum(axis=1)[:, None] - 2 * starts[-1] @ points.T + squares
-        weights = np.clip(distances, 0, weights)
-        starts.append(points[(weights / rng.exponential(size=weights.shape)).argmax(axis=1)])
+        weights = np.maximum(to_nearest(starts), 0)
+        chosen = (weights / rng.exponential(size=weights.shape)).argmax(axis=1)
+        starts = np.concatenate([starts, points[chosen, None]], axis=1)
     tolerance = _SETTLED * np.sqrt(squares.mean()) + 1e-30
-    centres, sizes, costs = _kernels.active().k_means_steps(
-        points, np.stack(starts, axis=1), tolerance, _MOST_STEPS
-    )
-    return centres[costs.argmin()], sizes[costs.argmin()]
+    centres, sizes, previous = _kernels.active().k_means_steps(points, starts, tolerance, _MOST_STEPS)
+    best = to_nearest(previous).sum(axis=1).argmin()
+    return centres[best], sizes[best]

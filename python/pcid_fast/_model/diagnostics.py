@@ -25,7 +25,7 @@ class LevelDiagnostics:
 
 
 def separation(points: Array, labels: Indices) -> float | None:
-    least = float(separations(points, np.unique(labels, return_inverse=True)[1]).min())
+    least = float(separations(points, ((np.bincount(labels) > 0).cumsum() - 1)[labels]).min())
     return least if least < np.inf else None
 
 

@@ -9,6 +9,9 @@ from pcid_fast._states.visits import Cells
 from pcid_fast._tuning import Context, Tuning
 from pcid_fast._types import Doubles, Features, Indices, Singles
 
+_NEVER = np.float32(1e30)
+"""The distance between rows that are not compared."""
+
 
 def agreements(
     context: Context, features: Features, states: Indices, cells: list[Cells]
@@ -22,16 +25,18 @@ def agreements(
     # Ties between equal observations must not follow the order in which they were collected.
     order = rng.permutation(n)
     states, centred = states[order], features[order] - features.mean(axis=0, dtype=np.float64)
-    spreads = centred.std(axis=0)
-    scaled = (centred / np.where(spreads > 0, spreads, 1)).astype(np.float32)
-    products = scaled @ scaled.T
-    distances = products.diagonal() - 2 * products
+    spreads = np.sqrt(np.einsum("ij,ij->j", centred, centred))
+    centred /= np.where(spreads > 0, spreads, 1)
+    scaled = centred.astype(np.float32)
+    distances = scaled @ (-2 * scaled.T)
+    distances -= distances.diagonal() / 2
     np.fill_diagonal(distances, np.inf)
     results = np.zeros((len(cells), 4))
     for result, each in zip(results, cells, strict=True):
         own = each.of_row[order]
         peers = np.where(own < 0, -1 - np.arange(n), np.append(each.groups, 0)[own] * n + states)
-        apart = np.where(peers[:, None] == peers, distances, np.inf)
+        peers = np.unique(peers, return_inverse=True)[1].astype(np.int16)
+        apart = distances + (peers[:, None] != peers) * _NEVER
         (rows, others), by_peers = (
             _nearest(apart, tuning.neighbours),
             np.argsort(peers, kind="stable"),
@@ -45,11 +50,11 @@ def agreements(
 
 
 def _nearest(distances: Singles, count: int) -> tuple[Indices, Indices]:
-    """The row and column of each row's few least finite distances, which it overwrites."""
+    """The row and column of each row's few least distances, which it overwrites."""
     rows, found = np.arange(len(distances)), []
     for _ in range(count):
         columns = distances.argmin(axis=1)
-        found.append(np.stack([rows, columns])[:, distances[rows, columns] < np.inf])
+        found.append(np.stack([rows, columns])[:, distances[rows, columns] < _NEVER / 2])
         distances[rows, columns] = np.inf
     rows, columns = np.hstack(found)
     return rows, columns

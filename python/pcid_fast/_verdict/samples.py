@@ -87,6 +87,8 @@ class SampleChecks:
     def _a_feature_tells(self, features: Features, cells: Cells) -> bool:
         """Whether any one feature, cut at its mean, differs between the cells of a group."""
         tuning = self.context.tuning
-        sides = (features > features.mean(axis=0, dtype=np.float32)).view(np.uint8)
+        sides = features
+        if features.dtype != np.uint8 or features.max() > 1:
+            sides = (features > features.mean(axis=0, dtype=np.float32)).view(np.uint8)
         odds = self.context.kernels.cut_evidence(sides, cells.of_row, cells.groups)
         return bool(odds.max() > tuning.missed_odds + math.log(len(odds) * self.horizon))
