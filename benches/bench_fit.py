@@ -1,32 +1,43 @@
 """Whole fits at horizon 100."""
 
+import numpy as np
 import pytest
 
 import pcid_fast as pf
+from pcid_fast.envs import BernoulliEmission, BlockMDP, combination_lock, diabolical_lock
 
 
-@pytest.mark.parametrize("observations", ["bernoulli", "gaussian"])
-def test_pcid(compare, observations, backend):
-    env = pf.envs.combination_lock(100, observations)
-    learner = pf.PCID(backend=backend, threads=1)
-    model = compare(f"PCID, Lock-{observations}", backend, lambda: learner.fit(env), rounds=2)
+def biased_coins():
+    lock, chances = combination_lock(100), np.c_[np.eye(3), np.full((3, 100), 0.49)]
+    return BlockMDP(lock.transitions, lock.mean_rewards, lock.start, BernoulliEmission(chances))
+
+
+WORLDS = {
+    "Lock-Bernoulli": combination_lock(100),
+    "coins of 0.49": biased_coins(),
+    "Lock-Gaussian": combination_lock(100, "gaussian"),
+    "diabolical lock": diabolical_lock(100),
+}
+FITS = [
+    (pf.PCID, "Lock-Bernoulli"),
+    (pf.PCID, "coins of 0.49"),
+    (pf.PCID, "Lock-Gaussian"),
+    (pf.baselines.KMeansPCID, "Lock-Bernoulli"),
+    (pf.AdaptivePCID, "Lock-Bernoulli"),
+    (pf.AdaptivePCID, "diabolical lock"),
+]
+
+
+@pytest.mark.parametrize(("kind", "world"), FITS)
+def test_backends(compare, kind, world, backend):
+    learner, row = kind(backend=backend, threads=1), f"{kind.__name__}, {world}"
+    model = compare(row, backend, lambda: learner.fit(WORLDS[world]), rounds=2)
     assert model.n_states[-1] == 3
 
 
 @pytest.mark.parametrize("threads", [1, 2])
-@pytest.mark.parametrize("observations", ["bernoulli", "gaussian"])
-def test_threads(compare, observations, threads):
-    env = pf.envs.combination_lock(100, observations)
-    learner = pf.PCID(threads=threads)
-    row = f"PCID, Lock-{observations}, threads"
-    model = compare(row, f"{threads} thread(s)", lambda: learner.fit(env), rounds=5)
+@pytest.mark.parametrize("world", ["Lock-Bernoulli", "Lock-Gaussian"])
+def test_threads(compare, world, threads):
+    learner, row = pf.PCID(threads=threads), f"PCID, {world}, threads"
+    model = compare(row, f"{threads} thread(s)", lambda: learner.fit(WORLDS[world]), rounds=5)
     assert model.n_states[-1] == 3
-
-
-@pytest.mark.parametrize("name", ["Lock-gaussian", "diabolical lock"])
-def test_adaptive(compare, name, backend):
-    lock = pf.envs.combination_lock(100, "gaussian")
-    env = pf.envs.diabolical_lock(100) if name == "diabolical lock" else lock
-    learner = pf.AdaptivePCID(backend=backend, threads=1)
-    model = compare(f"AdaptivePCID, {name}", backend, lambda: learner.fit(env), rounds=3)
-    assert max(model.n_states) == 3

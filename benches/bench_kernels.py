@@ -46,6 +46,15 @@ def roll_in_calls(n):
         "decode_linear floats": (floats(n, WIDTH), *affine, floats(3, 12)),
         "decode_linear bits": clustered_bits(states),
         "decode_linear bits, near ties": (bits(n, WIDTH), *affine, floats(3, 12)),
+        "roll_in 50 levels of bits": (
+            states,
+            [("emit_coins", *coins, WIDTH)] * 50,
+            [tables] * 50,
+            [(*clustered_bits(states)[1:], False)] * 50,
+            integers(4, 50, 3, 3).astype(np.int16),
+            integers(3, n),
+            stream,
+        ),
         "act_on_beliefs": (
             floats(n, WIDTH),
             floats(WIDTH, 3) * 9,
@@ -76,6 +85,7 @@ CALLS = {
     "least_squares bits": (bits(3328, WIDTH), floats(3328, 12), True),
     "embed": (floats(100, WIDTH), floats(WIDTH, 12), floats(12)),
     "threshold_clusters": (floats(100, 12) / 10 + np.eye(12)[integers(3, 100)], 1.0, 33),
+    "k_means_steps": (rng.random((300, 12)), rng.random((10, 3, 12)), 1e-3, 100),
     "count_transitions": (integers(3, 51, 40), integers(4, 50, 40), rng.random((50, 40)), 0),
     "principal_scores": (floats(100, WIDTH) - 0.5, floats(WIDTH, 6)),
     "group_sums": (*SAMPLE, integers(6, SAMPLE_ROWS), 6),

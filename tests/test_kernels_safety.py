@@ -19,6 +19,7 @@ SIGNATURES = {
     "hadamard_mix": "f:nw",
     "least_squares": "x:nw f:nk 1",
     "threshold_clusters": "f:nk 1.0 size",
+    "k_means_steps": "d:nk d:bsk 1.0 5",
     "embed": "x:nw f:wk f:k",
     "nearest_centre": "f:nk f:sk",
     "decode_linear": "x:nw f:wk f:k f:sk",
@@ -62,7 +63,7 @@ def test_every_native_kernel_has_a_twin_and_a_signature_here():
     assert (
         names(_kernels.select("native"))
         == names(_kernels.select("numpy"))
-        == {*SIGNATURES, "stream"}
+        == {*SIGNATURES, "stream", "roll_in"}
     )
 
 

@@ -28,13 +28,27 @@ void mask_coins(const CoinTable table, const Indices states, std::uint64_t* coin
   }
 }
 
-// A bit for each lane that is set.
-inline std::uint64_t lane_bits(Ints lanes) {
+constexpr Index kDrawsAtOnce = 32;
+
+// A bit for each of those draws, which is set if it falls below its chance.
+inline std::uint32_t draws_below(const std::uint64_t* words, const float* chances) {
+  Ints below[kDrawsAtOnce / kLanes];
+  for (Index col = 0; col < kDrawsAtOnce; col += kLanes) {
+    const Floats draws = __builtin_convertvector(Ints(load<Words>(words + col / 2) >> 8), Floats);
+    below[col / kLanes] = draws * 0x1p-24f < load<Floats>(chances + col);
+  }
 #ifdef __AVX2__
-  return static_cast<std::uint64_t>(_mm256_movemask_ps(__m256(lanes)));
+  const auto both = [&](int k) {
+    return _mm256_packs_epi32(__m256i(below[k]), __m256i(below[k + 1]));
+  };
+  const Ints bytes = Ints(_mm256_packs_epi16(both(0), both(2)));
+  return _mm256_movemask_epi8(
+      __m256i(__builtin_shufflevector(bytes, bytes, 0, 4, 1, 5, 2, 6, 3, 7)));
 #else
-  lanes &= Ints{1, 2, 4, 8};
-  return static_cast<std::uint64_t>(lanes[0] | lanes[1] | lanes[2] | lanes[3]);
+  Words bits = {};
+  for (int k = 0; k < kDrawsAtOnce / kLanes; ++k)
+    bits |= Words(below[k]) & (Words{1, 2, 4, 8} << (kLanes * k));
+  return bits[0] | bits[1] | bits[2] | bits[3];
 #endif
 }
 
@@ -126,31 +140,24 @@ void draw(const GaussianTable& table, Indices states, Key key, Index first, Rows
 void draw(const BernoulliTable& table, Indices states, Key key, Index first,
           Rows<std::uint64_t> out) {
   // Word `col` of a row's own sequence decides that coordinate and the next, by 24 bits each.
-  const Index width = table.probabilities.cols, padded = 8 * ceil_div(width, 8);
+  const Index width = table.probabilities.cols, padded = 64 * out.cols;
   const float* const table_end = table.probabilities[table.probabilities.rows];
   std::vector<std::uint64_t> words(padded / 2);
   std::vector<float> spare(padded);
   const float* in_spare = nullptr;
   for (Index row = 0; row < out.rows; ++row) {
-    random_words(random_word(key, first + row), 0, 2, words);
-    // Whole vectors reach into the next state's chances, so the last state's are copied.
+    random_words(random_word(key, first + row), 0, 2,
+                 std::span(words).first(4 * ceil_div(width, 8)));
+    // Whole vectors reach into the next state's chances, so those of the last are copied.
     const float* chances = table.probabilities[states[row]];
     if (table_end - chances < padded) {
       if (std::exchange(in_spare, chances) != chances) std::copy_n(chances, width, spare.data());
       chances = spare.data();
     }
-    for (Index word = 0; word < out.cols; ++word) {
-      std::uint64_t bits = 0;
-#pragma GCC unroll 16
-      for (Index bit = 0; bit < 64; bit += kLanes) {
-        const Index col = 64 * word + bit;
-        if (col >= padded) break;
-        const Ints draws = Ints(load<Words>(words.data() + col / 2) >> 8);
-        bits |= lane_bits(__builtin_convertvector(draws, Floats) * 0x1p-24f <
-                          load<Floats>(chances + col))
-                << bit;
-      }
-      out[row][word] = bits;
+    for (Index col = 0; col < width; col += 64) {
+      const std::uint64_t* const own = words.data() + col / 2;
+      const std::uint64_t high = draws_below(own + kDrawsAtOnce / 2, chances + col + kDrawsAtOnce);
+      out[row][col / 64] = high << kDrawsAtOnce | draws_below(own, chances + col);
     }
   }
 }

@@ -13,7 +13,7 @@ LevelTables = tuple[int, Indices, Singles, Doubles]
 EmissionCall = tuple[Any, ...]
 """The name of an `emit_` kernel, and its arguments between the states and the stream."""
 
-_NORMALS_IN_CACHE = 1 << 15
+_VALUES_IN_CACHE = 1 << 15
 
 
 def require_within(values: Indices, bound: int, name: str) -> None:
@@ -32,8 +32,8 @@ def _hadamard(order: int) -> Singles:
 def _normals(stream: Stream, count: int, deviation: float) -> Singles:
     """By Box-Muller, in place and in blocks, which is over twice as fast as `standard_normal`."""
     values = np.empty(count + count % 2, np.float32)
-    for first in range(0, len(values), _NORMALS_IN_CACHE):
-        block = values[first : first + _NORMALS_IN_CACHE].reshape(2, -1)
+    for first in range(0, len(values), _VALUES_IN_CACHE):
+        block = values[first : first + _VALUES_IN_CACHE].reshape(2, -1)
         bits = stream.bit_generator.random_raw(block.shape[1]).view(np.int32).reshape(2, -1)
         bits[0] |= 1
         radii, angles = bits.astype(np.float32)
@@ -84,11 +84,15 @@ class SimulationKernels:
         return observations
 
     def emit_bernoulli(self, states: Indices, probabilities: Singles, stream: Stream, /) -> Array:
-        size = len(states) * probabilities.shape[1]
-        draws = stream.bit_generator.random_raw(-(-size // 2)).view(np.uint32)[:size]
-        draws >>= 1
-        bounds = (probabilities * 2.0**31).astype(np.uint32).take(states, axis=0)
-        return (draws.reshape(bounds.shape) < bounds).view(np.uint8)
+        bounds, width = (probabilities * 2.0**31).astype(np.uint32), probabilities.shape[1]
+        bits, rows = np.empty((len(states), width), bool), 1 + _VALUES_IN_CACHE // max(width, 1)
+        for first in range(0, len(states), rows):
+            block = bits[first : first + rows]
+            draws = stream.bit_generator.random_raw(-(-block.size // 2)).view(np.uint32)
+            draws >>= 1
+            own = bounds.take(states[first : first + rows], axis=0)
+            np.less(draws[: block.size].reshape(block.shape), own, out=block)
+        return bits.view(np.uint8)
 
     def emit_coins(
         self, states: Indices, ones: Array, halves: Array, width: int, stream: Stream, /

@@ -82,6 +82,8 @@ def k_means(points: Doubles, k: int, rng: np.random.Generator) -> tuple[Doubles,
         chosen = (weights / rng.exponential(size=weights.shape)).argmax(axis=1)
         starts = np.concatenate([starts, points[chosen, None]], axis=1)
     tolerance = _SETTLED * np.sqrt(squares.mean()) + 1e-30
-    centres, sizes, previous = _kernels.active().k_means_steps(points, starts, tolerance, _MOST_STEPS)
+    centres, sizes, previous = _kernels.active().k_means_steps(
+        points, starts, tolerance, _MOST_STEPS
+    )
     best = to_nearest(previous).sum(axis=1).argmin()
     return centres[best], sizes[best]
