@@ -25,7 +25,7 @@ class Tuning:
     kept_rows: int = 200_000
     """Observations in the store. Decoding them again is the cost of every change of states."""
     kept_bytes: int = 256 << 20
-    """The same for wide observations. Thinning briefly needs half as much again."""
+    """The same for wide observations. Actions, rewards and labels may take up to half of it."""
     kept_share: float = 0.5
     """Of the room, after thinning. Less loses more, and more thins more often."""
     most_steps: int = 100_000
@@ -70,6 +70,8 @@ class Tuning:
     """Bounds a search's time with thousands of transitions."""
     sample_values: int = 1 << 25
     """Bounds its residuals to 128 MiB with wide images."""
+    cut_values: int = 1 << 24
+    """Of one class. Cutting it takes several copies of these."""
     quick_sample_share: float = 0.5
     """For a search without cuts. Surprises show in a few visits."""
     single_state_effort: float = 8.0

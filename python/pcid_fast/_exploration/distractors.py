@@ -50,6 +50,9 @@ def without_chance(reviewer: Reviewer, known: Knowledge) -> Knowledge | None:
     Slices of a distractor that persists are one another's past and future, so no two of them merge.
     """
     context, tuning, store = reviewer.context, reviewer.context.tuning, known.store
+    if known.levels_differ and store.actions.size > tuning.most_steps:
+        # A sample of the steps has too few at each level to show what would be lost.
+        return None
     exact, count = isinstance(known.states, LookTable), known.n_states[0]
     levels, *rest = known.tally.fields
     tally = Tally.of([known.eras[levels], *rest], *known.tally.columns[1:])

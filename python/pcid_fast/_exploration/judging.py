@@ -57,13 +57,13 @@ def overestimates(context: Context, known: Knowledge, predicted: float) -> bool:
 
 
 def unclaimed_prizes(context: Context, known: Knowledge) -> int:
-    explored, tuning = known.store.rewards.sum(axis=1), context.tuning
+    explored, tuning = known.store.returns, context.tuning
     rare = max(tuning.rare_reward_share, (tuning.few_prizes + 1) / len(explored))
     return measurement.unclaimed_prizes(explored, known.measured, rare)
 
 
 def _interval(known: Knowledge) -> tuple[float, float]:
-    returns = np.append(known.store.rewards.sum(axis=1), known.measurements.returns)
+    returns = np.append(known.store.returns, known.measurements.returns)
     return measurement.mean_interval(known.measured, returns.min(), returns.max())
 
 
@@ -100,9 +100,11 @@ def _repeated_looks_matter(context: Context, known: Knowledge) -> bool:
     parts = np.array_split(store.table, 1 + store.table.size // _BLOCK_VALUES)
     digests = np.concatenate([np.einsum("ij,j->i", part, weights) for part in parts])
     _, numbers, counts = np.unique(digests[store.rows], return_inverse=True, return_counts=True)
-    looks = np.full(known.labels.shape, -1)
+    if counts.max() == 1:
+        return False
+    looks = np.full(known.labels.shape, -1, np.int32)
     looks.ravel()[store.places] = np.where(counts[numbers] > 1, numbers, -1)
-    return counts.max() > 1 and matters(context, known, looks, slack, slack)
+    return matters(context, known, looks, slack, slack)
 
 
 def _level_with_odd_strides(context: Context, known: Knowledge) -> int | None:

@@ -113,7 +113,7 @@ class Knowledge:
         """Of those, in order."""
         aside = self.measurements
         return np.insert(
-            self.store.rewards[self.logged :].sum(axis=1), aside.after - self.logged, aside.returns
+            self.store.returns[self.logged :], aside.after - self.logged, aside.returns
         )
 
     @property
@@ -183,7 +183,7 @@ def count(
     for first in range(levels.start, levels.stop, size):
         last = min(first + size, levels.stop)
         steps = np.s_[first_episode:, first:last]
-        actions, rewards = store.actions[steps].T, store.rewards[steps].T
+        actions, rewards = store.actions[steps].T, store.rewards[steps].T.astype(np.float64)
         states = labels[first_episode:, first : last + 1].T
         parts.append(kernels.count_transitions(states, actions, rewards, first))
     return Tally(*map(np.concatenate, zip(*parts, strict=True)))

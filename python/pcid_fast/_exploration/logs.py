@@ -73,4 +73,6 @@ def kept_trajectories(known: Knowledge) -> Trajectories:
         raise PCIDError(f"No whole episode is kept: {cause}.")
     seen = known.featurizer.restore(store.table[store.rows[whole[episodes]]])
     observations = seen.reshape(-1, width, *known.featurizer.shape)
-    return Trajectories(observations, store.actions[whole], store.rewards[whole], known.n_actions)
+    return Trajectories(
+        observations, store.actions[whole], store.rewards[whole].astype(np.float64), known.n_actions
+    )

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pcid_fast import _checks
 
 _DEFAULT_EPISODES = 500_000
-_DEFAULT_STEPS = 30_000_000
-"""Each step is kept, in a dozen bytes."""
+_DEFAULT_STEPS = 100_000_000
+"""Each step is kept, in five to twelve bytes."""
 
 
 @dataclass(frozen=True)

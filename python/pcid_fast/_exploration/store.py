@@ -32,7 +32,8 @@ class Store:
 
     actions: Array
     """(episodes, horizon)."""
-    rewards: Doubles
+    rewards: Array
+    """In the narrowest type that holds all of them exactly."""
     table: Features
     """Observations. While they repeat exactly, each is here once."""
     places: Indices
@@ -60,11 +61,15 @@ class Store:
         """Of each observation that is kept."""
         return self.places % (self.horizon + 1)
 
+    @property
+    def returns(self) -> Doubles:
+        return self.rewards.sum(axis=1, dtype=np.float64)
+
     def plus(self, batch: Batch) -> "Store":
         places = self.episodes * (self.horizon + 1) + np.arange(batch.rows.size)
         return Store(
             extended(self.actions, batch.actions),
-            extended(self.rewards, batch.rewards),
+            extended(self.rewards, _narrowed(batch.rewards)),
             extended(self.table, batch.observations),
             extended(self.places, places),
             extended(self.rows, batch.rows.ravel()),
@@ -126,7 +131,9 @@ class Store:
     def thinned(self, context: Context, labels: Array, by_level: bool) -> "Store":
         """Within its memory. The observations that go are those of the commonest transitions."""
         tuning = context.tuning
-        room = min(tuning.kept_rows, tuning.kept_bytes // self.table[0].nbytes)
+        steps = self.actions.nbytes + self.rewards.nbytes + labels.nbytes
+        spare = max(tuning.kept_bytes - steps, tuning.kept_bytes // 2)
+        room = min(tuning.kept_rows, spare // self.table[0].nbytes)
         if len(self.places) <= room:
             return self
         keys = self.kinds(context, labels, self.places, by_level)
@@ -135,6 +142,12 @@ class Store:
         table = np.empty((2 * room, self.table.shape[1]), self.table.dtype)[: len(used)]
         np.take(self.table, used, axis=0, out=table, mode="clip")
         return replace(self, table=table, places=self.places[kept], rows=rows.astype(np.int32))
+
+
+def _narrowed(rewards: Doubles) -> Array:
+    with np.errstate(all="ignore"):
+        narrower = (rewards.astype(dtype) for dtype in (np.int8, np.float32))
+        return next((each for each in narrower if np.array_equal(each, rewards)), rewards)
 
 
 def extended(array: Array, extra: Array) -> Array:

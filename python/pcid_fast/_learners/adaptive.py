@@ -37,7 +37,7 @@ class AdaptivePCID(Learner):
     Args:
         epsilon: The accuracy of the cover that it works toward. It neglects states that are much
             harder to reach than this, so choose it well below the chance of the goal.
-        max_episodes: A hard limit. By default 500,000, or 3 × 10⁷ / horizon if that is less.
+        max_episodes: A hard limit. By default 500,000, or 10⁸ / horizon if that is less.
         stationary: Whether one set of states and one table of transitions serve every level. By
             default the data decide. With False each level counts for itself.
         confidence: Makes epsilon a bound. It goes on until, at any state and action within reach,

@@ -52,6 +52,8 @@ def split(
     members = np.split(np.argsort(labels, kind="stable"), np.bincount(labels).cumsum()[:-1])
     for own in itertools.compress(members, due):
         own, clock = own[~unsure[own]], drift[0] if drift else None
+        if len(own) > (most := context.tuning.cut_values // residuals.shape[1]):
+            own = np.sort(context.rng.choice(own, most, replace=False))
         found = find_cuts(
             context, visits[own], residuals[own], classes.noise, clock, search.by_level
         )

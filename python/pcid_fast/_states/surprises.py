@@ -8,6 +8,8 @@ from pcid_fast._tuning import Context
 from pcid_fast._types import Indices, Singles
 
 _FOLDS = 3
+_MEAN_VALUES = 1 << 21
+"""Cells are tested a part at a time, since each takes several rows as wide as an observation."""
 
 
 def surprising_visits(
@@ -22,6 +24,18 @@ def surprising_visits(
     A cell's episodes are dealt into three folds, and each two folds must agree. A distractor that
     persists, or one wild value, is confined to a single fold.
     """
+    parts = 1 + len(past.groups) * classes.means.shape[1] // _MEAN_VALUES
+    some_cells = (past.only(past.of_row % parts == part) for part in range(parts))
+    return [rows for own in some_cells for rows in _among(context, visits, classes, own, drift)]
+
+
+def _among(
+    context: Context,
+    visits: Visits,
+    classes: Classes,
+    past: Cells,
+    drift: tuple[Singles, Singles] | None,
+) -> list[Indices]:
     kernels, tuning, noise, residuals = (
         context.kernels,
         context.tuning,

@@ -90,7 +90,7 @@ def transition_keys(*columns: Indices) -> Indices:
 def reward_ranks(context: Context, rewards: Array) -> Indices:
     edges = np.unique(rewards)
     if len(edges) > context.tuning.reward_values:
-        edges = np.quantile(rewards, [0.25, 0.5, 0.75])
+        edges = np.quantile(rewards.astype(np.float64), [0.25, 0.5, 0.75])
     return np.searchsorted(edges, rewards)
 
 

@@ -6,11 +6,11 @@ from pcid_fast._dynamics.dependence import dependence
 from pcid_fast._dynamics.steps import Steps
 from pcid_fast._states.visits import reward_ranks
 from pcid_fast._tuning import Context
-from pcid_fast._types import Array, Doubles
+from pcid_fast._types import Array
 
 
 def what_the_past_predicts(
-    context: Context, steps: Steps, labels: Array, rewards: Doubles
+    context: Context, steps: Steps, labels: Array, rewards: Array
 ) -> str | None:
     """ "the next state", "the reward", or None if the decoded states need no memory."""
     tuning, episodes, levels = context.tuning, steps.episodes, steps.levels
