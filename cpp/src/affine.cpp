@@ -85,7 +85,8 @@ void apply_panel(ConstRows inputs, Panel panel, float* out) {
 AffineMap::AffineMap(ConstRows weights, std::span<const float> bias)
     : outputs_(weights.cols),
       padded_outputs_(4 * ceil_div(weights.cols, 4)),
-      paired_weights_(2 * ceil_div(weights.rows, 2) * padded_outputs_),
+      // Never empty, since panels point into it even when there are no inputs.
+      paired_weights_(2 * std::max<Index>(1, ceil_div(weights.rows, 2)) * padded_outputs_),
       bias_(padded_outputs_) {
   std::ranges::copy(bias, bias_.begin());
   for (Index input = 0; input < weights.rows; ++input) {
