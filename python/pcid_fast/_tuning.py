@@ -212,6 +212,8 @@ class Tuning:
     """Merging them takes memory as the square of this."""
     clustering_work: float = 5e9
     """Multiplications in one step of k-means, which is under a second."""
+    clustering_patience: int = 4
+    """Times the largest sample. Once that many rows have shown no clusters, more will not."""
     clustering_steps: int = 5
     """Well-separated clusters settle in these, and others are of no use."""
     least_control: float = 0.15

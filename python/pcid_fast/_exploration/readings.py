@@ -126,6 +126,8 @@ def _by_clusters(reviewer: Reviewer, known: Knowledge) -> Knowledge | None:
     even = store.places // (store.horizon + 1) % 2 == 0
     affordable = math.sqrt(tuning.clustering_work * tuning.rows_per_cluster / store.table.shape[1])
     most = int(min(affordable, tuning.most_clusters * tuning.rows_per_cluster))
+    if known.schedule.looks_checked_at * (store.horizon + 1) > tuning.clustering_patience * most:
+        return None
     rows = np.sort(context.rng.permutation(store.rows[even])[:most]).astype(np.int64)
     held, count = np.flatnonzero(~even)[: 2 * most], len(rows) // tuning.rows_per_cluster
     if count < 2 or not len(held):
