@@ -5,7 +5,7 @@ import pytest
 import pcid_fast as pf
 
 
-@pytest.mark.filterwarnings("ignore:max_episodes")
+@pytest.mark.filterwarnings("ignore::pcid_fast.PCIDWarning")
 @pytest.mark.parametrize("workers", [1, 2])
 def test_workers(compare, workers):
     def fit():

@@ -67,6 +67,12 @@ def _interval(known: Knowledge) -> tuple[float, float]:
     return measurement.mean_interval(known.measured, returns.min(), returns.max())
 
 
+def needs_memory_for(context: Context, known: Knowledge) -> str | None:
+    steps = known.steps(context.tuning)
+    common = _common_states(context, known)[steps.levels, steps.states]
+    return what_the_past_predicts(context, steps[common], known.labels, known.store.rewards)
+
+
 def level_with_missed_states(context: Context, known: Knowledge) -> int | None:
     if not isinstance(known.states, Codebooks):
         return None
@@ -188,15 +194,13 @@ def _wrong(agenda: Agenda, parts: Parts) -> Iterator[Problem]:
     context, known, dynamics = agenda.context, agenda.known, parts.dynamics
     tuning, rewards, logged = context.tuning, known.store.rewards, known.schedule.ending == "logged"
     more = "Record more episodes" if logged else "Lower epsilon"
+    predicted = None
     if known.schedule.missed_level is not None:
         yield problems.too_few_states(
             known.schedule.missed_level, f'{more}, or try regressor="mlp"'
         )
-    else:
-        steps = known.steps(tuning)
-        common = _common_states(context, known)[steps.levels, steps.states]
-        if predicted := what_the_past_predicts(context, steps[common], known.labels, rewards):
-            yield problems.not_markov(predicted)
+    elif predicted := needs_memory_for(context, known):
+        yield problems.not_markov(predicted)
     if rewards.min() == rewards.max():
         remedy = f"Raise the horizon, {more.lower()}"
         yield problems.no_reward(known.logged + known.episodes, float(rewards.min()), remedy)
@@ -205,7 +209,8 @@ def _wrong(agenda: Agenda, parts: Parts) -> Iterator[Problem]:
     if logged:
         if gaps := _never_tried(parts):
             yield problems.unlogged(gaps)
-    elif not agenda.fewest_visits(tuning.untried_chance):
+    elif not predicted and not agenda.fewest_visits(tuning.untried_chance):
+        # Where memory is needed, what only seems within reach stays untried at any epsilon.
         yield problems.untried(None, "Lower epsilon")
     value = dynamics.reach(dynamics.best_plan(context.kernels, dynamics.mean_rewards(), False))[0]
     if len(known.measured) and overestimates(context, known, value):

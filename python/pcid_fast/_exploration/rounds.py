@@ -42,7 +42,9 @@ def next_round(reviewer: Reviewer, collector: Collector, known: Knowledge) -> Kn
     batch = collector.run(context, known, request)
     known, counts = absorb(context, replace(known, featurizer=collector.featurizer), batch)
     visits = request.need.met_by(counts) if request.need else np.inf
-    return reviewed(reviewer, _noting_batch(agenda, known, reason, request, visits), audit=False)
+    after = reviewed(reviewer, _noting_batch(agenda, known, reason, request, visits), audit=False)
+    let_down = len(after.schedule.abandoned) > len(known.schedule.abandoned)
+    return _ended_if_futile(reviewer, collector, after) if let_down else after
 
 
 def _probed(reviewer: Reviewer, collector: Collector, known: Knowledge) -> Knowledge:
@@ -90,6 +92,27 @@ def _concluded(reviewer: Reviewer, collector: Collector, known: Knowledge, room:
         work_until=work_until,
         doubt_episodes=0,
     )
+
+
+def _ended_if_futile(reviewer: Reviewer, collector: Collector, known: Knowledge) -> Knowledge:
+    """Exact looks that need memory promise states that no episode can reach, however many run.
+
+    So it stops once its plan earns as much as any episode has, or looking harder has failed too.
+    """
+    context, settings, returns = reviewer.context, reviewer.settings, known.store.returns
+    if (
+        not isinstance(known.states, LookTable)
+        or settings.confidence
+        or _room(reviewer, known) <= 0
+        or not (np.ptp(returns) or "patience" in known.schedule.abandoned)
+        or not judging.needs_memory_for(context, known)
+    ):
+        return known
+    known = _measured(reviewer, collector, known)[0]
+    enough = returns.max() - context.tuning.futile_shortfall * np.ptp(returns)
+    if len(known.measured) and known.measured.mean() >= enough:
+        return known.scheduling(ending="done", level=known.store.horizon)
+    return known
 
 
 def _measured(

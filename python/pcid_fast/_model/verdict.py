@@ -44,7 +44,9 @@ class Verdict:
                 f"On fresh episodes the plan earned {self.value:.3g} "
                 f"(95% interval {low:.3g} to {high:.3g})."
             )
-        if self.smallest_chance is not None:
+        if self.smallest_chance == 1:
+            lines.append("Where an action was never tried, any outcome could have been missed.")
+        elif self.smallest_chance is not None:
             lines.append(
                 f"An outcome with a chance below {self.smallest_chance:.2g} could have been missed."
             )
