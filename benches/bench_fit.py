@@ -32,7 +32,7 @@ FITS = [
 def test_backends(compare, kind, world, backend):
     learner, row = kind(backend=backend, threads=1), f"{kind.__name__}, {world}"
     model = compare(row, backend, lambda: learner.fit(WORLDS[world]), rounds=2)
-    assert model.n_states[-1] == 3
+    assert model.n_states[-2] == 3
 
 
 @pytest.mark.parametrize("threads", [1, 2])
@@ -40,4 +40,4 @@ def test_backends(compare, kind, world, backend):
 def test_threads(compare, world, threads):
     learner, row = pf.PCID(threads=threads), f"PCID, {world}, threads"
     model = compare(row, f"{threads} thread(s)", lambda: learner.fit(WORLDS[world]), rounds=5)
-    assert model.n_states[-1] == 3
+    assert model.n_states[-2] == 3

@@ -1,16 +1,22 @@
-"""A fit whose time is nearly all in a slow simulator."""
+"""Fits whose time is mostly in a slow simulator."""
 
+import gymnasium
 import pytest
+from minigrid.wrappers import FullyObsWrapper
 
 import pcid_fast as pf
 
+NAME = "MiniGrid-DoorKey-6x6-v0"
+VIEWS = {"partial": NAME, "full": lambda: FullyObsWrapper(gymnasium.make(NAME))}
 
-@pytest.mark.filterwarnings("ignore::pcid_fast.PCIDWarning")
+
+@pytest.mark.filterwarnings("ignore:The past predicts")
 @pytest.mark.parametrize("workers", [1, 2])
-def test_workers(compare, workers):
+@pytest.mark.parametrize("view", VIEWS)
+def test_workers(compare, view, workers):
     def fit():
-        with pf.envs.from_gymnasium("MiniGrid-DoorKey-6x6-v0", 24, 0, workers) as env:
-            return pf.AdaptivePCID(threads=1, max_episodes=5000).fit(env)
+        with pf.envs.from_gymnasium(VIEWS[view], 24, 0, workers) as env:
+            return pf.AdaptivePCID(threads=1).fit(env)
 
-    model = compare("MiniGrid-DoorKey-6x6-v0", f"{workers} worker(s)", fit, rounds=1)
+    model = compare(f"{NAME}, {view} view", f"{workers} worker(s)", fit, rounds=1)
     assert model.verdict.value > 0.9

@@ -1,7 +1,9 @@
 """Copies of a Gymnasium environment, shared out between processes."""
 
 import contextlib
+import os
 import signal
+import time
 import traceback
 from collections.abc import Callable
 from typing import Any
@@ -14,6 +16,8 @@ from pcid_fast._gym.copies import Copies, Env, Outcome
 from pcid_fast._types import Array, Indices
 
 _CLOSING_SECONDS = 5.0
+_AWAKE_SECONDS = 0.005
+"""Longer than the gap between two steps. Workers that sleep are often woken on one core."""
 
 
 class Workers:
@@ -94,6 +98,9 @@ def _serve(pipe: Any, make: Callable[[], Env], layout_seed: int | None) -> None:
     with contextlib.ExitStack() as stack, contextlib.suppress(EOFError, OSError):
         copies = None
         while True:
+            awake_until = time.monotonic() + _AWAKE_SECONDS
+            while not pipe.poll() and time.monotonic() < awake_until:
+                os.sched_yield()
             method, *arguments = pipe.recv()
             try:
                 if copies is None:
