@@ -386,10 +386,10 @@ class Tuning:
     """Of the episodes since the last discovery, before stopping."""
     retries: int = 2
     """How often the closing checks may send it back to work, before it warns instead."""
-    futile_shortfall: float = 0.02
-    """Of the range of returns. A plan this near the best episode has nothing left to gain."""
     retry_growth: float = 2.0
     """Of the episodes, each time. Less would rarely change the outcome."""
+    futile_shortfall: float = 0.001
+    """Of the range of returns. It is small because a wasted step often costs very little."""
 
     # The model.
     presence_deviations: float = 4.0

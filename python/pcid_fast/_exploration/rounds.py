@@ -43,8 +43,8 @@ def next_round(reviewer: Reviewer, collector: Collector, known: Knowledge) -> Kn
     known, counts = absorb(context, replace(known, featurizer=collector.featurizer), batch)
     visits = request.need.met_by(counts) if request.need else np.inf
     after = reviewed(reviewer, _noting_batch(agenda, known, reason, request, visits), audit=False)
-    let_down = len(after.schedule.abandoned) > len(known.schedule.abandoned)
-    return _ended_if_futile(reviewer, collector, after) if let_down else after
+    let_down_again = len(after.schedule.abandoned) > max(1, len(known.schedule.abandoned))
+    return _ended_if_futile(reviewer, collector, after) if let_down_again else after
 
 
 def _probed(reviewer: Reviewer, collector: Collector, known: Knowledge) -> Knowledge:
