@@ -2,6 +2,7 @@
 
 import sys
 import time
+import warnings
 from functools import partial
 
 import gymnasium
@@ -57,6 +58,7 @@ ROWS = {
     "`MiniGrid-DoorKey-5x5-v0`, H=20, fixed layout": partial(maze, "MiniGrid-DoorKey-5x5-v0", 20),
 }
 
+warnings.simplefilter("ignore", pf.PCIDWarning)
 print("| Environment | States | Episodes | Seconds | In the environment | Score | Worst |")
 print("|---|---|---|---|---|---|---|")
 for name, run in ROWS.items():
