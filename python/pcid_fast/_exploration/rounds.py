@@ -43,8 +43,9 @@ def next_round(reviewer: Reviewer, collector: Collector, known: Knowledge) -> Kn
     known, counts = absorb(context, replace(known, featurizer=collector.featurizer), batch)
     visits = request.need.met_by(counts) if request.need else np.inf
     after = reviewed(reviewer, _noting_batch(agenda, known, reason, request, visits), audit=False)
-    let_down_again = len(after.schedule.abandoned) > max(1, len(known.schedule.abandoned))
-    return _ended_if_futile(reviewer, collector, after) if let_down_again else after
+    # First visits to what seems easy to reach are what finds shortcuts, so those must fail too.
+    let_down = set(after.schedule.abandoned) - {*known.schedule.abandoned, "states", "untried"}
+    return _ended_if_futile(reviewer, collector, after) if let_down else after
 
 
 def _probed(reviewer: Reviewer, collector: Collector, known: Knowledge) -> Knowledge:
