@@ -44,8 +44,8 @@ class Verdict:
                 f"On fresh episodes the plan earned {self.value:.3g} "
                 f"(95% interval {low:.3g} to {high:.3g})."
             )
-        if self.smallest_chance == 1:
-            lines.append("Where an action was never tried, any outcome could have been missed.")
+        if round(self.smallest_chance or 0, 2) == 1:
+            lines.append("Some actions were tried too rarely to rule out any outcome.")
         elif self.smallest_chance is not None:
             lines.append(
                 f"An outcome with a chance below {self.smallest_chance:.2g} could have been missed."
