@@ -1,10 +1,13 @@
 #include <algorithm>
+#include <cmath>
 
 #include "pcid/beliefs.hpp"
 #include "pcid/classify.hpp"
 #include "pcid/cuts.hpp"
 #include "pcid/moments.hpp"
+#include "pcid/neighbours.hpp"
 #include "pcid/projections.hpp"
+#include "pcid/sampling.hpp"
 #include "support.hpp"
 
 namespace pcid::bindings {
@@ -35,17 +38,16 @@ py::tuple call_act_on_beliefs(const Kernels& kernels, const py::array& features,
   return py::make_tuple(states.array, actions.array);
 }
 
-py::array call_principal_scores(const Kernels& kernels, const Array<float>& features,
-                                const Array<float>& directions) {
+py::array call_principal_axes(const Kernels& kernels, const Array<float>& features,
+                              const Array<float>& directions) {
   const ConstRows centred = as_rows(features, "features");
   const ConstRows start = as_rows(directions, "directions");
   require(
       centred.rows > 0 && start.rows == centred.cols && start.cols > 0 && start.cols <= start.rows,
       "the features and directions do not agree in shape");
-  const Output<float> scores(centred.rows, start.cols);
-  run(kernels,
-      [&](const Context& context) { principal_scores(context, centred, start, scores.rows); });
-  return scores.array;
+  const Output<float> axes(start.rows, start.cols);
+  run(kernels, [&](const Context& context) { principal_axes(context, centred, start, axes.rows); });
+  return axes.array;
 }
 
 Indices chosen_rows(const Array<Index>& rows, Index table_rows) {
@@ -130,17 +132,58 @@ py::array call_cut_evidence(const Kernels& kernels, const Array<std::uint8_t>& s
   return evidence.array;
 }
 
+py::array call_ranks_within(const Kernels& kernels, const Array<Index>& keys) {
+  const Indices view = as_span(keys, "keys");
+  const Output<Index> ranks(view.size());
+  run(kernels, [&](const Context&) { ranks_within(view, ranks.span); });
+  return ranks.array;
+}
+
+py::array call_spread_evenly(const Kernels& kernels, const Array<Index>& kinds,
+                             const Array<double>& priorities, const Array<double>& draws,
+                             Index count) {
+  const auto table = as_rows(kinds, "kinds");
+  const auto order = as_span(priorities, "priorities"), luck = as_span(draws, "draws");
+  const auto is_nan = [](double value) { return std::isnan(value); };
+  require(table.rows > 0 && std::ssize(order) == table.cols && luck.size() == order.size() &&
+              std::ranges::none_of(order, is_nan) && std::ranges::none_of(luck, is_nan) &&
+              count >= 0 && count <= table.cols,
+          "there must be enough entries, and kinds, a priority and a draw for each");
+  const Indices all = as_span(kinds, "kinds", 2);
+  require_within(all, kMaxCells, "kinds");
+  const Output<Index> chosen(count);
+  run(kernels, [&](const Context&) {
+    spread_evenly(table, all.empty() ? 0 : std::ranges::max(all) + 1, order, luck, chosen.span);
+  });
+  return chosen.array;
+}
+
+py::array call_nearest_peers(const Kernels& kernels, const Array<float>& products,
+                             const Array<Index>& groups, Index count) {
+  const ConstRows table = as_rows(products, "products");
+  const Indices group = as_span(groups, "groups");
+  require(table.rows == table.cols && std::ssize(group) == table.rows && count >= 0 &&
+              count <= kMaxCells,
+          "the products must be square, with a group for each row");
+  const Output<Index> nearest(table.rows, count);
+  run(kernels, [&](const Context&) { nearest_peers(table, group, nearest.rows); });
+  return nearest.array;
+}
+
 }  // namespace
 
 void bind_discovery(KernelsClass& kernels) {
   kernels.def("act_on_beliefs", call_act_on_beliefs)
-      .def("principal_scores", call_principal_scores)
+      .def("principal_axes", call_principal_axes)
       .def("group_sums", call_group_sums)
       .def("scaled_residuals", call_scaled_residuals)
       .def("scatter", call_scatter)
       .def("best_two", call_best_two)
       .def("cut_points", call_cut_points)
-      .def("cut_evidence", call_cut_evidence);
+      .def("cut_evidence", call_cut_evidence)
+      .def("ranks_within", call_ranks_within)
+      .def("spread_evenly", call_spread_evenly)
+      .def("nearest_peers", call_nearest_peers);
 }
 
 }  // namespace pcid::bindings

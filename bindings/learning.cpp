@@ -1,7 +1,6 @@
-#include <algorithm>
-
 #include "pcid/cluster.hpp"
 #include "pcid/decode.hpp"
+#include "pcid/k_means.hpp"
 #include "pcid/least_squares.hpp"
 #include "support.hpp"
 
@@ -31,21 +30,23 @@ py::array call_threshold_clusters(const Kernels& kernels, const Array<float>& po
   }));
 }
 
-py::tuple call_k_means_steps(const Kernels& kernels, const Array<double>& points,
-                             const Array<double>& starts, double tolerance, Index most_steps) {
+py::tuple call_k_means(const Kernels& kernels, const Array<double>& points,
+                       const Array<Index>& firsts, const Array<double>& draws, double tolerance,
+                       Index most_steps) {
   const auto view = as_rows(points, "points");
-  const auto given = as_span(starts, "starts", 3);
-  require(!given.empty() && starts.shape(2) == view.cols && most_steps > 0,
-          "there must be a step, and starts as wide as the points");
-  const Index sets = starts.shape(0), k = starts.shape(1);
-  const Output<double> centres(sets, k, view.cols), previous(sets, k, view.cols);
-  const Output<Index> sizes(sets, k);
-  std::ranges::copy(given, centres.span.begin());
+  const Indices chosen = as_span(firsts, "firsts");
+  require_dimensions(draws, 3, "draws");
+  require(!chosen.empty() && most_steps > 0 && draws.shape(1) == std::ssize(chosen) &&
+              draws.shape(2) == view.rows,
+          "there must be a step and a start, and draws for each start and point");
+  require_within(chosen, view.rows, "firsts");
+  const KMeansStarts starts{chosen, {draws.data(), draws.shape(0) * draws.shape(1), view.rows}};
+  const Output<double> centres(draws.shape(0) + 1, view.cols);
+  const Output<Index> sizes(draws.shape(0) + 1);
   run(kernels, [&](const Context& context) {
-    k_means_steps(context, view, k, tolerance, most_steps,
-                  {centres.span.data(), sets * k, view.cols}, sizes.span, previous.span);
+    k_means(context, view, starts, tolerance, most_steps, centres.rows, sizes.span);
   });
-  return py::make_tuple(centres.array, sizes.array, previous.array);
+  return py::make_tuple(centres.array, sizes.array);
 }
 
 py::array call_embed(const Kernels& kernels, const py::array& features, const Array<float>& weights,
@@ -98,7 +99,7 @@ py::array call_look_up_actions(const Kernels& kernels, const Array<TableAction>&
 void bind_learning(KernelsClass& kernels) {
   kernels.def("least_squares", call_least_squares)
       .def("threshold_clusters", call_threshold_clusters)
-      .def("k_means_steps", call_k_means_steps)
+      .def("k_means", call_k_means)
       .def("embed", call_embed)
       .def("nearest_centre", call_nearest_centre, py::arg(), py::arg(),
            py::arg("euclidean") = false)

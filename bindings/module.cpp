@@ -1,3 +1,4 @@
+#include "pcid/avx512.hpp"
 #include "support.hpp"
 
 namespace {
@@ -15,6 +16,8 @@ bool cpu_has_avx2_and_fma() {
 PYBIND11_MODULE(PCID_MODULE, module) {
   using namespace pcid::bindings;
   module.def("cpu_has_avx2_and_fma", cpu_has_avx2_and_fma);
+  module.def("allow_avx512", pcid::avx512::allow);
+  module.def("avx512_in_use", pcid::avx512::in_use);
 
   // Both builds can be loaded at once, so their classes must be local to each.
   KernelsClass kernels(module, "Kernels", py::module_local());

@@ -1,4 +1,3 @@
-import importlib
 import subprocess
 import sys
 
@@ -7,17 +6,24 @@ import pytest
 
 from pcid_fast import _kernels
 from pcid_fast._cli.main import main
+from pcid_fast._kernels import _baseline
 from pcid_fast._tuning import Context
 
 
-@pytest.fixture(params=["numpy", "_baseline", "_avx2"])
+@pytest.fixture(params=["numpy", "_baseline", "_avx2", "avx512"])
 def kernels(request):
-    """The reference, and each native build that this processor can run."""
+    """The reference, and each instruction set that this processor can run."""
+    native = _kernels.native_module()
+    if request.param == "_avx2" and not native.cpu_has_avx2_and_fma():
+        pytest.skip("this processor has no AVX2")
+    if request.param == "avx512" and not native.avx512_in_use():
+        pytest.skip("this processor has no AVX-512")
     if request.param == "numpy":
         return _kernels.select("numpy")
-    if request.param == "_avx2" and not _kernels.native_module().cpu_has_avx2_and_fma():
-        pytest.skip("this processor has no AVX2")
-    return importlib.import_module(f"pcid_fast._kernels.{request.param}").Kernels(2)
+    if request.param == "_avx2":
+        native.allow_avx512(False)
+        request.addfinalizer(lambda: native.allow_avx512(True))
+    return (_baseline if request.param == "_baseline" else native).Kernels(2)
 
 
 @pytest.fixture(params=["native", "numpy"])

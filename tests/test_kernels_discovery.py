@@ -63,7 +63,7 @@ def test_the_best_two_classes_are_those_of_a_full_sort(kernels, dtype, classes):
 
 
 @pytest.mark.parametrize(("rows", "width"), [(300, 20), (301, 77)])
-def test_principal_scores_match_the_singular_value_decomposition(kernels, rows, width):
+def test_principal_axes_match_the_singular_value_decomposition(kernels, rows, width):
     rng = np.random.default_rng(0)
     data = (
         rng.normal(size=(rows, width))
@@ -72,12 +72,12 @@ def test_principal_scores_match_the_singular_value_decomposition(kernels, rows, 
     )
     data -= data.mean(axis=0)
     left, values, _ = np.linalg.svd(data, full_matrices=False)
-    scores = kernels.principal_scores(floats(data), floats(rng.normal(size=(width, 4))))
+    scores = data @ kernels.principal_axes(floats(data), floats(rng.normal(size=(width, 4))))
     np.testing.assert_allclose(np.abs(scores[:, :2]), np.abs(left * values)[:, :2], atol=0.01)
 
 
-def test_principal_scores_of_nothing_are_zero(kernels):
-    assert not kernels.principal_scores(np.zeros((5, 3), np.float32), floats(np.eye(3))).any()
+def test_principal_axes_of_nothing_are_zero(kernels):
+    assert not kernels.principal_axes(np.zeros((5, 3), np.float32), floats(np.eye(3))).any()
 
 
 def test_a_cut_falls_midway_between_two_clusters(kernels):
@@ -116,3 +116,33 @@ def test_the_backends_agree_on_random_cuts(kernels, count):
     arguments = (probes > thresholds[0]).view(np.uint8), cells, np.arange(count) // 3
     expected = reference.cut_evidence(*arguments)
     np.testing.assert_allclose(kernels.cut_evidence(*arguments), expected, atol=1e-4)
+
+
+def test_ranks_count_the_equal_keys_before(kernels):
+    keys = np.array([7, 3, -1, 7, 2**50, 7, -5, 3, 2**50])
+    assert kernels.ranks_within(keys).tolist() == [0, 0, 0, 1, 0, 2, 1, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("count", "expected"), [(0, []), (1, [5]), (3, [0, 2, 5]), (4, [0, 2, 3, 5]), (6, [*range(6)])]
+)
+def test_an_even_spread_takes_the_first_of_each_kind_first(kernels, count, expected):
+    # By priority the best ranks are 0, 1, 0, 1, 2 and 0.
+    kinds = np.array([[0, 0, 0, 0, 0, 1], [0, 0, 1, 1, 1, 0]])
+    priorities, draws = np.array([0.1, 0.2, 3, 4, 50, 60]), np.array([6, 5, 4, 3, 2, 1]) / 10
+    assert kernels.spread_evenly(kinds, priorities, draws, count).tolist() == expected
+
+
+def test_an_even_spread_follows_priorities_that_are_in_no_order(kernels):
+    rng = np.random.default_rng(0)
+    kinds, priorities = rng.integers(20, size=3000), rng.random(3000) ** 9
+    own = (np.flatnonzero(kinds == kind) for kind in range(20))
+    expected = np.sort(np.concatenate([each[priorities[each].argsort()[:7]] for each in own]))
+    chosen = kernels.spread_evenly(kinds[None], priorities, rng.random(3000), 140)
+    np.testing.assert_array_equal(chosen, expected)
+
+
+def test_neighbours_are_the_nearest_of_their_own_group(kernels):
+    points, groups = floats([0, 1, 2, 3, 7, 8, 9]), np.array([4, 4, 4, 0, 4, 0, 9])
+    nearest = kernels.nearest_peers(np.outer(points, points), groups, 2)
+    assert nearest.tolist() == [[1, 2], [0, 2], [1, 0], [5, -1], [2, 1], [3, -1], [-1, -1]]

@@ -7,6 +7,7 @@ import pytest
 
 import pcid_fast as pf
 from pcid_fast import _kernels
+from pcid_fast._kernels import _baseline
 from pcid_fast.envs._block_mdp import sampling_tables
 
 
@@ -95,14 +96,33 @@ def test_euclidean_decoding_of_bits_is_exact(kernels, dtype, count):
     np.testing.assert_array_equal(kernels.decode_linear(bits.astype(dtype), *arrays, True), nearest)
 
 
-def test_k_means_steps_reach_the_means(kernels):
-    points = np.array([[0.0], [1], [2], [10], [12]])
-    starts = np.array([[[0.0], [1]], [[12], [100]]])
-    centres, sizes, previous = kernels.k_means_steps(points, starts, 1e-9, 1)
-    assert (centres[..., 0].tolist(), sizes.tolist()) == ([[0, 6.25], [5, 0]], [[1, 4], [5, 0]])
-    np.testing.assert_array_equal(previous, starts)
-    centres, sizes, _ = kernels.k_means_steps(points, starts, 1e-9, 50)
-    assert (centres[..., 0].tolist(), sizes.tolist()) == ([[1, 11], [11, 1]], [[3, 2], [2, 3]])
+def test_k_means_reaches_the_means_from_its_best_start(kernels):
+    # From point 0, the draws choose 1 as the second centre in one start, and 10 in the other.
+    points, firsts = np.array([[0.0], [1], [2], [10], [12]]), np.array([0, 0])
+    draws = np.array([[[1, 1e-3, 1, 1, 1], [1, 1, 1, 1, 2]]])
+
+    def found(starts, steps):
+        centres, sizes = kernels.k_means(points, firsts[starts], draws[:, starts], 1e-9, steps)
+        return centres[:, 0].tolist(), sizes.tolist()
+
+    assert found([0], 1) == ([0, 6.25], [1, 4])
+    assert found([0], 50) == found([0, 1], 1) == ([1, 11], [3, 2])
+
+
+def test_an_empty_cluster_goes_to_the_origin(kernels):
+    centres, sizes = kernels.k_means(np.full((4, 1), 5.0), np.array([2]), np.ones((1, 1, 4)), 0, 3)
+    assert (centres.tolist(), sizes.tolist()) == ([[5], [0]], [4, 0])
+
+
+@pytest.mark.parametrize("kind", ["coins", "biased"])
+@pytest.mark.parametrize(("n", "width"), [(5, 3), (131, 64), (1100, 103), (300, 150)])
+def test_the_instruction_set_changes_no_roll_in_of_bits(kernels, kind, n, width):
+    if type(kernels) is _kernels.Kernels:
+        pytest.skip("NumPy draws other numbers")
+    steps, plain = random_steps(np.random.default_rng(n), kind, n, width), _baseline.Kernels(1)
+    for tables in steps[2][:2]:
+        tables[3][:] = 0  # Small tables that pay nothing have a loop of their own.
+    np.testing.assert_equal(*(each.roll_in(*steps, each.stream(3)) for each in (kernels, plain)))
 
 
 def test_many_large_keys_are_numbered_in_order(kernels):

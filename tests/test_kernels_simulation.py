@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from pcid_fast import _kernels
+from pcid_fast._kernels import _baseline
 from pcid_fast.envs._emissions import _pack
 
 
@@ -109,15 +110,16 @@ def test_neighbouring_seeds_share_no_noise(kernels):
     assert len(np.unique(np.vstack(rows), axis=0)) == 1200
 
 
-def test_native_noise_depends_on_neither_the_threads_nor_the_instruction_set():
-    from pcid_fast._kernels import _baseline
+def test_native_noise_depends_on_neither_the_threads_nor_the_instruction_set(kernels):
+    if type(kernels) is _kernels.Kernels:
+        pytest.skip("NumPy draws other numbers")
 
     def draw(kernels):
         means = np.zeros((1, 103), np.float32)
-        return kernels.emit_gaussian(zeros(5000), means, means.shape[1], 1.0, kernels.stream(7))
+        return kernels.emit_gaussian(zeros(5003), means, means.shape[1], 1.0, kernels.stream(7))
 
-    alone = draw(_kernels.select("native", 1))
-    np.testing.assert_array_equal(draw(_kernels.select("native", 3)), alone)
+    alone = draw(type(kernels)(1))
+    np.testing.assert_array_equal(draw(type(kernels)(3)), alone)
     np.testing.assert_allclose(draw(_baseline.Kernels(1)), alone, atol=1e-5)
 
 

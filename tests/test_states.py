@@ -13,7 +13,7 @@ from pcid_fast._states.factors import first_echo
 from pcid_fast._states.merging import information, merged_labels
 from pcid_fast._states.surprises import surprising_visits
 from pcid_fast._states.transforms import fit_folds, fit_squashing
-from pcid_fast._states.visits import Cells, Visits, ranks_within, spread_evenly
+from pcid_fast._states.visits import Cells, Visits, spread_evenly
 
 
 def visits_after(previous_actions, next_states=None):
@@ -170,8 +170,7 @@ def test_agreement_is_the_chance_of_the_same_outcome_twice(context):
 
 def test_a_sample_keeps_all_of_a_rare_kind(context):
     keys = (np.arange(1000) % 200 == 0) * 1
-    assert keys[spread_evenly(context, [keys], 0 * keys, 50)].sum() == 5
-    assert ranks_within(np.array([7, 3, 7, 7, 3])).tolist() == [0, 0, 1, 2, 1]
+    assert keys[spread_evenly(context, keys[None], 0 * keys, 50)].sum() == 5
 
 
 @pytest.mark.parametrize("controlled", [True, False])

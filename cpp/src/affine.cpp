@@ -10,6 +10,8 @@
 namespace pcid {
 namespace {
 
+static_assert(kLanes == 4 || kLanes == 8, "the shuffles are written for these widths");
+
 constexpr Index kOutputsPerVector = kLanes / 2;
 constexpr Index kTileVectors = 3;
 
@@ -89,10 +91,19 @@ AffineMap::AffineMap(ConstRows weights, std::span<const float> bias)
       paired_weights_(2 * std::max<Index>(1, ceil_div(weights.rows, 2)) * padded_outputs_),
       bias_(padded_outputs_) {
   std::ranges::copy(bias, bias_.begin());
-  for (Index input = 0; input < weights.rows; ++input) {
-    float* paired = paired_weights_.data() + (input - input % 2) * padded_outputs_ + input % 2;
-    for (Index output = 0; output < weights.cols; ++output) {
+  for (Index input = 0; input < weights.rows; input += 2) {
+    float* const paired = paired_weights_.data() + input * padded_outputs_;
+    const bool alone = input + 1 == weights.rows;
+    Index output = 0;
+    for (; !alone && output + 4 <= weights.cols; output += 4) {
+      const Quad even = load<Quad>(weights[input] + output);
+      const Quad odd = load<Quad>(weights[input + 1] + output);
+      store(paired + 2 * output, __builtin_shufflevector(even, odd, 0, 4, 1, 5));
+      store(paired + 2 * output + 4, __builtin_shufflevector(even, odd, 2, 6, 3, 7));
+    }
+    for (; output < weights.cols; ++output) {
       paired[2 * output] = weights[input][output];
+      paired[2 * output + 1] = alone ? 0 : weights[input + 1][output];
     }
   }
 }

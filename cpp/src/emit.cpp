@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "pcid/avx512.hpp"
 #include "pcid/normal.hpp"
 #include "pcid/simd.hpp"
 
@@ -13,17 +14,13 @@
 namespace pcid {
 namespace {
 
-// `Chunk` is one word, or two where a row has an even number.
-template <class Chunk>
-void mask_coins(const CoinTable table, const Indices states, std::uint64_t* coins) {
-  const Index words = table.ones.cols;
+// `kWords` fixes the inner loop's length for narrow rows; 0 reads it at run time.
+template <int kWords>
+void mask_coins(const CoinTable table, const Indices states, std::uint64_t* __restrict coins) {
+  const Index words = kWords ? kWords : table.ones.cols;
   for (const Index state : states) {
-    Index word = 0;
-    do {
-      const Chunk halves = load<Chunk>(table.halves[state] + word);
-      store(coins + word,
-            (load<Chunk>(coins + word) & halves) | load<Chunk>(table.ones[state] + word));
-    } while ((word += sizeof(Chunk) / sizeof(*coins)) < words);
+    for (Index word = 0, at = state * words; word < words; ++word, ++at)
+      coins[word] = (coins[word] & table.halves.data[at]) | table.ones.data[at];
     coins += words;
   }
 }
@@ -66,6 +63,13 @@ void emit_bits(const Context& context, const Table& table, Indices states, Key k
       spread_bits({bits.data(), count, words}, out.slice(first, first + count));
     }
   });
+}
+
+void fill_normals(Key key, float* out, Index count, float deviation) {
+#ifdef __AVX2__
+  if (avx512::in_use()) return avx512::fill_normals(key, out, count, deviation);
+#endif
+  NormalSource(key).fill(out, count, deviation);
 }
 
 inline void add_to_row(const float* mean, Index width, float* row) {
@@ -130,8 +134,7 @@ void hadamard_in_place(float* row, Index width) {
 void draw(const GaussianTable& table, Indices states, Key key, Index first, Rows<float> out) {
   for (Index top = 0; top < out.rows; top += kRangeAlignment) {
     const Index last = std::min(top + kRangeAlignment, out.rows);
-    NormalSource(random_word(key, first + top))
-        .fill(out[top], (last - top) * out.cols, table.noise);
+    fill_normals(random_word(key, first + top), out[top], (last - top) * out.cols, table.noise);
     for (Index row = top; row < last; ++row)
       add_to_row(table.means[states[row]], table.means.cols, out[row]);
   }
@@ -139,6 +142,9 @@ void draw(const GaussianTable& table, Indices states, Key key, Index first, Rows
 
 void draw(const BernoulliTable& table, Indices states, Key key, Index first,
           Rows<std::uint64_t> out) {
+#ifdef __AVX2__
+  if (avx512::in_use()) return avx512::draw(table, states, key, first, out);
+#endif
   // Word `col` of a row's own sequence decides that coordinate and the next, by 24 bits each.
   const Index width = table.probabilities.cols, padded = 64 * out.cols;
   const float* const table_end = table.probabilities[table.probabilities.rows];
@@ -163,9 +169,12 @@ void draw(const BernoulliTable& table, Indices states, Key key, Index first,
 }
 
 void draw(const CoinTable& table, Indices states, Key key, Index first, Rows<std::uint64_t> out) {
+#ifdef __AVX2__
+  if (avx512::in_use() && avx512::fits(table)) return avx512::draw(table, states, key, first, out);
+#endif
   random_words(key, first * out.cols, 1, {out[0], out[out.rows]});
-  using TwoWords = std::uint64_t __attribute__((vector_size(16)));
-  (out.cols % 2 ? mask_coins<std::uint64_t> : mask_coins<TwoWords>)(table, states, out.data);
+  const auto mask = out.cols == 1 ? mask_coins<1> : out.cols == 2 ? mask_coins<2> : mask_coins<0>;
+  mask(table, states, out.data);
 }
 
 void emit(const Context& context, const GaussianTable& table, Indices states, Key key,

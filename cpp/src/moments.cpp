@@ -3,44 +3,43 @@
 #include <Eigen/Core>
 #include <algorithm>
 #include <cmath>
+#include <vector>
+
+#include "gathering.hpp"
 
 namespace pcid {
 
 void group_sums(const Features& table, Indices rows, Indices groups, Rows<double> sums) {
   std::fill_n(sums.data, sums.rows * sums.cols, 0.0);
-  const auto add = [&](auto values) {
-    for (std::size_t at = 0; at < rows.size(); ++at) {
-      if (groups[at] < 0) continue;
-      const auto* __restrict row = values[rows[at]];
-      double* __restrict sum = sums[groups[at]];
-      for (Index col = 0; col < values.cols; ++col) sum[col] += row[col];
-    }
-  };
-  std::visit(add, table.values);
+  std::vector<float> spare(table.cols);
+  for (Index at = 0; at < std::ssize(rows); ++at) {
+    if (groups[at] < 0) continue;
+    const float* __restrict row = row_as_floats(table, rows, at, spare.data());
+    double* __restrict sum = sums[groups[at]];
+    for (Index col = 0; col < table.cols; ++col) sum[col] += row[col];
+  }
 }
 
 void scaled_residuals(const Features& table, Indices rows, Indices labels, Rows<const double> means,
                       std::span<const double> floors, Rows<float> out, std::span<double> scales) {
   double* const __restrict factors = scales.data();
   std::ranges::fill(scales, 0.0);
-  const auto subtract = [&](auto values) {
-    for (Index at = 0; at < out.rows; ++at) {
-      const auto* __restrict row = values[rows[at]];
-      const double* __restrict mean = means[labels[at]];
-      float* __restrict residual = out[at];
-      for (Index col = 0; col < out.cols; ++col) {
-        const double gap = row[col] - mean[col];
-        residual[col] = static_cast<float>(gap);
-        factors[col] += gap * gap;
-      }
+  std::vector<float> spare(table.cols);
+  for (Index at = 0; at < out.rows; ++at) {
+    const float* __restrict row = row_as_floats(table, rows, at, spare.data());
+    const double* __restrict mean = means[labels[at]];
+    float* __restrict residual = out[at];
+    for (Index col = 0; col < out.cols; ++col) {
+      const double gap = row[col] - mean[col];
+      residual[col] = static_cast<float>(gap);
+      factors[col] += gap * gap;
     }
-  };
-  std::visit(subtract, table.values);
+  }
   for (Index col = 0; col < out.cols; ++col) {
     const double variance = factors[col] / static_cast<double>(out.rows) + floors[col];
     factors[col] = variance > 0 ? 1 / std::sqrt(variance) : 0.0;
   }
-  for (Index at = 0; at < out.rows; ++at) {
+  for (Index at = out.rows; at-- > 0;) {  // The last rows are still in the cache.
     float* __restrict residual = out[at];
     for (Index col = 0; col < out.cols; ++col) {
       residual[col] = static_cast<float>(residual[col] * factors[col]);

@@ -15,7 +15,7 @@ namespace {
 using Matrix = Eigen::MatrixXd;
 using Singles = Eigen::MatrixXf;
 
-constexpr int kPowerSteps = 4;
+constexpr int kPowerSteps = 5;
 
 // Gram-Schmidt, twice, which keeps a column orthogonal even when rounding is all that is left of
 // it.
@@ -35,7 +35,11 @@ void orthonormalise(Singles& columns) {
 // matrices whose columns, the observations among them, are padded with zeros to whole tiles.
 constexpr Index kAxes = 3, kTile = 4;
 
+// So many values are padded at a time, and stay in the cache for both products of a step.
+constexpr Index kBlockValues = 4096, kFewestBlockRows = 32;
+
 Quad lane_sums(const Floats (&vectors)[kTile]) {
+  static_assert(kLanes == 4 || kLanes == 8);
   Quad quads[kTile];
   for (int k = 0; k < kTile; ++k) {
     quads[k] = load<Quad>(&vectors[k]);
@@ -71,7 +75,7 @@ void project(const Singles& points, const Singles& axes, Singles& along) {
   }
 }
 
-// `kVectors` vectors of axes = points × along, from coordinate `at` on.
+// `kVectors` vectors of axes += points × along, from coordinate `at` on.
 template <int kVectors>
 void combine_tile(const Singles& points, const Singles& along, Index at, Index axis,
                   Singles& axes) {
@@ -89,7 +93,10 @@ void combine_tile(const Singles& points, const Singles& along, Index at, Index a
 #pragma GCC unroll 3
   for (int a = 0; a < kAxes; ++a) {
 #pragma GCC unroll 4
-    for (int k = 0; k < kVectors; ++k) store(&axes(at + k * kLanes, axis + a), sums[a][k]);
+    for (int k = 0; k < kVectors; ++k) {
+      float* const to = &axes(at + k * kLanes, axis + a);
+      store(to, load<Floats>(to) + sums[a][k]);
+    }
   }
 }
 
@@ -105,31 +112,42 @@ void combine(const Singles& points, const Singles& along, Singles& axes) {
 
 }  // namespace
 
-void principal_scores(const Context& context, ConstRows centred, ConstRows directions,
-                      Rows<float> scores) {
+void principal_axes(const Context& context, ConstRows centred, ConstRows directions,
+                    Rows<float> out) {
   const Index rows = centred.rows, width = centred.cols, n_axes = directions.cols;
-  Singles points(kLanes * ceil_div(width, kLanes), kTile * ceil_div(rows, kTile));
-  for (Index row = 0; row < rows; ++row) {
-    store(&points(points.rows() - kLanes, row), Floats{});
-    std::copy_n(centred[row], width, &points(0, row));
-  }
-  points.rightCols(points.cols() - rows).setZero();
+  const Index most = std::min(rows, std::max(kBlockValues / width, kFewestBlockRows));
+  const Index block = kTile * ceil_div(most, kTile);
+  Singles points = Singles::Zero(kLanes * ceil_div(width, kLanes), block);
   Singles axes = Singles::Zero(points.rows(), kAxes * ceil_div(n_axes, kAxes));
   axes.topLeftCorner(width, n_axes) = transposed(directions).transpose();
-  Singles along(points.cols(), axes.cols());
+  Singles along(block, axes.cols()), next(axes.rows(), axes.cols());
   for (int step = 0; step < kPowerSteps; ++step) {
+    if (step > 0) {
+      axes = next;
+      orthonormalise(axes);
+    }
     context.poll();
-    project(points, axes, along);
-    combine(points, along, axes);
-    orthonormalise(axes);
+    next.setZero();
+    for (Index first = 0; first < rows; first += block) {
+      const Index count = std::min(block, rows - first);
+      for (Index row = 0; row < count; ++row)
+        std::copy_n(centred[first + row], width, &points(0, row));
+      points.rightCols(block - count).setZero();
+      project(points, axes, along);
+      combine(points, along, next);
+    }
   }
-  project(points, axes, along);
-  const auto found = along.topLeftCorner(rows, n_axes);
-  const Matrix precise = found.cast<double>();
-  const Eigen::SelfAdjointEigenSolver<Matrix> solver(precise.transpose().lazyProduct(precise));
-  const Singles rotation = solver.eigenvectors().rowwise().reverse().cast<float>();
-  const Singles turned = found.lazyProduct(rotation);
-  Eigen::Map<Singles>(scores.data, n_axes, rows) = turned.transpose();
+  // Within the subspace, turn to the axes along which the rows' coordinates are uncorrelated.
+  const Matrix from = axes.topLeftCorner(width, n_axes).cast<double>();
+  const Matrix to = next.topLeftCorner(width, n_axes).cast<double>();
+  const Eigen::SelfAdjointEigenSolver<Matrix> solver(from.transpose().lazyProduct(to));
+  const Matrix turned = to.lazyProduct(solver.eigenvectors());
+  for (Index axis = 0; axis < n_axes; ++axis) {
+    const auto column = turned.col(n_axes - 1 - axis);
+    const double length = column.norm();
+    for (Index at = 0; at < width; ++at)
+      out[at][axis] = length > 0 ? static_cast<float>(column[at] / length) : 0.0f;
+  }
 }
 
 }  // namespace pcid

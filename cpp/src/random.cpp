@@ -5,6 +5,7 @@
 
 #include <bit>
 
+#include "pcid/avx512.hpp"
 #include "pcid/simd.hpp"
 
 namespace pcid {
@@ -43,6 +44,7 @@ inline void scramble(Longs& counters, std::uint64_t step, std::uint64_t* out) {
 void pcid::random_words(Key key, Index first, Index stride, std::span<std::uint64_t> out) {
   Index at = 0;
 #ifdef __AVX2__
+  if (stride == 1 && avx512::in_use()) return avx512::random_words(key, first, out);
   const std::uint64_t step = stride * kCounterStep;
   Longs counters = Longs{0, step, 2 * step, 3 * step} + (key + (first + 1) * kCounterStep);
   for (; at + 16 <= std::ssize(out); at += 16) scramble<4>(counters, step, out.data() + at);

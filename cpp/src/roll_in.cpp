@@ -5,11 +5,13 @@
 #include <memory>
 #include <type_traits>
 
+#include "pcid/avx512.hpp"
+
 namespace pcid {
 namespace {
 
 // Rows whose observations exist at once. They share the first cache with the decoder's tables.
-constexpr Index kFloatRows = kRangeAlignment, kBitRows = 8 * kRangeAlignment;
+constexpr Index kFloatRows = kRangeAlignment, kBitRows = 16 * kRangeAlignment;
 
 // Each thread prepares every decoder for itself, which fewer episodes would not repay.
 constexpr Index kFewestToShare = 128;
@@ -50,10 +52,20 @@ void act(const RollInStep& step, const Index* decoded, const Episodes episodes) 
   }
 }
 
-auto act_for(const LevelTables& tables) {
+using Act = void (*)(const RollInStep&, const Index*, Episodes);
+
+Act act_for(const RollInStep& step) {
+  const LevelTables& tables = step.tables;
   for (Index pair = 0; pair < tables.payouts.rows; ++pair) {
     if (tables.payouts[pair][0] != 0) return act<-1, true>;
   }
+#ifdef __AVX2__
+  if (avx512::in_use() && avx512::fits(step)) {
+    return [](const RollInStep& own, const Index* decoded, Episodes episodes) {
+      avx512::move(own, episodes.policies.data(), decoded, episodes.first, episodes.states);
+    };
+  }
+#endif
   return tables.thresholds.cols == 1 ? act<1, false> : act<-1, false>;
 }
 
@@ -64,18 +76,22 @@ bool take_step(const RollInStep& step, const Table& table, const Episodes& episo
   using Value = std::conditional_t<kFloats, float, std::uint64_t>;
   const Index cols = kFloats ? step.weights.rows : words_for(step.weights.rows);
   const LinearDecoder decoder(step.weights, step.bias, step.centres, kFloats ? 0 : episodes.size());
-  const auto move = act_for(step.tables);
+  const Act move = act_for(step);
   const auto observations =
       std::make_unique_for_overwrite<Value[]>(std::min(kRows, episodes.size()) * cols);
-  Index decoded[kRows];
-  for (Index begin = 0; begin < episodes.size(); begin += kRows) {
-    const Episodes tile = episodes.part(begin, kRows);
-    const Rows<Value> seen{observations.get(), tile.size(), cols};
-    draw(table, tile.states, step.emission_key, tile.first, seen);
-    if (!decoder.decode(Rows<const Value>{seen.data, seen.rows, cols},
-                        std::span(decoded, seen.rows)))
-      return false;
-    move(step, decoded, tile);
+  Index decoded[kBitRows];
+  // Moving the episodes costs less in longer runs than floats have room for.
+  for (Index begin = 0; begin < episodes.size(); begin += kBitRows) {
+    const Episodes run = episodes.part(begin, kBitRows);
+    for (Index at = 0; at < run.size(); at += kRows) {
+      const Episodes tile = run.part(at, kRows);
+      const Rows<Value> seen{observations.get(), tile.size(), cols};
+      draw(table, tile.states, step.emission_key, tile.first, seen);
+      if (!decoder.decode(Rows<const Value>{seen.data, seen.rows, cols},
+                          std::span(decoded + at, seen.rows)))
+        return false;
+    }
+    move(step, decoded, run);
   }
   return true;
 }

@@ -9,9 +9,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <memory>
 #include <vector>
 
+#include "pcid/avx512.hpp"
 #include "pcid/simd.hpp"
 
 namespace pcid {
@@ -23,7 +25,6 @@ using Longs = std::int64_t __attribute__((vector_size(32)));
 constexpr Index kPanel = 16;  // Outputs in a vector.
 constexpr int kGroupBits = 6, kGroupsPerWord = ceil_div(64, kGroupBits);
 constexpr Index kEntries = 1 << kGroupBits;
-constexpr int kFractionBits = 4, kByteUnit = 1 << kFractionBits;
 constexpr Index kRowsAtOnce = 8;
 
 constexpr Index kFewestRows = 128, kFewestInputs = 8;
@@ -63,11 +64,6 @@ std::vector<float> reaches(ConstRows weights) {
   return reach;
 }
 
-struct Scaling {
-  std::vector<float> origins;
-  float scale = 0;  // Zero if the numbers are too extreme for the bound on rounding.
-};
-
 // The finest scale at which the centres fit in bytes and no sum overflows.
 Scaling choose_scaling(ConstRows weights, std::span<const float> bias, ConstRows centres) {
   std::vector<float> reach = reaches(weights), low(centres[0], centres[1]);
@@ -84,6 +80,7 @@ Scaling choose_scaling(ConstRows weights, std::span<const float> bias, ConstRows
     spread = std::max(spread, high - low[col]);
     largest = std::max(largest, total + furthest);
   }
+  if (centres.rows == 1) spread = largest;
   if (spread < 1e-20f) return {};
   return {low, std::min(254 * kByteUnit / spread, 30'000 / largest)};
 }
@@ -116,8 +113,7 @@ class TableScreen final : public Screen {
       }
       error += tabulate(weights, first, scaling.scale, panel);
     }
-    // For each output, two units cover rounding the point, the centre and the exact path's floats.
-    safe_lead_ = 2 * static_cast<int>(2 * weights.cols + std::ceil(error / kByteUnit));
+    safe_lead_ = safe_lead(weights.cols, error);
   }
 
   bool decide(BitRows bits, std::span<Index> nearest) const override {
@@ -239,6 +235,8 @@ std::unique_ptr<Screen> in_l1(ConstRows weights, std::span<const float> bias, Co
   if (weights.rows * kPanel * ceil_div(weights.cols, kPanel) > kMostWeights) return nullptr;
   const Scaling scaling = choose_scaling(weights, bias, centres);
   if (scaling.scale == 0) return nullptr;
+  if (avx512::in_use() && centres.rows <= std::numeric_limits<std::int16_t>::max())
+    return avx512::screen(weights, bias, centres, scaling);
   return std::make_unique<TableScreen>(weights, bias, centres, scaling);
 }
 

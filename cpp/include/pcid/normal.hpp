@@ -9,6 +9,19 @@
 
 namespace pcid {
 
+namespace box_muller {
+
+constexpr std::int32_t kRootHalf = 0x3f3504f3;  // The bits of √½.
+constexpr float kLogFour = 1.38629436f;
+constexpr float kAngleUnit = 0.785398163f * 0x1p-31f;
+
+// The terms after the first of 4 artanh x and of sin x, fitted over the ranges that they are used
+// on.
+constexpr float kLogSeries[] = {1.3331524f, 0.8219415f};
+constexpr float kSineSeries[] = {-0.16663379f, 0.00816537f};
+
+}  // namespace box_muller
+
 /// Box-Muller over sixteen xoshiro128+ generators (Blackman and Vigna 2021). Every build runs
 /// sixteen, whatever its register width, and so draws the same numbers up to rounding. Tails end
 /// at 6.6 deviations, and the fitted polynomials are good to 2 parts in a million.
@@ -54,6 +67,7 @@ class NormalSource {
   static constexpr Index kGroup = 64;
   static constexpr int kGenerators = 16;
   static constexpr int kParts = kGenerators / kLanes;
+  static_assert(kParts % 2 == 0, "the generators advance two vectors at a time");
   static constexpr int kChains = 4;
   static constexpr Index kHalf = kGroup / 2;
 
@@ -94,17 +108,17 @@ class NormalSource {
   /// Takes the bits as u, uniform on (0, 1], and leaves 2 × deviation × √(−2 ln u).
   static void bits_to_radii(float* at, float deviation) {
     // Write u as m × 2^e with m in [√½, √2), where ln m = 2 artanh((m − 1) / (m + 1)).
-    constexpr std::int32_t kRootHalf = 0x3f3504f3;
+    using namespace box_muller;
     Floats ratio[kChains], exponent[kChains], square[kChains], series[kChains];
     each_chain([&](int k) {
       const Words bits = load<Words>(at + k * kLanes);
       const Ints offset = Ints(__builtin_convertvector(Ints((bits >> 1) | 1), Floats)) - kRootHalf;
       const Floats mantissa = Floats((offset & 0x007fffff) + kRootHalf);
       ratio[k] = (1.0f - mantissa) / (1.0f + mantissa);
-      exponent[k] = __builtin_convertvector(31 - (offset >> 23), Floats) * 1.38629436f;
+      exponent[k] = __builtin_convertvector(31 - (offset >> 23), Floats) * kLogFour;
     });
     each_chain([&](int k) { square[k] = ratio[k] * ratio[k]; });
-    each_chain([&](int k) { series[k] = 1.3331524f + square[k] * 0.8219415f; });
+    each_chain([&](int k) { series[k] = kLogSeries[0] + square[k] * kLogSeries[1]; });
     each_chain([&](int k) { series[k] = 4.0f + square[k] * series[k]; });
     each_chain([&](int k) { series[k] = ratio[k] * series[k] + exponent[k]; });
     each_chain([&](int k) { store(at + k * kLanes, square_root(series[k]) * (2 * deviation)); });
@@ -114,13 +128,14 @@ class NormalSource {
   static void rotate(const float* at, float* out) {
     // The series need only cover ±π/4: doubling the angle covers a half circle, and a sign the
     // rest.
+    using namespace box_muller;
     Floats angle[kChains], square[kChains], sine[kChains];
     each_chain([&](int k) {
       const Ints bits = Ints(load<Words>(at + kHalf + k * kLanes) << 1);
-      angle[k] = __builtin_convertvector(bits, Floats) * (0.785398163f * 0x1p-31f);
+      angle[k] = __builtin_convertvector(bits, Floats) * kAngleUnit;
     });
     each_chain([&](int k) { square[k] = angle[k] * angle[k]; });
-    each_chain([&](int k) { sine[k] = -0.16663379f + square[k] * 0.00816537f; });
+    each_chain([&](int k) { sine[k] = kSineSeries[0] + square[k] * kSineSeries[1]; });
     each_chain([&](int k) { sine[k] = angle[k] * (1.0f + square[k] * sine[k]); });
     each_chain([&](int k) { square[k] = sine[k] * sine[k]; });
     each_chain([&](int k) { angle[k] = sine[k] * square_root(1.0f - square[k]); });

@@ -5,10 +5,10 @@
 
 namespace pcid {
 
-/// Each centred row's coordinates along the leading principal axes, the largest first. They are
-/// approximated by four steps of subspace iteration from `directions` (features × axes). Requires
-/// no more axes than features.
-void principal_scores(const Context& context, ConstRows centred, ConstRows directions,
-                      Rows<float> scores);
+/// The leading principal axes of some centred rows, as columns of unit length or of zeros, the
+/// largest first. They are approximated by five steps of subspace iteration from `directions`
+/// (features × axes). Requires no more axes than features.
+void principal_axes(const Context& context, ConstRows centred, ConstRows directions,
+                    Rows<float> out);
 
 }  // namespace pcid

@@ -24,12 +24,13 @@ class Steps:
     def of(cls, labels: Array, actions: Array, most: int) -> "Steps":
         """About `most` of them, from evenly spaced episodes."""
         stride = 1 + actions.size // most
-        sure = labels[::stride] >= 0
-        episodes, levels = np.nonzero(sure[:, :-1] & sure[:, 1:])
-        episodes *= stride
-        columns = labels[episodes, levels], actions[episodes, levels], labels[episodes, levels + 1]
-        previous = np.where(levels > 0, actions[episodes, levels - 1], -1)
-        return cls(episodes, levels, *(each.astype(np.int64) for each in (*columns, previous)))
+        labels, actions = labels[::stride], actions[::stride]
+        places = np.flatnonzero((labels[:, :-1] >= 0) & (labels[:, 1:] >= 0))
+        episodes = places // actions.shape[1]
+        levels, states = places - episodes * actions.shape[1], places + episodes
+        previous = np.where(levels > 0, actions.take(places - 1), -1)
+        columns = labels.take(states), actions.take(places), labels.take(states + 1), previous
+        return cls(episodes * stride, levels, *(each.astype(np.int64) for each in columns))
 
     def __getitem__(self, chosen: Array) -> "Steps":
         return Steps(*(getattr(self, each.name)[chosen] for each in fields(self)))

@@ -18,7 +18,6 @@ from pcid_fast._model.embeddings import Linear
 from pcid_fast._model.lookup import Looks, Lookup
 from pcid_fast._model.parts import EXAMPLES_PER_STATE, Examples, Parts, SharedStates, examples_room
 from pcid_fast._model.verdict import Verdict
-from pcid_fast._states.visits import ranks_within
 from pcid_fast._tuning import Context
 from pcid_fast._types import Array, Indices
 
@@ -47,7 +46,7 @@ def assemble(context: Context, settings: Settings, known: Knowledge) -> Parts:
     looks = None if isinstance(known.states, Codebooks) else Looks(known.store.table.copy())
     tables = np.vstack([numbers, shared]) if stationary else numbers
     decoders = [_decoder(known, looks, level, own) for level, own in enumerate(tables)]
-    examples = _examples(known, looks, tables)
+    examples = _examples(context, known, looks, tables)
     whole = None
     if stationary:
         table = _renumbered(mdp.by_era, start, np.stack([shared, shared]), known.n_actions)
@@ -116,9 +115,15 @@ def _decoder(known: Knowledge, looks: Looks | None, level: int, numbers: Indices
     return Lookup(looks, np.flatnonzero(states >= 0), states[states >= 0])
 
 
-def _examples(known: Knowledge, looks: Looks | None, numbers: Indices) -> list[Examples]:
+def _examples(
+    context: Context, known: Knowledge, looks: Looks | None, numbers: Indices
+) -> list[Examples]:
     """A few observations for each row of `numbers`. A level that has none of a state borrows."""
-    store, pooled = known.store, known.states.same_numbers
+    store, pooled, ranks_within = (
+        known.store,
+        known.states.same_numbers,
+        context.kernels.ranks_within,
+    )
     if looks is not None:
         lookups = [_decoder(known, looks, level, own) for level, own in enumerate(numbers)]
         return [

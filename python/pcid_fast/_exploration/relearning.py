@@ -196,7 +196,7 @@ def _sample(
     if not search.thorough:
         wanted *= tuning.quick_sample_share
     most = min(tuning.sample_rows, tuning.sample_values // store.table.shape[1])
-    return spread_evenly(context, keys, places % (store.horizon + 1), int(min(wanted, most)))
+    return spread_evenly(context, keys, store.levels[kept], int(min(wanted, most)))
 
 
 def _needs_teaching(context: Context, store: Store, book: Codebook, search: Search) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pcid_fast._states.visits import Visits, reward_ranks, spread_evenly, transition_keys
+from pcid_fast._states.visits import Visits, packed, reward_ranks, spread_evenly
 from pcid_fast._tuning import Context
 from pcid_fast._types import Array, Doubles, Features, Indices
 
@@ -59,9 +59,9 @@ class Store:
     @functools.cached_property
     def levels(self) -> Indices:
         """Of each observation that is kept."""
-        return self.places % (self.horizon + 1)
+        return self._located(self.places)[1]
 
-    @property
+    @functools.cached_property
     def returns(self) -> Doubles:
         return self.rewards.sum(axis=1, dtype=np.float64)
 
@@ -87,46 +87,57 @@ class Store:
 
     def arrivals(self, labels: Array, places: Indices) -> tuple[Indices, Indices, Indices]:
         """The previous state, the previous action and the state, at some places."""
-        episodes, levels = np.divmod(places, self.horizon + 1)
-        flat, later = labels.ravel(), levels > 0
-        before = np.where(later, flat[places - 1], -1), self.actions[episodes, levels - 1] * later
-        return before[0].astype(np.int64), before[1].astype(np.int64), flat[places].astype(np.int64)
+        before = self._before(labels, places, *self._located(places))
+        return before[0].astype(int), before[1].astype(int), labels.take(places).astype(int)
 
-    def kinds(
-        self, context: Context, labels: Array, places: Indices, by_level: bool
-    ) -> list[Indices]:
-        """For some places, numbers for the transition that led there and for the one that followed.
+    def kinds(self, context: Context, labels: Array, places: Indices, by_level: bool) -> Indices:
+        """For some places, a row of numbers for the transition into each, and one for the next.
 
         A sample needs the rare ones of both. Where a policy is good, only its mistakes show how two
-        states differ.
+        states differ, and a rare reward may be the only sign of a state.
         """
-        episodes, levels = np.divmod(places, self.horizon + 1)
-        arrivals, step = self.arrivals(labels, places), np.minimum(levels, self.horizon - 1)
-        actions = np.where(levels < self.horizon, self.actions[episodes, step] + 1, 0)
-        # A rare reward may be the only sign of a state.
-        ranks = reward_ranks(context, self.rewards[episodes, step]) * (levels < self.horizon)
-        departures = (
-            arrivals[2],
-            actions * context.tuning.reward_values + ranks,
-            labels[episodes, step + 1],
+        episodes, levels = self._located(places)
+        actions, ranks, successors = self._after(context, labels, places, episodes, levels)
+        own = packed(levels * by_level, labels.take(places))
+        arrivals = packed(own, *self._before(labels, places, episodes, levels))
+        departures = packed(own, np.where(levels < self.horizon, actions, -1), ranks, successors)
+        return np.stack(
+            [context.kernels.number_distinct(each)[1] for each in (arrivals, departures)]
         )
-        keys = (transition_keys(*each) * (self.horizon + 1) for each in (arrivals, departures))
-        return [context.kernels.number_distinct(each + levels * by_level)[1] for each in keys]
 
     def visits(self, context: Context, labels: Array, kept: Indices) -> Visits:
         """Some of the kept observations, with the states that `labels` gives their neighbours."""
         places = self.places[kept]
-        episodes, levels = np.divmod(places, self.horizon + 1)
-        steps, goes_on = (episodes, np.minimum(levels, self.horizon - 1)), levels < self.horizon
-        return Visits(
-            self.rows[kept].astype(np.int64),
-            episodes,
-            levels,
-            *self.arrivals(labels, places)[:2],
-            self.actions[steps].astype(np.int64),
-            reward_ranks(context, self.rewards[steps] * goes_on),
-            np.where(goes_on, labels[episodes, steps[1] + 1], -1).astype(np.int64),
+        where = self._located(places)
+        around = (
+            *self._before(labels, places, *where),
+            *self._after(context, labels, places, *where),
         )
+        return Visits(self.rows[kept].astype(int), *where, *(each.astype(int) for each in around))
+
+    def _located(self, places: Indices) -> tuple[Indices, Indices]:
+        """Their episodes and levels. NumPy divides much faster than it takes a remainder."""
+        episodes = places // (self.horizon + 1)
+        return episodes, places - episodes * (self.horizon + 1)
+
+    def _before(
+        self, labels: Array, places: Indices, episodes: Indices, levels: Indices
+    ) -> tuple[Array, Array]:
+        """The previous state and action, which are −1 and 0 at level 0."""
+        later, earlier = levels > 0, places - 1
+        return np.where(later, labels.take(earlier), -1), self.actions.take(
+            earlier - episodes
+        ) * later
+
+    def _after(
+        self, context: Context, labels: Array, places: Indices, episodes: Indices, levels: Indices
+    ) -> tuple[Array, Array, Array]:
+        """The action, the reward's rank and the next state, which is −1 at the last level."""
+        goes_on = levels < self.horizon
+        following = places + goes_on
+        steps = following - episodes - 1
+        ranks = reward_ranks(context, self.rewards.take(steps) * goes_on)
+        return self.actions.take(steps), ranks, np.where(goes_on, labels.take(following), -1)
 
     def thinned(self, context: Context, labels: Array, by_level: bool) -> "Store":
         """Within its memory. The observations that go are those of the commonest transitions."""
@@ -138,7 +149,9 @@ class Store:
             return self
         keys = self.kinds(context, labels, self.places, by_level)
         kept = spread_evenly(context, keys, self.levels, int(tuning.kept_share * room))
-        used, rows = np.unique(self.rows[kept], return_inverse=True)
+        is_used = np.zeros(len(self.table), bool)
+        is_used[self.rows[kept]] = True
+        used, rows = np.flatnonzero(is_used), is_used.cumsum()[self.rows[kept]] - 1
         table = np.empty((2 * room, self.table.shape[1]), self.table.dtype)[: len(used)]
         np.take(self.table, used, axis=0, out=table, mode="clip")
         return replace(self, table=table, places=self.places[kept], rows=rows.astype(np.int32))

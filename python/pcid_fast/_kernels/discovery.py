@@ -6,17 +6,23 @@ from pcid_fast._kernels.learning import embed_as_columns
 from pcid_fast._types import Array, Doubles, Features, Indices, Singles
 
 BELIEF_RANGE = 9.0
-_POWER_STEPS = 4
+_POWER_STEPS = 5
 _BINS = 32
 _OVERWHELMING = 21.0
 _INFORMATIVE_SHARES = (0.5, 0.1, 0.01)
 _BLOCK_VALUES = 1 << 20
+_FAR = np.float32(1e30)
 
 
 def beliefs_of(scores: Singles) -> Singles:
     """Likelihoods relative to the best in each column, with the negligible ones at exactly 0."""
     gaps = scores - scores.max(axis=0)
     return np.where(gaps > -BELIEF_RANGE, np.exp(gaps), np.float32(0))
+
+
+def unit_columns(columns: Array) -> Singles:
+    lengths = np.sqrt(np.square(columns, dtype=np.float64).sum(axis=0))
+    return (columns / np.where(lengths > 0, lengths, 1)).astype(np.float32)
 
 
 def _sums_by_group(values: Array, rows: Indices, groups: Indices, n_groups: int) -> Doubles:
@@ -53,12 +59,11 @@ class DiscoveryKernels:
         actions = np.einsum("sn,nsa->na", beliefs_of(scores), tables).argmax(axis=1)
         return np.where(rivals > 1, -1, best), actions
 
-    def principal_scores(self, features: Singles, directions: Singles, /) -> Singles:
-        for _ in range(_POWER_STEPS):
+    def principal_axes(self, features: Singles, directions: Singles, /) -> Singles:
+        for _ in range(_POWER_STEPS - 1):
             directions = np.linalg.qr(features.T @ (features @ directions))[0]
-        scores = features @ directions
-        rotation = np.linalg.eigh(scores.T.astype(np.float64) @ scores)[1]
-        return scores @ rotation[:, ::-1].astype(np.float32)
+        last = (features.T @ (features @ directions)).astype(np.float64)
+        return unit_columns(last @ np.linalg.eigh(directions.T @ last)[1][:, ::-1])
 
     def group_sums(
         self, table: Features, rows: Indices, groups: Indices, n_groups: int, /
@@ -135,3 +140,31 @@ class DiscoveryKernels:
         odds = np.exp(capped)
         totals = [np.log(prior * odds + (1 - prior)).sum(axis=0) for prior in _INFORMATIVE_SHARES]
         return np.maximum(np.max(totals, axis=0) + (gains - capped).sum(axis=0), 0)
+
+    def ranks_within(self, keys: Indices, /) -> Indices:
+        slots = np.maximum(keys, -1) + 1
+        # NumPy sorts 16-bit numbers by radix, which is many times faster.
+        small = slots.max(initial=0) <= np.iinfo(np.uint16).max
+        order = np.argsort(slots.astype(np.uint16) if small else slots, kind="stable")
+        places, ranks = np.arange(len(keys)), np.empty(len(keys), np.int64)
+        is_first = np.diff(slots[order], prepend=-1) != 0
+        ranks[order] = places - np.maximum.accumulate(places * is_first)
+        return ranks
+
+    def spread_evenly(
+        self, kinds: Indices, priorities: Doubles, draws: Doubles, count: int, /
+    ) -> Indices:
+        order = np.argsort(priorities)
+        ranks = np.min([self.ranks_within(each[order]) for each in kinds], axis=0)
+        return np.sort(order[np.argpartition(ranks + draws[order], count - 1)[:count]])
+
+    def nearest_peers(self, products: Singles, groups: Indices, count: int, /) -> Indices:
+        rows, nearest = np.arange(len(groups)), np.empty((len(groups), count), np.int64)
+        distances = products.diagonal() - 2 * products
+        distances += (groups[:, None] != groups) * _FAR
+        np.fill_diagonal(distances, _FAR)
+        for column in nearest.T:
+            others = distances.argmin(axis=1)
+            column[:] = np.where(distances[rows, others] < _FAR / 2, others, -1)
+            distances[rows, others] = _FAR
+        return nearest

@@ -98,17 +98,26 @@ class LearningKernels:
             spread -= distances[covered].sum(axis=0)
         return np.array(centres, np.int64)
 
-    def k_means_steps(
-        self, points: Doubles, centres: Doubles, tolerance: float, most_steps: int, /
-    ) -> tuple[Doubles, Indices, Doubles]:
+    def k_means(
+        self, points: Doubles, firsts: Indices, draws: Doubles, tolerance: float, most_steps: int, /
+    ) -> tuple[Doubles, Indices]:
+        squares, centres = np.square(points).sum(axis=1), points[firsts, None]
+
+        def distances_less_squares(centres: Doubles) -> Doubles:
+            return np.square(centres).sum(axis=2)[..., None] - 2 * centres @ points.T
+
+        for own in draws:
+            claims = np.maximum(distances_less_squares(centres).min(axis=1) + squares, 0) / own
+            centres = np.concatenate([centres, points[claims.argmax(axis=1), None]], axis=1)
         for _ in range(most_steps):
-            table = np.square(centres).sum(axis=2)[..., None] - 2 * centres @ points.T
+            table = distances_less_squares(centres)
             members = table.argmin(axis=1)[:, None] == np.arange(centres.shape[1])[:, None]
             sizes, before = members.sum(axis=2), centres
             centres = (members @ points) / np.maximum(sizes, 1)[..., None]
             if np.abs(centres - before).max() < tolerance:
                 break
-        return centres, sizes, before
+        best = (table.min(axis=1) + squares).sum(axis=1).argmin()
+        return centres[best], sizes[best]
 
     def embed(self, features: Features, weights: Singles, bias: Singles, /) -> Singles:
         with np.errstate(all="ignore"):

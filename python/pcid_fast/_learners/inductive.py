@@ -92,7 +92,7 @@ class InductiveLearner(Learner):
     @abstractmethod
     def _cluster(
         self, tools: Tools, embedding: Embedding, points: Singles, level: int
-    ) -> Decoder: ...
+    ) -> NearestCentre: ...
 
     def _learn(self, tools: Tools) -> Parts:
         checks_rng = np.random.default_rng([self.seed, LEARNER_STREAM, 1])
@@ -104,7 +104,8 @@ class InductiveLearner(Learner):
             embedding = self._embed_backward(tools, regression, cover.n_pairs)
             try:
                 points = finite(embedding(tools.kernels, clustering.features))
-                cover.extend(self._cluster(tools, embedding, points, level), clustering, counting)
+                decoder = self._cluster(tools, embedding, points, level)
+                cover.extend(decoder, clustering, points, counting)
             except FloatingPointError:
                 raise not_finite(counting.features, level) from None
             tools.progress(level, tools.sampler.episodes)
@@ -136,6 +137,7 @@ class _Cover:
         self._diagnostics = [LevelDiagnostics(0, 1, 0, None, 1.0, reused=False)]
         self._dynamics = Dynamics(Tally(), np.ones(1), [1], tools.sampler.n_actions)
         self._policies: Plan = self._dynamics.cover(tools.kernels, 0)
+        self._reach: Doubles = np.ones(1)
         self._episodes_before = 0
 
     @property
@@ -197,7 +199,10 @@ class _Cover:
     def _keep(self, features: Features, states: Indices) -> None:
         self._examples.append(Examples.pick(features, states, self._tools.sampler.horizon))
 
-    def extend(self, decoder: Decoder, clustering: Sample, counting: Sample) -> None:
+    def extend(
+        self, decoder: NearestCentre, clustering: Sample, points: Singles, counting: Sample
+    ) -> None:
+        """Adds a level. `points` are the embeddings of the clustering sample."""
         kernels, sampler, before = self._tools.kernels, self._tools.sampler, self._dynamics
         level = len(self._decoders)
         states = np.stack([counting.states, decoder.decode(kernels, counting.features)])
@@ -209,33 +214,32 @@ class _Cover:
         self._dynamics = Dynamics(
             before.tally + Tally(*counts), before.start, n_states, sampler.n_actions
         )
-        self._check(
-            level, before.reach(self._policies), len(clustering.states) / len(counting.states)
-        )
+        self._check(level, len(clustering.states) / len(counting.states))
         self._policies = self._dynamics.cover(kernels, level, advantages=False)
+        self._reach = self._dynamics.reach(self._policies)
 
-        labels = decoder.decode(kernels, clustering.features)
+        labels = kernels.nearest_centre(points, decoder.centres, decoder.euclidean)
         self._keep(clustering.features, labels)
         self._diagnostics.append(
             LevelDiagnostics(
                 level,
                 decoder.n_states,
                 sampler.episodes - self._episodes_before,
-                separation(decoder.embed(kernels, clustering.features), labels),
-                float(self._dynamics.reach(self._policies).min()),
+                separation(points, labels),
+                float(self._reach.min()),
                 reused=False,
             )
         )
         self._episodes_before = sampler.episodes
 
-    def _check(self, level: int, reach: Doubles, clustering_share: float) -> None:
+    def _check(self, level: int, clustering_share: float) -> None:
         assert self._checked is not None
         before, own = self._checked
         successors = self._decoders[level].decode(self._tools.kernels, own.features)
         step = Step(before, own.states, own.actions, own.rewards, own.features, successors)
         self._checks.check_states(level, step)
-        visits = self._dynamics.visits[level - 1, : len(reach)]
-        self._checks.check_visits(level - 1, visits, reach, min(1, clustering_share))
+        visits = self._dynamics.visits[level - 1, : len(self._reach)]
+        self._checks.check_visits(level - 1, visits, self._reach, min(1, clustering_share))
 
     def parts(self, algorithm: str, sightings: int) -> Parts:
         sampler = self._tools.sampler

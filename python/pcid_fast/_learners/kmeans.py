@@ -1,5 +1,6 @@
 """The variant of PCID that its authors ran for the paper's Figure 1."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +9,7 @@ from pcid_fast import _checks, _kernels
 from pcid_fast._learners.inductive import Draw, InductiveLearner, Sample, Tools
 from pcid_fast._learners.pcid import MAX_SAMPLE
 from pcid_fast._learners.regression import fit_network, linear, regress
-from pcid_fast._model.decoders import Decoder, NearestCentre
+from pcid_fast._model.decoders import NearestCentre
 from pcid_fast._model.embeddings import Embedding
 from pcid_fast._types import Doubles, Features, Indices, Singles
 
@@ -56,7 +57,9 @@ class KMeansPCID(InductiveLearner):
             return fit_network(features, targets, tools.rng, logistic_units=self.n_clusters)
         return linear(*tools.kernels.least_squares(features, targets, False))
 
-    def _cluster(self, tools: Tools, embedding: Embedding, points: Singles, level: int) -> Decoder:
+    def _cluster(
+        self, tools: Tools, embedding: Embedding, points: Singles, level: int
+    ) -> NearestCentre:
         for k in range(min(self.n_clusters, len(points) // self.min_cluster_size), 1, -1):
             centres, sizes = k_means(points.astype(np.float64), k, tools.rng)
             if sizes.min() >= self.min_cluster_size:
@@ -70,20 +73,7 @@ def k_means(points: Doubles, k: int, rng: np.random.Generator) -> tuple[Doubles,
     scikit-learn's version uses OpenMP, which deadlocks in a forked process.
     """
     _checks.within_memory("k-means", _RESTARTS * k * len(points), "Lower batch_size or n_clusters.")
-    squares = np.square(points).sum(axis=1)
-
-    def to_nearest(centres: Doubles) -> Doubles:
-        lengths = np.square(centres).sum(axis=2)[..., None]
-        return (lengths - 2 * centres @ points.T + squares).min(axis=1)
-
-    starts = points[rng.integers(len(points), size=(_RESTARTS, 1))]
-    for _ in range(1, k):
-        weights = np.maximum(to_nearest(starts), 0)
-        chosen = (weights / rng.exponential(size=weights.shape)).argmax(axis=1)
-        starts = np.concatenate([starts, points[chosen, None]], axis=1)
-    tolerance = _SETTLED * np.sqrt(squares.mean()) + 1e-30
-    centres, sizes, previous = _kernels.active().k_means_steps(
-        points, starts, tolerance, _MOST_STEPS
-    )
-    best = to_nearest(previous).sum(axis=1).argmin()
-    return centres[best], sizes[best]
+    firsts = rng.integers(len(points), size=_RESTARTS)
+    draws = rng.standard_exponential((k - 1, _RESTARTS, len(points)))
+    tolerance = _SETTLED * math.sqrt(np.vdot(points, points) / len(points)) + 1e-30
+    return _kernels.active().k_means(points, firsts, draws, tolerance, _MOST_STEPS)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pcid_fast import _checks
 from pcid_fast._learners.inductive import Draw, InductiveLearner, Sample, Tools
 from pcid_fast._learners.regression import regress
-from pcid_fast._model.decoders import Decoder, NearestCentre
+from pcid_fast._model.decoders import NearestCentre
 from pcid_fast._model.embeddings import Embedding
 from pcid_fast._types import Features, Singles
 
@@ -68,7 +68,9 @@ class PCID(InductiveLearner):
     def _regress(self, tools: Tools, features: Features, targets: Singles) -> Embedding:
         return regress(tools.kernels, tools.regressor, features, targets, tools.rng)
 
-    def _cluster(self, tools: Tools, embedding: Embedding, points: Singles, level: int) -> Decoder:
+    def _cluster(
+        self, tools: Tools, embedding: Embedding, points: Singles, level: int
+    ) -> NearestCentre:
         max_states = self.max_states or _DEFAULT_MAX_STATES
         centres = tools.kernels.threshold_clusters(points, self.threshold, max_states + 1)
         if len(centres) > max_states:

@@ -53,7 +53,9 @@ class Tally:
         return self.keys, self.counts, self.reward_sums, self.reward_squares
 
     def __add__(self, other: "Tally") -> "Tally":
-        return self._combined(*map(np.concatenate, zip(self.columns, other.columns, strict=True)))
+        both = map(np.concatenate, zip(self.columns, other.columns, strict=True))
+        in_order = len(self.keys) and len(other.keys) and self.keys[-1] < other.keys[0]
+        return Tally(*both) if in_order else self._combined(*both)
 
     def without(self, levels: range) -> "Tally":
         level = self.keys >> 3 * KEY_FIELD_BITS

@@ -8,7 +8,7 @@ import numpy as np
 from pcid_fast._kernels import Kernels
 from pcid_fast._model.embeddings import Linear
 from pcid_fast._states.noise import Noise, fit_noise
-from pcid_fast._states.visits import Cells, Visits, ranks_within
+from pcid_fast._states.visits import Cells, Visits
 from pcid_fast._tuning import Context
 from pcid_fast._types import Array, Doubles, Features, Indices, Singles
 
@@ -94,7 +94,7 @@ def _means(
     context: Context, table: Features, visits: Visits, labels: Indices
 ) -> tuple[Indices, Doubles, Doubles]:
     labels = context.kernels.number_distinct(labels)[1]
-    count, halves = int(labels.max()) + 1, 2 * labels + ranks_within(labels) % 2
+    count, halves = int(labels.max()) + 1, 2 * labels + context.kernels.ranks_within(labels) % 2
     sums = context.kernels.group_sums(table, visits.rows, halves, 2 * count)
     sizes = np.bincount(halves, minlength=2 * count)[:, None]
     means = (sums[::2] + sums[1::2]) / (sizes[::2] + sizes[1::2])

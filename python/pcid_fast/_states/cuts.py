@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from pcid_fast._kernels.discovery import unit_columns
 from pcid_fast._states.noise import Noise
 from pcid_fast._states.visits import Cells, Visits
 from pcid_fast._tuning import Context
@@ -88,12 +89,14 @@ def _blind_probes(
     """
     tuning, n = context.tuning, len(residuals)
     lengths = np.einsum("ij,ij->i", whitened, whitened)
-    strangest = np.argsort(-lengths, kind="stable")[: tuning.exemplars]
+    count = min(tuning.exemplars, n)
+    strange = np.flatnonzero(lengths >= np.partition(lengths, -count)[-count])
+    strangest = strange[np.argsort(-lengths[strange], kind="stable")[:count]]
     exemplars = strangest, context.rng.integers(n, size=tuning.exemplars)
     probes, axes = [], []
     for rows, chosen in zip((residuals, whitened), exemplars[::-1], strict=True):
         leading = principal_axes(context, rows, tuning.components)
-        axes.append(np.hstack([leading, _unit(rows[chosen].T)]))
+        axes.append(np.hstack([leading, unit_columns(rows[chosen].T)]))
         probes.append(rows @ axes[-1])
         # A visit's likeness to itself would stretch the range in which a cut is looked for.
         own = chosen, leading.shape[1] + np.arange(len(chosen))
@@ -112,12 +115,7 @@ def _taught_axes(context: Context, whitened: Singles, contexts: list[Cells]) -> 
 
 def principal_axes(context: Context, rows: Singles, most: int) -> Singles:
     start = context.rng.standard_normal((rows.shape[1], min(most, *rows.shape)), np.float32)
-    return _unit(rows.T @ _unit(context.kernels.principal_scores(rows, start)))
-
-
-def _unit(columns: Singles) -> Singles:
-    lengths = np.sqrt(np.square(columns, dtype=np.float64).sum(axis=0))
-    return (columns / np.where(lengths > 0, lengths, 1)).astype(np.float32)
+    return context.kernels.principal_axes(rows, start)
 
 
 def _contrasts(context: Context, values: Singles, cells: Cells, fewest: int) -> tuple[Doubles, int]:

@@ -44,10 +44,10 @@ class Noise:
         return replace(self, axes=basis @ turn, variances=np.maximum(variances + rest, least))
 
     def _raise(self, rows: Array, power: float, turn_back: bool) -> Array:
-        axes, elsewhere = self.axes.astype(rows.dtype), self.rest**power if self.rest else 0
-        result = (rows @ axes) * (self.variances**power - elsewhere).astype(rows.dtype)
+        elsewhere = self.rest**power if self.rest else 0
+        result = rows @ (self.axes * (self.variances**power - elsewhere)).astype(rows.dtype)
         if turn_back:
-            result = result @ axes.T
+            result = result @ self.axes.T.astype(rows.dtype)
         if elsewhere:
             result += elsewhere * rows
         return result

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pcid_fast._states.classes import Classes
-from pcid_fast._states.visits import Cells, Visits, ranks_within
+from pcid_fast._states.visits import Cells, Visits
 from pcid_fast._tuning import Context
 from pcid_fast._types import Indices, Singles
 
@@ -46,7 +46,7 @@ def _among(
     n_episodes = visits.episodes.max() + 1
     keys = np.where(past.of_row < 0, -1, past.of_row * n_episodes + visits.episodes)
     distinct, places = kernels.number_distinct(keys)
-    cells, ranks = distinct // n_episodes, ranks_within(distinct // n_episodes)
+    cells, ranks = distinct // n_episodes, kernels.ranks_within(distinct // n_episodes)
     tested, cells = kernels.number_distinct(np.where(np.bincount(cells)[cells] < _FOLDS, -1, cells))
     if not len(tested):
         return []

@@ -87,32 +87,33 @@ def transition_keys(*columns: Indices) -> Indices:
     return keys
 
 
+def packed(*columns: Array) -> Indices:
+    """The same for any columns of −1 or more. Its numbers are small, but differ between calls."""
+    keys = columns[0].astype(np.int64) + 1
+    for column in columns[1:]:
+        keys *= int(column.max(initial=0)) + 2
+        keys += column
+        keys += 1
+    return keys
+
+
 def reward_ranks(context: Context, rewards: Array) -> Indices:
-    edges = np.unique(rewards)
+    paid = rewards[rewards != 0]
+    if not len(paid):
+        return np.zeros(len(rewards), np.int64)
+    edges = np.unique(np.append(paid, [0] * (len(paid) < len(rewards))).astype(rewards.dtype))
     if len(edges) > context.tuning.reward_values:
         edges = np.quantile(rewards.astype(np.float64), [0.25, 0.5, 0.75])
     return np.searchsorted(edges, rewards)
 
 
-def ranks_within(keys: Indices) -> Indices:
-    """How many entries with the same key come before each."""
-    small = len(keys) and keys.min() >= 0 and keys.max() < _FIELD
-    # NumPy sorts 16-bit numbers by radix, which is many times faster.
-    order = np.argsort(keys.astype(np.uint16) if small else keys, kind="stable")
-    places, ranks = np.arange(len(keys)), np.empty(len(keys), np.int64)
-    is_first = np.diff(keys[order], prepend=-1) != 0
-    ranks[order] = places - np.maximum.accumulate(places * is_first)
-    return ranks
-
-
-def spread_evenly(context: Context, keys: list[Indices], levels: Indices, n: int) -> Indices:
-    """Chooses `n` entries, as equally among each kind of key as can be. Returns their places.
+def spread_evenly(context: Context, kinds: Indices, levels: Indices, n: int) -> Indices:
+    """Chooses `n` entries, as equally as can be among the kinds in each row. Returns their places.
 
     Early levels are preferred, since a level's states can only be found after those before it.
     """
     if len(levels) <= n:
         return np.arange(len(levels))
     draws = context.rng.random(len(levels))
-    order = np.argsort(draws * (levels + context.tuning.early_levels))
-    ranks = np.min([ranks_within(each[order]) for each in keys], axis=0)
-    return np.sort(order[np.argpartition(ranks + draws[order], n)[:n]])
+    priorities = draws * (levels + context.tuning.early_levels)
+    return context.kernels.spread_evenly(kinds, priorities, draws, n)

@@ -7,10 +7,7 @@ import numpy as np
 
 from pcid_fast._states.visits import Cells
 from pcid_fast._tuning import Context, Tuning
-from pcid_fast._types import Doubles, Features, Indices, Singles
-
-_NEVER = np.float32(1e30)
-"""The distance between rows that are not compared."""
+from pcid_fast._types import Doubles, Features, Indices
 
 
 def agreements(
@@ -21,43 +18,28 @@ def agreements(
     Returns a row for each way of making cells: the pairs, those that agree, and the mean and
     variance of that count when the cells are shuffled. Such rows can be added up over levels.
     """
-    tuning, rng, n = context.tuning, context.rng, len(states)
+    kernels, tuning, rng, n = context.kernels, context.tuning, context.rng, len(states)
     # Ties between equal observations must not follow the order in which they were collected.
     order = rng.permutation(n)
     states, centred = states[order], features[order] - features.mean(axis=0, dtype=np.float64)
     spreads = np.sqrt(np.einsum("ij,ij->j", centred, centred))
     centred /= np.where(spreads > 0, spreads, 1)
     scaled = centred.astype(np.float32)
-    distances = scaled @ (-2 * scaled.T)
-    distances -= distances.diagonal() / 2
-    np.fill_diagonal(distances, np.inf)
+    products = scaled @ scaled.T
     results = np.zeros((len(cells), 4))
     for result, each in zip(results, cells, strict=True):
         own = each.of_row[order]
         peers = np.where(own < 0, -1 - np.arange(n), np.append(each.groups, 0)[own] * n + states)
-        peers = np.unique(peers, return_inverse=True)[1].astype(np.int16)
-        apart = distances + (peers[:, None] != peers) * _NEVER
-        (rows, others), by_peers = (
-            _nearest(apart, tuning.neighbours),
-            np.argsort(peers, kind="stable"),
-        )
-        shuffled = np.empty((tuning.shuffles, n), np.int64)
-        shuffled[:, by_peers] = own[np.argsort(peers + rng.random(shuffled.shape), axis=1)]
-        by_chance = (shuffled[:, rows] == shuffled[:, others]).sum(axis=1)
+        peers = kernels.number_distinct(peers + n)[1]
+        nearest = kernels.nearest_peers(products, peers, tuning.neighbours)
+        rows, others = np.nonzero(nearest >= 0)[0], nearest[nearest >= 0]
+        shuffled = np.empty((n, tuning.shuffles), np.int32)
+        orders = np.argsort(peers + rng.random((tuning.shuffles, n)), axis=1)
+        shuffled[np.argsort(peers, kind="stable")] = own[orders.T]
+        by_chance = (shuffled.take(rows, axis=0) == shuffled.take(others, axis=0)).sum(axis=0)
         agreeing = np.count_nonzero(own[rows] == own[others])
         result[:] = len(rows), agreeing, by_chance.mean(), by_chance.var(ddof=1)
     return results
-
-
-def _nearest(distances: Singles, count: int) -> tuple[Indices, Indices]:
-    """The row and column of each row's few least distances, which it overwrites."""
-    rows, found = np.arange(len(distances)), []
-    for _ in range(count):
-        columns = distances.argmin(axis=1)
-        found.append(np.stack([rows, columns])[:, distances[rows, columns] < _NEVER / 2])
-        distances[rows, columns] = np.inf
-    rows, columns = np.hstack(found)
-    return rows, columns
 
 
 def first_missed_level(tuning: Tuning, by_level: dict[int, Doubles]) -> int | None:
