@@ -216,3 +216,12 @@ def test_the_command_reports_a_spent_budget_as_a_warning(cli):
     status, out, err = cli("run", "--algorithm", "adaptive", "--max-episodes", 300, "--json")
     assert (status, json.loads(out)["episodes"]) == (0, 300)
     assert "warning: max_episodes=300 ran out at level" in err
+
+
+def test_a_network_does_not_make_overlapping_states_look_distinct():
+    # One-hot means are √2 apart, which at this noise is 4.7 deviations.
+    env = lock(12, noise=0.3)
+    model = pf.AdaptivePCID(regressor="mlp").fit(env)
+    assert model.n_states[1:] == [3] * 12
+    assert model.diagnostics[6].separation == pytest.approx(2**0.5 / 0.3, rel=0.12)
+    assert model.episodes < 2 * pf.AdaptivePCID().fit(env).episodes

@@ -30,6 +30,7 @@ CASES = {
     "a codebook for each level": (changing_looks, {}),
     "folds": (lambda: with_emission(lock(3), signs), {}),
     "a network": (lambda: lock(3), {"regressor": "mlp"}),
+    "a network that is set aside": (lambda: lock(3, noise=0.3), {"regressor": "mlp"}),
     "numpy": (lambda: lock(4), {"backend": "numpy", "confidence": 0.8}),
     "gymnasium": (lambda: pf.envs.from_gymnasium("FrozenLake-v1", 12), {}),
 }

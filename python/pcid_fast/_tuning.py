@@ -238,6 +238,10 @@ class Tuning:
     """Outputs for each of the state, the past and the future. More are projected at random."""
     lesson_growth: tuple[float, float] = (1.3, 3.0)
     """Of the episodes between fits of it: for one codebook, and for one at each level."""
+    overlapping: float = 7.0
+    """A separation. States further apart are confused too rarely for a regressor to do harm."""
+    regressor_gain: float = 1.03
+    """The factor by which it must make closer ones say more. Chance alone gives about 1%."""
     fewest_to_teach: int = 100
     """Visits. From fewer, a flexible regressor only learns the noise."""
 

@@ -88,7 +88,7 @@ def _with_bodies(known: Knowledge, body_of: Any) -> Knowledge:
         return known
     books = (
         replace(book, decoder=replace(book.decoder, body=body_of(book.lesson)))
-        if book.lesson
+        if book.lesson and book.lesson.in_use
         else book
         for book in known.states.books
     )

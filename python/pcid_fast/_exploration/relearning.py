@@ -14,7 +14,7 @@ from pcid_fast._model.decoders import Discriminant
 from pcid_fast._model.embeddings import Embedding, Linear, finite
 from pcid_fast._states import refining
 from pcid_fast._states.classes import Classes, fit_classes, relabel
-from pcid_fast._states.lessons import Lesson, prepare_lesson
+from pcid_fast._states.lessons import Lesson, better_without_regressor, prepare_lesson
 from pcid_fast._states.merging import touching_labels
 from pcid_fast._states.refining import Search
 from pcid_fast._states.transforms import fit_folds, fit_squashing
@@ -66,6 +66,10 @@ def relearn(
         sources = refining.majority(classes.labels, old)
         same = np.array_equal(np.sort(sources), np.arange(len(book)))
         order = np.argsort(sources) if same else np.arange(len(classes))
+        if same and len(book) > 1 and view.lesson and view.lesson is not book.lesson:
+            width = store.table.shape[1]
+            if plain := better_without_regressor(context, view.table, width, view.visits, classes):
+                classes, view = plain, replace(view, body=None, lesson=view.lesson.set_aside())
         decoder = _decoder(context, classes, view.body, order)
         successors = _successors(old, np.argsort(order)[classes.labels], len(book))
         new = successors[known.labels.ravel()[store.places[kept]]]
