@@ -93,6 +93,7 @@ CALLS = {
     "scatter": SAMPLE,
     "best_two 3 states": (*SAMPLE, floats(WIDTH, 3), floats(3)),
     "best_two 300 states": (*SAMPLE, floats(WIDTH, 300), floats(300)),
+    "cell_contrasts": (floats(1000, WIDTH), integers(300, 1000), np.arange(300) // 3, 2),
     "cut_points": (floats(1000, 12),),
     "cut_evidence": (bits(1000, 24), integers(12, 1000), np.arange(12) // 3),
     "ranks_within": (integers(3, SAMPLE_ROWS),),

@@ -119,14 +119,29 @@ py::array call_cut_points(const Kernels& kernels, const Array<float>& probes) {
   return thresholds.array;
 }
 
+Cells as_cells(const Array<Index>& cells, const Array<Index>& groups, Index rows) {
+  const Cells view{as_span(cells, "cells"), as_span(groups, "groups")};
+  const auto exists = [&](Index cell) { return cell < std::ssize(view.groups); };
+  require(std::ssize(view.of_row) == rows && std::ranges::all_of(view.of_row, exists),
+          "there must be a cell for each row, and a group for each cell");
+  require_within(view.groups, kMaxCells, "groups");
+  return view;
+}
+
+py::array call_cell_contrasts(const Kernels& kernels, const Array<float>& values,
+                              const Array<Index>& cells, const Array<Index>& groups, Index fewest) {
+  const ConstRows table = as_rows(values, "values");
+  require(table.cols > 0, "the values must have a column");
+  const Cells context = as_cells(cells, groups, table.rows);
+  const auto contrasts =
+      run(kernels, [&](const Context&) { return cell_contrasts(table, context, fewest); });
+  return to_array(contrasts).reshape({std::ssize(contrasts) / table.cols, table.cols});
+}
+
 py::array call_cut_evidence(const Kernels& kernels, const Array<std::uint8_t>& sides,
                             const Array<Index>& cells, const Array<Index>& groups) {
   const ByteRows above = as_rows(sides, "sides");
-  const Cells context{as_span(cells, "cells"), as_span(groups, "groups")};
-  const auto exists = [&](Index cell) { return cell < std::ssize(context.groups); };
-  require(std::ssize(context.of_row) == above.rows && std::ranges::all_of(context.of_row, exists),
-          "there must be a cell for each row, and a group for each cell");
-  require_within(context.groups, kMaxCells, "groups");
+  const Cells context = as_cells(cells, groups, above.rows);
   const Output<double> evidence(above.cols);
   run(kernels, [&](const Context&) { cut_evidence(above, context, evidence.span); });
   return evidence.array;
@@ -179,6 +194,7 @@ void bind_discovery(KernelsClass& kernels) {
       .def("scaled_residuals", call_scaled_residuals)
       .def("scatter", call_scatter)
       .def("best_two", call_best_two)
+      .def("cell_contrasts", call_cell_contrasts)
       .def("cut_points", call_cut_points)
       .def("cut_evidence", call_cut_evidence)
       .def("ranks_within", call_ranks_within)

@@ -146,3 +146,17 @@ def test_neighbours_are_the_nearest_of_their_own_group(kernels):
     points, groups = floats([0, 1, 2, 3, 7, 8, 9]), np.array([4, 4, 4, 0, 4, 0, 9])
     nearest = kernels.nearest_peers(np.outer(points, points), groups, 2)
     assert nearest.tolist() == [[1, 2], [0, 2], [1, 0], [5, -1], [2, 1], [3, -1], [-1, -1]]
+
+
+def test_contrasts_compare_a_cell_with_its_own_group(kernels):
+    # Group 0 has the mean 4. Cell 1 has too few rows, and cell 2 is alone in its group.
+    values, cells = (
+        floats([[1], [3], [10], [50], [60], [99], [2]]),
+        np.array([0, 0, 1, 2, 2, -1, 0]),
+    )
+    groups = np.array([0, 0, 1])
+    error = math.sqrt(1 / 3 - 1 / 4)
+    np.testing.assert_allclose(
+        kernels.cell_contrasts(values, cells, groups, 2), [[-2 / error]], 1e-6
+    )
+    assert kernels.cell_contrasts(values, cells, groups, 4).shape == (0, 1)

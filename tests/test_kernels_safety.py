@@ -30,6 +30,7 @@ SIGNATURES = {
     "scaled_residuals": "x:sw i:n i:n d:kw d:w",
     "scatter": "f:sw i:n",
     "best_two": "x:sw i:n f:wk f:k",
+    "cell_contrasts": "f:nw i:n i:k 1",
     "cut_points": "f:nw",
     "cut_evidence": "b:nw i:n i:k",
     "ranks_within": "i:n",

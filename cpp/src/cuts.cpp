@@ -104,6 +104,47 @@ class MixtureSums {
 
 }  // namespace
 
+std::vector<float> cell_contrasts(ConstRows values, Cells cells, Index fewest) {
+  if (cells.groups.empty()) return {};
+  const Index width = values.cols, n_cells = std::ssize(cells.groups);
+  const Index n_groups = std::ranges::max(cells.groups) + 1;
+  std::vector<Index> sizes(n_cells), peers(n_groups), useful;
+  for (const Index cell : cells.of_row) {
+    if (cell >= 0) ++sizes[cell], ++peers[cells.groups[cell]];
+  }
+  // The other cells are summed straight into their groups, whose rows come first.
+  std::vector<Index> sum_of(cells.groups.begin(), cells.groups.end());
+  for (Index cell = 0; cell < n_cells; ++cell) {
+    if (sizes[cell] < std::max<Index>(fewest, 1) || sizes[cell] == peers[cells.groups[cell]])
+      continue;
+    sum_of[cell] = n_groups + std::ssize(useful);
+    useful.push_back(cell);
+  }
+  if (useful.empty()) return {};
+  std::vector<double> sums((n_groups + useful.size()) * width);
+  const auto add = [&](const auto* __restrict from, Index to) {
+    double* const __restrict sum = sums.data() + to * width;
+    for (Index col = 0; col < width; ++col) sum[col] += from[col];
+  };
+  for (Index row = 0; row < values.rows; ++row) {
+    if (cells.of_row[row] >= 0) add(values[row], sum_of[cells.of_row[row]]);
+  }
+  for (const Index cell : useful) add(sums.data() + sum_of[cell] * width, cells.groups[cell]);
+  std::vector<float> contrasts(useful.size() * width);
+  float* out = contrasts.data();
+  for (const Index cell : useful) {
+    const Index group = cells.groups[cell];
+    const auto size = static_cast<double>(sizes[cell]);
+    const double share = size / static_cast<double>(peers[group]);
+    const double scale = 1 / std::sqrt(size * (1 - share));
+    const double *const own = sums.data() + sum_of[cell] * width, *const all =
+                                                                      sums.data() + group * width;
+    for (Index col = 0; col < width; ++col)
+      *out++ = static_cast<float>((own[col] - share * all[col]) * scale);
+  }
+  return contrasts;
+}
+
 void cut_points(ConstRows probes, Rows<float> thresholds) {
   const Index width = probes.cols;
   std::vector<float> low(probes[0], probes[1]), high = low, step(width);

@@ -1,6 +1,8 @@
 // The test of whether observations say anything about their past or their future.
 #pragma once
 
+#include <vector>
+
 #include "pcid/arrays.hpp"
 
 namespace pcid {
@@ -11,6 +13,11 @@ struct Cells {
   Indices of_row;
   Indices groups;
 };
+
+/// How far each cell's mean is from its group's, in standard errors of a unit variance. Returns a
+/// row as wide as `values` for each cell that has `fewest` rows and is not alone in its group, in
+/// order.
+std::vector<float> cell_contrasts(ConstRows values, Cells cells, Index fewest);
 
 /// Two places to cut each column of `probes`, from 32 bins. The first row of `thresholds` has the
 /// most variance between the sides (Otsu 1979). The second has the likeliest two Gaussians of one

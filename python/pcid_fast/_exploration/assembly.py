@@ -25,8 +25,13 @@ _NEVER = -1e30
 """The log likelihood of a state at a level where it does not occur."""
 
 
-def assemble(context: Context, settings: Settings, known: Knowledge) -> Parts:
-    """The model numbers each level's states from 0, and joins those that differ only in looks."""
+def assemble(
+    context: Context, settings: Settings, known: Knowledge, described: bool = True
+) -> Parts:
+    """The model numbers each level's states from 0, and joins those that differ only in looks.
+
+    Unless it is to be `described`, it has no examples or diagnostics, which a plan does not need.
+    """
     assert known.featurizer is not None
     mdp, horizon = latent_mdp(context, settings, known), known.store.horizon
     stationary = mdp.shares_rewards and mdp.n_eras == 1
@@ -46,7 +51,8 @@ def assemble(context: Context, settings: Settings, known: Knowledge) -> Parts:
     looks = None if isinstance(known.states, Codebooks) else Looks(known.store.table.copy())
     tables = np.vstack([numbers, shared]) if stationary else numbers
     decoders = [_decoder(known, looks, level, own) for level, own in enumerate(tables)]
-    examples = _examples(context, known, looks, tables)
+    none = Examples(known.store.table[:0], tables[0, :0], tables[0, :0])
+    examples = _examples(context, known, looks, tables) if described else [none] * len(tables)
     whole = None
     if stationary:
         table = _renumbered(mdp.by_era, start, np.stack([shared, shared]), known.n_actions)
@@ -57,7 +63,7 @@ def assemble(context: Context, settings: Settings, known: Knowledge) -> Parts:
         tuple(decoders),
         dynamics,
         tuple(examples),
-        _diagnostics(context, known, dynamics, whole, numbers, decoders),
+        _diagnostics(context, known, dynamics, whole, numbers, decoders) if described else (),
         known.returns,
         known.episodes * horizon,
         Verdict(),

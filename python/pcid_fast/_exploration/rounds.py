@@ -124,7 +124,8 @@ def _measured(
     bounds = np.array([tuning.least_measured, tuning.most_measured]) / settings.epsilon
     wanted = max(np.clip(tuning.measured_share * known.episodes, *bounds), tuning.fewest_measured)
     n = min(int(wanted), settings.budget(known.store.horizon) - known.episodes)
-    policy = Model(assemble(context, settings, known), settings.backend, reviewer.threads).plan()
+    parts = assemble(context, settings, known, described=False)
+    policy = Model(parts, settings.backend, reviewer.threads).plan()
     returns = collector.measure(context, known, policy, n)
     measurements = known.measurements.plus(returns, known.store.episodes)
     return replace(known, measurements=measurements), policy.predicted_value

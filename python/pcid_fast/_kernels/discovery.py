@@ -104,6 +104,20 @@ class DiscoveryKernels:
             leads[block] -= scores[each, second[block]]
         return best, second, leads
 
+    def cell_contrasts(
+        self, values: Singles, cells: Indices, groups: Indices, fewest: int, /
+    ) -> Singles:
+        sizes = np.bincount(cells[cells >= 0], minlength=len(groups))
+        peers = np.bincount(groups, sizes)[groups]
+        useful = np.flatnonzero((sizes >= max(fewest, 1)) & (sizes < peers))
+        if not len(useful):
+            return values[:0]
+        sums = _sums_by_group(values, np.arange(len(values)), cells, len(groups))
+        totals = _sums_by_group(sums, np.arange(len(groups)), groups, groups.max() + 1)
+        sizes, shares = sizes[useful, None], sizes[useful, None] / peers[useful, None]
+        gaps = sums[useful] - shares * totals[groups[useful]]
+        return (gaps / np.sqrt(sizes * (1 - shares))).astype(np.float32)
+
     def cut_points(self, probes: Singles, /) -> Singles:
         (n, width), positions = probes.shape, np.arange(_BINS)
         low = probes.min(axis=0)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pcid_fast._types import Array, Doubles, Indices
+from pcid_fast._types import Array, Indices
 
 _PERFECT = 1000.0
 
@@ -25,21 +25,20 @@ class LevelDiagnostics:
 
 
 def separation(points: Array, labels: Indices) -> float | None:
-    least = float(separations(points, ((np.bincount(labels) > 0).cumsum() - 1)[labels]).min())
-    return least if least < np.inf else None
-
-
-def separations(points: Array, labels: Indices) -> Doubles:
-    """The distance between each two clusters' means, over their spread along that line."""
-    members = (labels == np.arange(labels.max() + 1)[:, None]) / np.bincount(labels)[:, None]
-    means = members @ points
-    # along[i, j] is point i's offset from its own mean, along the line to mean j.
-    projected = (points - means[labels]) @ means.T
-    along = projected - projected[np.arange(len(labels)), labels][:, None]
-    variances = members @ along**2
-    squares = np.square(means).sum(axis=1)
-    gaps = squares[:, None] + squares - 2 * means @ means.T
+    """The least distance between two clusters' means, over their spread along that line."""
+    sizes = np.bincount(labels)
+    present = np.flatnonzero(sizes)
+    if len(present) < 2:
+        return None
+    members = (labels == present[:, None]) * 1.0
+    shares = members / sizes[present, None]
+    means = shares @ points
+    # along[j, i] is point i's offset from its own mean, along the line from there to mean j.
+    projected = means @ (points.T - means.T @ members)
+    along = projected - (projected * members).sum(axis=0)
+    variances, products = np.square(along) @ shares.T, means @ means.T
+    gaps = products.diagonal()[:, None] + products.diagonal() - 2 * products
     spreads = np.sqrt((variances + variances.T) / 2)
     ratios = gaps / np.maximum(spreads, np.maximum(gaps / _PERFECT, 1e-300))
     np.fill_diagonal(ratios, np.inf)
-    return ratios
+    return float(ratios.min())

@@ -74,8 +74,8 @@ def evidence(context: Context, sides: Sides, contexts: list[Cells], episodes: In
     distinct, owners = kernels.number_distinct(episodes)
     if len(distinct) == len(episodes) or not total.any():
         return total
-    shares = sides.mean(axis=0)
     hits = kernels.group_sums(marks, np.arange(len(owners)), owners, len(distinct))
+    shares = hits.sum(axis=0) / len(owners)
     scatter = np.square(hits - np.bincount(owners)[:, None] * shares).sum(axis=0)
     return total / np.maximum(scatter / np.maximum(len(owners) * shares * (1 - shares), 1), 1)
 
@@ -101,38 +101,23 @@ def _blind_probes(
         # A visit's likeness to itself would stretch the range in which a cut is looked for.
         own = chosen, leading.shape[1] + np.arange(len(chosen))
         probes[-1][own] = -np.inf
-        probes[-1][own] = probes[-1][:, own[1]].max(axis=0)
+        probes[-1][own] = [probes[-1][:, column].max() for column in own[1]]
     return np.hstack(probes), (axes[0], axes[1])
 
 
 def _taught_axes(context: Context, whitened: Singles, contexts: list[Cells]) -> Singles:
     """The directions in which the cells' means differ most: PCID's regression, of reduced rank."""
-    contrasts = np.vstack([_contrasts(context, whitened, each, 1)[0] for each in contexts])
+    contrasts = np.vstack(
+        [context.kernels.cell_contrasts(whitened, each.of_row, each.groups, 1) for each in contexts]
+    )
     if not len(contrasts):
         return np.zeros((whitened.shape[1], 0), np.float32)
-    return principal_axes(context, contrasts.astype(np.float32), context.tuning.components)
+    return principal_axes(context, contrasts, context.tuning.components)
 
 
 def principal_axes(context: Context, rows: Singles, most: int) -> Singles:
     start = context.rng.standard_normal((rows.shape[1], min(most, *rows.shape)), np.float32)
     return context.kernels.principal_axes(rows, start)
-
-
-def _contrasts(context: Context, values: Singles, cells: Cells, fewest: int) -> tuple[Doubles, int]:
-    """How far each cell's mean is from its group's, in standard errors of a unit variance.
-
-    Also returns the number of such cells, which have `fewest` rows and are not alone in a group.
-    """
-    kernels, sizes, groups = context.kernels, cells.sizes, cells.groups
-    peers = np.bincount(groups, sizes)[groups]
-    useful = np.flatnonzero((sizes >= fewest) & (sizes < peers))
-    if not len(useful):
-        return np.zeros((0, values.shape[1])), 0
-    sums = kernels.group_sums(values, np.arange(len(values)), cells.of_row, len(groups))
-    totals = np.add.reduceat(sums, np.searchsorted(groups, np.arange(groups[-1] + 1)))
-    sizes, shares = sizes[useful, None], (sizes / np.maximum(peers, 1))[useful, None]
-    gaps = sums[useful] - shares * totals[groups[useful]]
-    return gaps / np.sqrt(sizes * (1 - shares)), len(useful)
 
 
 def _promising(context: Context, values: Singles, contexts: list[Cells]) -> Indices:
@@ -141,10 +126,11 @@ def _promising(context: Context, values: Singles, contexts: list[Cells]) -> Indi
     if not len(scores):
         return np.zeros(0, np.int64)
     squares = np.einsum("ij,ij->j", values, values) / len(values)
-    variances = np.maximum(squares - np.square(values.mean(axis=0)), tuning.least_probe_variance)
+    means = np.full(len(values), 1 / len(values), np.float32) @ values
+    variances = np.maximum(squares - np.square(means), tuning.least_probe_variance)
     for cells in contexts:
-        contrasts, count = _contrasts(context, values, cells, 2)
-        if count:
+        contrasts = context.kernels.cell_contrasts(values, cells.of_row, cells.groups, 2)
+        if count := len(contrasts):
             ratios = np.square(contrasts) / variances
             spread_out = ratios.sum(axis=0) - count - 2 * math.sqrt(2 * count)
             scores += np.maximum(
@@ -157,9 +143,11 @@ def _promising(context: Context, values: Singles, contexts: list[Cells]) -> Indi
 def _cut(context: Context, values: Singles, judged: Array | slice) -> Sides:
     """Two cuts of each column. The smaller side is marked, and only among the judged rows."""
     own = np.ascontiguousarray(values[judged])
-    above = np.hstack([own > each for each in context.kernels.cut_points(own)])
-    sides = np.zeros((len(values), above.shape[1]), bool)
-    sides[judged] = above ^ (above.mean(axis=0) > 0.5)
+    # NumPy is slow along short rows, so each cut is a row until the end.
+    above = np.vstack([own.T.copy() > each[:, None] for each in context.kernels.cut_points(own)])
+    above ^= 2 * np.count_nonzero(above, axis=1, keepdims=True) > len(own)
+    sides = np.zeros((len(values), len(above)), bool)
+    sides[judged] = above.T
     return sides
 
 

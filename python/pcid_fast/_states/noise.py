@@ -113,7 +113,8 @@ def _strong_axes(
 ) -> tuple[Doubles, Doubles, float, float]:
     tuning, own, other = context.tuning, residuals[fitting], residuals[held]
     # Features that never vary are not directions that the noise could take.
-    width = max(1, int((own.any(axis=0) | other.any(axis=0) | floor.any(axis=0)).sum()))
+    squares = sum(np.einsum("ij,ij->j", each, each) for each in (own, other, floor))
+    width = max(1, int(np.count_nonzero(squares)))
     total = float(np.einsum("ij,ij->", other, other, dtype=np.float64)) / len(other)
     least = max(float(np.square(floor).sum()) / width, tuning.least_wide_variance)
     for count in tuning.strong_axes:

@@ -36,12 +36,8 @@ def _among(
     past: Cells,
     drift: tuple[Singles, Singles] | None,
 ) -> list[Indices]:
-    kernels, tuning, noise, residuals = (
-        context.kernels,
-        context.tuning,
-        classes.noise,
-        classes.residuals,
-    )
+    kernels, tuning = context.kernels, context.tuning
+    noise, residuals = classes.noise, classes.residuals
     assert residuals is not None
     n_episodes = visits.episodes.max() + 1
     keys = np.where(past.of_row < 0, -1, past.of_row * n_episodes + visits.episodes)
@@ -55,28 +51,29 @@ def _among(
     episodes = np.bincount(fold_of_episode + 1)[1:].reshape(-1, _FOLDS)
     sizes = np.bincount(folds + 1)[1:, None]
 
-    def fold_means(table: Singles, rows: Indices) -> Singles:
-        return (kernels.group_sums(table, rows, folds, n_folds) / sizes).astype(np.float32)
-
     def agree(means: Singles, episodes: Indices) -> tuple[Singles, Indices]:
         whitened = noise.whiten(means).reshape(len(episodes), _FOLDS, means.shape[1])
-        products = np.einsum("cfd,cfd->cf", whitened, np.roll(whitened, 1, axis=1))
+        products = np.stack(
+            [np.einsum("cd,cd->c", whitened[:, k], whitened[:, k - 1]) for k in range(_FOLDS)], 1
+        )
         chance = np.sqrt(noise.dimensions / (episodes * np.roll(episodes, 1, axis=1)))
         least = np.maximum(tuning.surprise_deviations * chance, tuning.least_surprise)
-        return whitened.mean(axis=1), np.flatnonzero((products > least).all(axis=1))
+        return whitened, np.flatnonzero((products > least).all(axis=1))
 
-    means = fold_means(residuals, np.arange(len(visits)))
-    directions, found = agree(means, episodes)
+    sums = kernels.group_sums(residuals, np.arange(len(visits)), folds, n_folds)
+    means = np.multiply(sums, 1 / sizes, dtype=np.float32)
+    whitened, found = agree(means, episodes)
     if drift is not None and len(found):
-        own = np.flatnonzero(np.isin(folds // _FOLDS, found))
+        again = (found[:, None] * _FOLDS + np.arange(_FOLDS)).ravel()
+        own = np.flatnonzero(np.isin(folds, again))
+        means, places = means[again], np.searchsorted(again, folds[own])
         for table, rows, sign in ((drift[0], visits.levels, -1), (drift[1], classes.labels, 1)):
-            means += sign * kernels.group_sums(table, rows[own], folds[own], n_folds) / sizes
-        by_cell = means.reshape(len(tested), -1)[found].reshape(-1, means.shape[1])
-        found = found[agree(by_cell, episodes[found])[1]]
+            means += sign * kernels.group_sums(table, rows[own], places, len(again)) / sizes[again]
+        found = found[agree(means, episodes[found])[1]]
     proposals = []
     for cell in found:
         own = np.flatnonzero(folds // _FOLDS == cell)
-        along = noise.whiten(residuals[own]) @ directions[cell]
+        along = noise.whiten(residuals[own]) @ whitened[cell].mean(axis=0)
         # The cell may lead to known states too. The third highest is safe from wild values.
         proposals.append(own[along > np.sort(along)[-_FOLDS] / 2])
     return proposals
