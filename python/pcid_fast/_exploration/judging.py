@@ -34,7 +34,7 @@ def _verdict(context: Context, settings: Settings, known: Knowledge, parts: Part
     """An exploration that was cut short is told so, and spared the checks of a finished one."""
     agenda, ending = Agenda(context, settings, known), known.schedule.ending
     found = [problems.broken_contract(known.breach)] if known.breach else []
-    found += [*_unfinished(settings, known, parts), *_doubtful(context, settings, known, parts)]
+    found += [*_unfinished(settings, known), *_doubtful(context, settings, known)]
     if ending in ("done", "logged"):
         found += _wrong(agenda, parts)
     if not known.episodes:
@@ -145,7 +145,7 @@ def _common_states(context: Context, known: Knowledge) -> Array:
     return counts > context.tuning.common_share * evenly
 
 
-def _unfinished(settings: Settings, known: Knowledge, parts: Parts) -> Iterator[Problem]:
+def _unfinished(settings: Settings, known: Knowledge) -> Iterator[Problem]:
     schedule, horizon = known.schedule, known.store.horizon
     level, finding = min(schedule.level + 1, horizon), schedule.reason in FINDING
     if schedule.ending == "crowded":
@@ -160,9 +160,7 @@ def _unfinished(settings: Settings, known: Knowledge, parts: Parts) -> Iterator[
         yield problems.unfinished(level, horizon, finding)
 
 
-def _doubtful(
-    context: Context, settings: Settings, known: Knowledge, parts: Parts
-) -> Iterator[Problem]:
+def _doubtful(context: Context, settings: Settings, known: Knowledge) -> Iterator[Problem]:
     tuning = context.tuning
     blurred = []
     for level, common in enumerate(_common_states(context, known)):

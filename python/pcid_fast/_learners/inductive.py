@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -54,8 +54,12 @@ class Sample:
             self.states[rows], self.actions[rows], self.rewards[rows], self.features[rows]
         )
 
+    def lasting(self) -> "Sample":
+        return replace(self, rewards=self.rewards.copy(), features=self.features.copy())
+
 
 Draw = Callable[[int], Sample]
+"""A sample may hold the environment's own arrays. Only a `lasting` one outlives the next draw."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -153,6 +157,9 @@ class _Cover:
         earlier: list[Features] = []
         for rows in sampler.batches(n):
             seen, paid = self._roll_in(policies[rows], actions[rows], states[rows], earlier)
+            if len(seen) == n:
+                features, rewards = seen, paid
+                break
             if features is None:
                 _checks.within_memory("A sample", n * seen.shape[1], "Lower the sample sizes.")
                 features = np.empty((n, seen.shape[1]), seen.dtype)

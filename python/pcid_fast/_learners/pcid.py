@@ -53,8 +53,8 @@ class PCID(InductiveLearner):
         n_transitions = self.n_transitions or 100 * n_actions
         if level == 1:
             # The default N_g depends on the observations' width, which this first draw reveals.
-            clustering = draw(n_clustering)
-            return draw(self._n_regression(tools)), clustering, draw(n_transitions)
+            clustering = draw(n_clustering).lasting()
+            return draw(self._n_regression(tools)).lasting(), clustering, draw(n_transitions)
         # Episodes are independent, so disjoint parts of one draw are separate samples.
         sample = draw(n_clustering + n_transitions + self._n_regression(tools))
         split = n_clustering + n_transitions

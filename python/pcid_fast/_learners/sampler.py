@@ -88,10 +88,7 @@ class Sampler:
         else:
             first, features = 0, self._env.reset(n, seed)
         for level in range(first, depth):
-            try:
-                actions = act(level, features)
-            except FloatingPointError:
-                raise not_finite(features, level) from None
+            actions = _shown(act, level, features)
             # Letting go of the last observations first lets the next ones reuse their warm memory.
             del features
             features, rewards = self._env.step(actions)
@@ -99,9 +96,13 @@ class Sampler:
             returns += rewards
             if all_rewards is not None:
                 all_rewards[level] = rewards
-        try:
-            if last_look:
-                last_look(depth, features)
-        except FloatingPointError:
-            raise not_finite(features, depth) from None
+        if last_look:
+            _shown(last_look, depth, features)
         return features, rewards
+
+
+def _shown(act: Act, level: int, features: Features) -> Indices:
+    try:
+        return act(level, features)
+    except FloatingPointError:
+        raise not_finite(features, level) from None

@@ -6,7 +6,6 @@ Each raises FloatingPointError when the features or their embedding are not fini
 import functools
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
@@ -19,8 +18,6 @@ from pcid_fast._types import Features, Indices, Singles
 
 
 class Decoder(ABC):
-    weighs_states: ClassVar[bool] = False
-
     @property
     @abstractmethod
     def n_states(self) -> int: ...
@@ -36,10 +33,6 @@ class Decoder(ABC):
 
     @abstractmethod
     def decode(self, kernels: Kernels, features: Features) -> Indices: ...
-
-    def decode_if_sure(self, kernels: Kernels, features: Features) -> Indices:
-        """As `decode`, with −1 for an observation too ambiguous to be counted."""
-        return self.decode(kernels, features)
 
     def beliefs(self, kernels: Kernels, features: Features) -> Singles:
         """The (n, states) weights by which `act` averages a plan's advantages."""
@@ -89,8 +82,6 @@ class NearestCentre(Decoder):
 class Discriminant(Decoder):
     """Scores each class by its log likelihood, and acts on the best expected advantage."""
 
-    weighs_states = True
-
     body: Embedding | None
     head: Linear
     margins: Singles
@@ -112,10 +103,6 @@ class Discriminant(Decoder):
     def decode(self, kernels: Kernels, features: Features) -> Indices:
         return self.states[self.embed(kernels, features).argmax(axis=1)]
 
-    def decode_if_sure(self, kernels: Kernels, features: Features) -> Indices:
-        indifferent = np.zeros((1, len(self.states), 1), np.float32)
-        return self._act(kernels, features, indifferent, np.zeros(len(features), np.int64))[0]
-
     def beliefs(self, kernels: Kernels, features: Features) -> Singles:
         members = np.eye(self.n_states, dtype=np.float32)[self.states]
         weights = beliefs_of(self.embed(kernels, features).T).T @ members
@@ -125,12 +112,7 @@ class Discriminant(Decoder):
         self, kernels: Kernels, features: Features, plan: Plan, level: int, tasks: Indices
     ) -> tuple[Indices, Indices]:
         assert plan.advantages is not None
-        return self._act(kernels, features, plan.advantages[level], tasks)
-
-    def _act(
-        self, kernels: Kernels, features: Features, advantages: Singles, tasks: Indices
-    ) -> tuple[Indices, Indices]:
-        merged = self._renumbers
+        merged, advantages = self._renumbers, plan.advantages[level]
         classes, actions = kernels.act_on_beliefs(
             self._inputs(kernels, features),
             self.head.weights,

@@ -29,10 +29,6 @@ class Cells:
     def only(self, rows: Array) -> "Cells":
         return Cells(np.where(rows, self.of_row, -1), self.groups)
 
-    @property
-    def sizes(self) -> Indices:
-        return np.bincount(self.of_row + 1, minlength=len(self.groups) + 1)[1:]
-
 
 @dataclass(frozen=True)
 class Visits:
