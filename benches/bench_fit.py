@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import pcid_fast as pf
+from pcid_fast import _kernels
 from pcid_fast.envs import BernoulliEmission, BlockMDP, combination_lock, diabolical_lock
 
 
@@ -40,4 +41,17 @@ def test_backends(compare, kind, world, backend):
 def test_threads(compare, world, threads):
     learner, row = pf.PCID(threads=threads), f"PCID, {world}, threads"
     model = compare(row, f"{threads} thread(s)", lambda: learner.fit(WORLDS[world]), rounds=5)
+    assert model.n_states[-2] == 3
+
+
+@pytest.mark.parametrize("avx512", [False, True])
+@pytest.mark.parametrize(("kind", "world"), FITS[:4])
+def test_instruction_sets(compare, request, kind, world, avx512):
+    native, learner = _kernels.native_module(), kind(threads=1)
+    if not native.avx512_in_use():
+        pytest.skip("this processor has no AVX-512")
+    native.allow_avx512(avx512)
+    request.addfinalizer(lambda: native.allow_avx512(True))
+    row, column = f"{kind.__name__}, {world}, AVX-512", "with" if avx512 else "without"
+    model = compare(row, column, lambda: learner.fit(WORLDS[world]), rounds=5)
     assert model.n_states[-2] == 3
