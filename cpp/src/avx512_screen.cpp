@@ -23,14 +23,19 @@ constexpr Index kVectorRows = 32, kVectors = 2, kBlockRows = kVectors * kVectorR
 constexpr Index kPanel = 4;        // Outputs that are summed at once.
 constexpr Index kChunkShorts = 8;  // A chunk is two words of a row.
 
-// Room for a vector. Its own type is less aligned in code that is compiled without AVX-512.
-struct alignas(64) Slot {
-  std::byte bytes[64];
-};
+// Aligned by hand. The type is less aligned in code without AVX-512, and an aligned `new` is slow.
+class Vectors {
+ public:
+  explicit Vectors(Index count = 0) : bytes_(new std::byte[64 * (count + 1)]) {}
 
-inline Shorts* vectors_in(const std::unique_ptr<Slot[]>& slots) {
-  return reinterpret_cast<Shorts*>(slots.get());
-}
+  Shorts* data() const {
+    return reinterpret_cast<Shorts*>(bytes_.get() +
+                                     -reinterpret_cast<std::uintptr_t>(bytes_.get()) % 64);
+  }
+
+ private:
+  std::unique_ptr<std::byte[]> bytes_;
+};
 
 // A 16-bit number twice over, which a load alone can spread through a vector.
 using Twice = std::int32_t;
@@ -83,8 +88,8 @@ inline void write_in_row_order(Shorts lanes, Index* out) {
 
 struct Tables {
   Index groups, outputs, n_centres;
-  std::unique_ptr<Slot[]> sums;  // For each panel, group and output of the panel.
-  std::vector<Twice> points;     // The centres, then the bias.
+  Vectors sums;               // For each panel, group and output of the panel.
+  std::vector<Twice> points;  // The centres, then the bias.
   std::uint16_t safe_lead;
 };
 
@@ -94,8 +99,8 @@ void tabulate(ConstRows weights, std::span<const float> bias, ConstRows centres,
   // The outputs that pad the last panel sum whatever follows, and are never read.
   std::vector<Twice> rounded(groups * kGroupBits * outputs + kPanel);
   const float error = round_all({weights[0], weights[weights.rows]}, scaling.scale, rounded.data());
-  tables.sums.reset(new Slot[panels * groups * kPanel]);
-  Shorts* sums = vectors_in(tables.sums);
+  tables.sums = Vectors(panels * groups * kPanel);
+  Shorts* sums = tables.sums.data();
   for (Index first = 0; first < outputs; first += kPanel) {
     for (Index group = 0; group < groups; ++group) {
       for (Index output = first; output < first + kPanel; ++output) {
@@ -129,7 +134,7 @@ inline void find_groups(const Shorts* columns, Index groups, Shorts* out) {
 }
 
 inline void embed(const Tables& tables, const Shorts* values, Shorts* out) {
-  const Shorts* table = vectors_in(tables.sums);
+  const Shorts* table = tables.sums.data();
   const Twice* const bias = &tables.points[tables.n_centres * tables.outputs];
   for (Index first = 0; first < tables.outputs; first += kPanel) {
     Shorts sums[kPanel * kVectors];
@@ -148,29 +153,41 @@ inline void embed(const Tables& tables, const Shorts* values, Shorts* out) {
 
 // A distance that saturates is too small, which can only make a lead too small to be safe.
 inline __mmask32 sure_winners(const Tables& tables, const Shorts* points, Index* out) {
-  __m512i best = _mm512_set1_epi16(-1), second = best, winner = _mm512_setzero_si512();
-  const Twice* coordinate = tables.points.data();
+  __m512i best[kVectors], second[kVectors], winner[kVectors] = {};
+  for (Index k = 0; k < kVectors; ++k) best[k] = second[k] = _mm512_set1_epi16(-1);
+  const Twice* coordinates = tables.points.data();
   for (std::int16_t centre = 0; centre < tables.n_centres; ++centre) {
-    __m512i distance = _mm512_setzero_si512();
+    __m512i distance[kVectors] = {};
+#pragma GCC unroll 4
     for (Index output = 0; output < tables.outputs; ++output) {
-      const Shorts gap = points[output * kVectors] - spread(*coordinate++);
-      distance = _mm512_adds_epu16(distance, _mm512_abs_epi16(__m512i(gap)));
+      const Shorts coordinate = spread(*coordinates++);
+      for (Index k = 0; k < kVectors; ++k) {
+        const Shorts gap = points[output * kVectors + k] - coordinate;
+        distance[k] = _mm512_adds_epu16(distance[k], _mm512_abs_epi16(__m512i(gap)));
+      }
     }
-    winner = _mm512_mask_set1_epi16(winner, _mm512_cmplt_epu16_mask(distance, best), centre);
-    second = _mm512_min_epu16(second, _mm512_max_epu16(distance, best));
-    best = _mm512_min_epu16(distance, best);
+    for (Index k = 0; k < kVectors; ++k) {
+      const __mmask32 closer = _mm512_cmplt_epu16_mask(distance[k], best[k]);
+      winner[k] = _mm512_mask_set1_epi16(winner[k], closer, centre);
+      second[k] = _mm512_min_epu16(second[k], _mm512_max_epu16(distance[k], best[k]));
+      best[k] = _mm512_min_epu16(distance[k], best[k]);
+    }
   }
-  const __mmask32 unsure = _mm512_cmple_epu16_mask(
-      _mm512_sub_epi16(second, best), _mm512_set1_epi16(static_cast<short>(tables.safe_lead)));
-  write_in_row_order(Shorts(_mm512_mask_set1_epi16(winner, unsure, kUndecided)), out);
-  return unsure;
+  const __m512i safe = _mm512_set1_epi16(static_cast<short>(tables.safe_lead));
+  __mmask32 any_unsure = 0;
+  for (Index k = 0; k < kVectors; ++k) {
+    const __mmask32 unsure = _mm512_cmple_epu16_mask(_mm512_sub_epi16(second[k], best[k]), safe);
+    write_in_row_order(Shorts(_mm512_mask_set1_epi16(winner[k], unsure, kUndecided)),
+                       out + k * kVectorRows);
+    any_unsure |= unsure;
+  }
+  return any_unsure;
 }
 
 bool decide_all(const Tables& tables, const BitRows bits, std::span<Index> nearest) {
   const Index chunks = ceil_div(bits.cols, 2), n_columns = chunks * kChunkShorts + 1;
-  const std::unique_ptr<Slot[]> scratch(
-      new Slot[kVectors * (n_columns + tables.groups + tables.outputs + kPanel)]);
-  Shorts *const columns = vectors_in(scratch), *const values = columns + kVectors * n_columns;
+  const Vectors scratch(kVectors * (n_columns + tables.groups + tables.outputs + kPanel));
+  Shorts *const columns = scratch.data(), *const values = columns + kVectors * n_columns;
   Shorts* const points = values + kVectors * tables.groups;
   for (Index k = 1; k <= kVectors; ++k) values[-k] = Shorts{};
   __mmask32 unsure = 0;
@@ -195,8 +212,7 @@ bool decide_all(const Tables& tables, const BitRows bits, std::span<Index> neare
     find_groups(columns, tables.groups, values);
     embed(tables, values, points);
     Index spare[kBlockRows], *const to = rows < kBlockRows ? spare : &nearest[top];
-    for (Index k = 0; k < kVectors; ++k)
-      unsure |= sure_winners(tables, points + k, to + k * kVectorRows);
+    unsure |= sure_winners(tables, points, to);
     if (to == spare) std::copy_n(spare, rows, &nearest[top]);
   }
   return !unsure;
@@ -216,7 +232,8 @@ std::unique_ptr<pcid::Screen> pcid::avx512::screen(ConstRows weights, std::span<
     Tables tables;
   };
   auto result = std::make_unique<PermutingScreen>();
-  result->tables = {ceil_div(weights.rows, kGroupBits), weights.cols, centres.rows, {}, {}, 0};
+  result->tables = {
+      ceil_div(weights.rows, kGroupBits), weights.cols, centres.rows, Vectors(), {}, 0};
   tabulate(weights, bias, centres, scaling, result->tables);
   return result;
 }
