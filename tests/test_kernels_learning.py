@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 
+from pcid_fast import _kernels
+
 
 def floats(values):
     return np.array(values, np.float32)
@@ -44,6 +46,16 @@ def test_least_squares_on_bits_matches_numpy(kernels, rows):
     expected = np.linalg.lstsq(np.c_[bits, np.ones(rows)], targets, rcond=None)[0]
     np.testing.assert_allclose(
         np.vstack(kernels.least_squares(bits, targets, True)), expected, atol=1e-9
+    )
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.uint8])
+def test_threads_do_not_change_least_squares(dtype):
+    rng = np.random.default_rng(0)
+    features, targets = (2 * rng.random((1500, 60))).astype(dtype), floats(rng.random((1500, 3)))
+    alone, shared = (_kernels.select("native", threads) for threads in (1, 3))
+    np.testing.assert_equal(
+        *(each.least_squares(features, targets, True) for each in (alone, shared))
     )
 
 

@@ -39,7 +39,7 @@ def random_steps(rng, kind, n, width, levels=3, states=4, outputs=5):
 
 
 @pytest.mark.parametrize("kind", ["gaussian", "coins", "biased"])
-@pytest.mark.parametrize(("n", "width"), [(1, 3), (37, 64), (261, 9), (700, 103), (300, 150)])
+@pytest.mark.parametrize(("n", "width"), [(1, 3), (37, 64), (261, 9), (1100, 103), (300, 150)])
 def test_fusing_changes_nothing(kernels, kind, n, width):
     steps = random_steps(np.random.default_rng(n), kind, n, width)
     streams = kernels.stream(3), kernels.stream(3)

@@ -22,7 +22,8 @@ using RowMatrix = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::R
 
 constexpr Index kBlock = 256;
 constexpr Index kParts = 4;
-constexpr Index kWidestShared = 1024;  // Each part has its own Gram matrix.
+constexpr Index kWidestShared = 1024;            // Each part has its own Gram matrix.
+constexpr Index kFewestValuesToShare = 1 << 16;  // Less is done before another thread wakes.
 
 template <class T>
 Vector column_means(Rows<const T> rows) {
@@ -222,10 +223,11 @@ Matrix solve_tall(const Context& context, const Problem<T>& problem) {
   const Index n_parts = width > kWidestShared ? 1 : std::min(kParts, ceil_div(rows, kBlock));
   std::vector<Sums> parts(n_parts,
                           {Matrix::Zero(width, width), Matrix::Zero(width, problem.targets.cols)});
+  const Context sharing{rows * width < kFewestValuesToShare ? 1 : context.threads};
   for (Index round = 0; round < rows; round += n_parts * kBlock) {
     context.poll();
     const Index count = std::min(n_parts * kBlock, rows - round);
-    for_each_task(context, n_parts, [&](Index part) {
+    for_each_task(sharing, n_parts, [&](Index part) {
       const Index first = round + count * part / n_parts,
                   last = round + count * (part + 1) / n_parts;
       if (first < last) accumulate(problem, first, last, parts[part]);

@@ -13,8 +13,8 @@ namespace {
 // Rows whose observations exist at once. They share the first cache with the decoder's tables.
 constexpr Index kFloatRows = kRangeAlignment, kBitRows = 16 * kRangeAlignment;
 
-// Each thread prepares every decoder for itself, which fewer episodes would not repay.
-constexpr Index kFewestToShare = 128;
+// Each thread must be woken and prepare every decoder, which fewer episodes would not repay.
+constexpr Index kFewestFloatRowsToShare = 128, kFewestBitRowsToShare = 512;
 
 // Some 30 ms of work.
 constexpr Index kValuesBetweenPolls = 1 << 25;
@@ -101,8 +101,9 @@ bool take_step(const RollInStep& step, const Table& table, const Episodes& episo
 bool roll_in(const Context& context, std::span<const RollInStep> steps, Indices policies,
              std::span<Index> states, std::span<double> returns) {
   const Episodes all{0, policies, states, returns};
-  const Index threads =
-      std::max<Index>(1, std::min<Index>(context.threads, all.size() / kFewestToShare));
+  const bool floats = !steps.empty() && std::holds_alternative<GaussianTable>(steps[0].emission);
+  const Index fewest = floats ? kFewestFloatRowsToShare : kFewestBitRowsToShare;
+  const Index threads = std::max<Index>(1, std::min<Index>(context.threads, all.size() / fewest));
   const Index share = kRangeAlignment * ceil_div(all.size(), threads * kRangeAlignment);
   std::atomic<bool> finite = true;
   while (finite && share > 0 && !steps.empty()) {
