@@ -3,6 +3,7 @@
 import numpy as np
 
 import pcid_fast as pf
+from pcid_fast._model.embeddings import Foreign
 from pcid_fast._model.saving import Writer
 
 
@@ -37,25 +38,24 @@ def with_emission(env, emission):
     return pf.envs.BlockMDP(env.transitions, env.mean_rewards, env.start, emission)
 
 
+class Contents(Writer):
+    """Describes a model with its arrays in place. Equal regressors need not pickle alike."""
+
+    def __init__(self):
+        super().__init__(allow_pickle=False, name=lambda name: self.arrays[name])
+
+    def describe(self, part):
+        return part.outputs if isinstance(part, Foreign) else super().describe(part)
+
+
 def assert_same_model(first, second):
-    """Everything that a file would hold, apart from a user's own regressor."""
+    """All that was learned, apart from the inside of a user's own regressor."""
 
     def contents(model):
-        writer = Writer(allow_pickle=False, name=lambda name: writer.arrays[name])
         parts = model._parts
-        heads = [
-            getattr(each, "head", None) or getattr(each, "centres", None) for each in parts.decoders
-        ]
-        lookups = [each for each in parts.decoders if hasattr(each, "looks")]
-        pieces = (
-            parts.dynamics.tally,
-            parts.examples,
-            parts.verdict,
-            parts.returns,
-            *heads,
-            *lookups,
-        )
-        return model.n_states, parts.dynamics.start, writer.describe(pieces)
+        counts = parts.dynamics.start, parts.dynamics.tally, parts.returns, parts.steps
+        pieces = parts.decoders, parts.shared, parts.examples, parts.diagnostics, parts.verdict
+        return model.n_states, Contents().describe((*counts, *pieces))
 
     np.testing.assert_equal(contents(first), contents(second))
 
