@@ -9,7 +9,9 @@ bool supported() {
 #ifdef __AVX2__
   // Processors without VBMI2 are the early ones, which slow their clocks for wide vectors.
   __builtin_cpu_init();
-  return __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+  // Compilers use F and VL wherever the others are enabled.
+  return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
+         __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
          __builtin_cpu_supports("avx512vbmi2");
 #else
   return false;
