@@ -3,9 +3,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
 from matplotlib.image import imread
 
 import pcid_fast as pf
+from pcid_fast.plotting._images import channels_last, place
 from support import lock
 
 SAMPLES = Path(__file__).parent / "samples"
@@ -121,3 +124,32 @@ def test_returns_end_at_the_measured_value(maze):
     explored, measured = pf.plotting.plot_returns(maze).axes[0].lines
     assert explored.get_xydata()[-1].tolist() == [maze.episodes, 4]
     assert measured.get_ydata()[0] == maze.verdict.value == 4
+
+
+@pytest.mark.parametrize(
+    ("shape", "newest"),
+    [
+        ((4, 8, 8), np.s_[:, -1, :, :, None]),
+        ((2, 8, 8), np.s_[:, -1, :, :, None]),
+        ((8, 8, 4), np.s_[..., -1:]),
+        ((4, 8, 8, 3), np.s_[:, -1]),
+    ],
+)
+def test_of_a_stack_of_frames_the_newest_is_drawn(shape, newest):
+    stacks = np.random.default_rng(0).random((2, *shape))
+    np.testing.assert_array_equal(channels_last(stacks), stacks[newest])
+
+
+def test_an_opaque_picture_keeps_its_colours():
+    pictures = np.random.default_rng(0).random((2, 8, 8, 4))
+    pictures[..., 3] = 1
+    np.testing.assert_array_equal(channels_last(pictures), pictures[..., :3])
+
+
+def test_a_white_picture_shows_on_the_page():
+    figure = Figure()
+    (axes := figure.add_subplot()).set_axis_off()
+    place(axes, np.ones((8, 8, 3)), 0, 0)
+    axes.set(xlim=(-1, 1), ylim=(1, -1))
+    (canvas := FigureCanvasAgg(figure)).draw()
+    assert np.asarray(canvas.buffer_rgba()).min() < 200

@@ -2,6 +2,7 @@
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.patches import Rectangle
 
 from pcid_fast._model.model import Model
 from pcid_fast._types import Array
@@ -16,14 +17,20 @@ _WILD_SHARE = 0.5
 
 
 def channels_last(images: Array) -> Array | None:
-    """Shape (n, height, width, 1 or 3), if these are images."""
-    if images.ndim == 3:
+    """Shape (n, height, width, 1 or 3), if these are images. Of a stack, it is the newest frame."""
+    if images.ndim == 5:
+        images = images[:, -1]
+    elif images.ndim == 3:
         images = images[..., None]
-    elif images.ndim == 4 and images.shape[3] not in (1, 3, 4):
-        images = np.moveaxis(images, 1, 3)
-    if images.ndim != 4 or images.shape[3] not in (1, 3, 4):
+    if images.ndim != 4:
         return None
-    return images[..., :3] if min(images.shape[1:3]) >= _SMALLEST_IMAGE else None
+    if images.shape[3] not in (1, 3) and images.shape[1] <= images.shape[3]:
+        images = np.moveaxis(images, 1, 3)
+    if images.shape[3] == 4 and not np.ptp(images[..., 3], axis=(1, 2)).any():
+        images = images[..., :3]  # The fourth is opacity.
+    elif images.shape[3] != 3:
+        images = images[..., -1:]
+    return images if min(images.shape[1:3]) >= _SMALLEST_IMAGE else None
 
 
 def has_images(model: Model) -> bool:
@@ -58,6 +65,9 @@ def place(axes: Axes, image: Array, x: float, y: float, side: float = 0.92) -> N
         interpolation="nearest",
         zorder=5,
     )
+    # Without an outline, a picture that is mostly white would be lost on the page.
+    corner, size = (x - half[1], y - half[0]), 2 * half[::-1]
+    axes.add_artist(Rectangle(corner, *size, fill=False, edgecolor="0.45", linewidth=0.5, zorder=6))
 
 
 def draw_examples(axes: Axes, model: Model, level: int) -> None:
