@@ -1,6 +1,10 @@
 """Environments and comparisons that several test files use."""
 
+import importlib
+import os
+
 import numpy as np
+import pytest
 
 import pcid_fast as pf
 from pcid_fast._model.embeddings import Foreign
@@ -82,6 +86,23 @@ def random_log(env, n, seed=0):
     first = env.reset(n, seed)
     observations, rewards = zip(*(env.step(column) for column in actions.T), strict=True)
     return np.stack([first, *observations], axis=1), actions, np.stack(rewards, axis=1)
+
+
+def needs(module):
+    """An optional package, without which a test is skipped. In CI none may be missing."""
+    return importlib.import_module(module) if os.environ.get("CI") else pytest.importorskip(module)
+
+
+def slippery_room(horizon=10, noise=0.1):
+    """A 4 × 4 room whose far corner pays. One move in ten goes anywhere."""
+    rows, columns = np.divmod(np.arange(16), 4)
+    steps = (-1, 0), (0, 1), (1, 0), (0, -1)
+    moves = [4 * np.clip(rows + a, 0, 3) + np.clip(columns + b, 0, 3) for a, b in steps]
+    firm = np.eye(16)[np.transpose(moves)]
+    table, rewards = 0.9 * firm + 0.1 * firm.mean(axis=1, keepdims=True), np.zeros((horizon, 16, 4))
+    rewards[:, -1] = 1
+    emission = pf.envs.GaussianEmission(np.eye(16), noise)
+    return pf.envs.BlockMDP([table] * horizon, rewards, np.eye(16)[0], emission)
 
 
 def kinds(model):

@@ -6,6 +6,7 @@ import json
 import os
 import pickle
 from functools import partial
+from types import SimpleNamespace
 
 import gymnasium
 import numpy as np
@@ -209,3 +210,78 @@ def test_a_sweep_refuses_at_once_an_id_that_its_workers_lack(tmp_path):
 def test_importing_the_package_adds_no_import_hook(python):
     script = "import sys, pcid_fast; print('pcid_fast._gym' in repr(sys.meta_path))"
     assert python("-c", script).stdout == "False\n"
+
+
+def test_a_generator_deep_in_a_simulator_gets_its_own_seed():
+    class Nested(Scripted):
+        def reset(self, *, seed=None, options=None):
+            self.simulator = SimpleNamespace(game=SimpleNamespace(rng=np.random.default_rng(seed)))
+            self._show = lambda *_: self.simulator.game.rng.random(1)
+            return super().reset(seed=seed)
+
+    env = from_gymnasium(Nested, 2, layout_seed=0)
+    assert len(np.unique(env.reset(20, 0), axis=0)) == 1
+    assert len(np.unique(env.step(np.zeros(20, int))[0], axis=0)) == 20
+
+
+@pytest.mark.filterwarnings("ignore::pcid_fast.PCIDWarning")
+def test_running_statistics_of_a_sparse_reward_are_noticed():
+    def make():
+        return gymnasium.wrappers.NormalizeReward(FrozenLakeEnv(map_name="4x4", is_slippery=False))
+
+    model = pf.AdaptivePCID(max_episodes=4000).fit(from_gymnasium(make, 6))
+    assert not model.returns[:48].any()
+    assert kinds(model)[0] == "broken_contract"
+
+
+@pytest.mark.parametrize("learner", [pf.PCID, pf.AdaptivePCID])
+@pytest.mark.filterwarnings("ignore::pcid_fast.PCIDWarning")
+def test_steps_are_those_that_were_taken(learner):
+    taken = []
+
+    class Counted(Scripted):
+        def step(self, action):
+            taken.append(action)
+            return super().step(action)
+
+    assert learner().fit(from_gymnasium(Counted, 6)).steps == len(taken)
+
+
+def test_a_vector_may_list_its_infos(lake):
+    def make():
+        return gymnasium.wrappers.vector.DictInfoToList(lakes("SameStep"))
+
+    assert_same_model(pf.AdaptivePCID().fit(from_gymnasium(make, 12)), lake)
+
+
+def test_a_vector_that_hides_its_last_observations_is_refused():
+    class Silent(gymnasium.vector.VectorWrapper):
+        def step(self, actions):
+            return *super().step(actions)[:4], {}
+
+    with pytest.raises(ValueError, match="no final_obs"):
+        pf.AdaptivePCID().fit(from_gymnasium(lambda: Silent(lakes("SameStep")), 12))
+
+
+def test_a_vector_of_rewards_is_named():
+    def make():
+        return gymnasium.wrappers.TransformReward(Scripted(), lambda paid: np.array([paid, -1]))
+
+    with pytest.raises(ValueError, match=r"reward must be one number.*\(2,\)"):
+        pf.AdaptivePCID().fit(from_gymnasium(make, 2))
+
+
+def test_an_id_from_a_plug_in_is_found(python, tmp_path):
+    (tmp_path / "ponds-1.dist-info").mkdir()
+    (tmp_path / "ponds-1.dist-info" / "METADATA").write_text("Name: ponds\nVersion: 1\n")
+    (tmp_path / "ponds-1.dist-info" / "entry_points.txt").write_text(
+        "[gymnasium.envs]\nPonds = ponds:register\n"
+    )
+    (tmp_path / "ponds.py").write_text(
+        "import gymnasium\ndef register():\n"
+        "    gymnasium.register('Small-v0', 'gymnasium.envs.toy_text:FrozenLakeEnv')\n"
+    )
+    script = (
+        "import pcid_fast as pf; print(pf.envs.from_gymnasium('ponds:Ponds/Small-v0', 2).horizon)"
+    )
+    assert python("-c", script).stdout == "2\n"

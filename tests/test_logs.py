@@ -2,7 +2,15 @@ import numpy as np
 import pytest
 
 import pcid_fast as pf
-from support import Altered, assert_solves, corridor, kinds, random_log
+from support import (
+    Altered,
+    assert_same_model,
+    assert_solves,
+    corridor,
+    kinds,
+    random_log,
+    slippery_room,
+)
 
 
 @pytest.mark.filterwarnings("ignore:The log never")
@@ -120,3 +128,99 @@ print(agent(0, 0), agent(1, 1), model.plan().predicted_value, max(model.n_states
 def test_a_minari_recording_gives_an_agent_for_the_plain_environment(python):
     right, down = 2, 1
     assert python("-c", RECORDING).stdout == f"{right} {down} 1.0 5 True\n"
+
+
+@pytest.mark.parametrize("noise", [0, 0.1])
+def test_nothing_is_learned_from_beyond_a_cut(noise, tmp_path):
+    env = corridor(8, noise)
+    observations, actions, rewards = random_log(env, 2000)
+    lengths = np.random.default_rng(0).integers(7, size=2000)
+    observations[np.arange(9) > lengths[:, None]] = np.nan
+    log = pf.Trajectories(observations, actions, rewards, 2, lengths, terminated=False)
+    model = pf.AdaptivePCID().fit_trajectories(log)
+    assert (model.n_states[4:], model.plan().predicted_value) == ([5] * 5, pytest.approx(4))
+    pf.AdaptivePCID().start(env, trajectories=log).save(tmp_path / "c")
+    exploration = pf.resume(tmp_path / "c", env)
+    assert_solves(exploration.run(), env)
+    kept = exploration.trajectories
+    np.testing.assert_array_equal(kept.lengths[:2000], lengths)
+    assert not kept.terminated[:2000].any()
+
+
+@pytest.mark.parametrize("wrap", [lambda env: env, Altered], ids=["gymnasium", "any other"])
+def test_episodes_of_a_log_end_as_the_live_ones_do(wrap):
+    env = pf.envs.from_gymnasium("FrozenLake-v1", 20)
+    observations, actions, rewards = random_log(env, 1000)
+    lengths = (observations[:, :, -1] == 0).sum(axis=1) - 1
+    log = pf.Trajectories(observations, actions, rewards, 4, lengths)
+    model = pf.AdaptivePCID().start(wrap(env), trajectories=log).run()
+    assert (max(model.n_states), model.stationary) == (17, True)
+
+
+def test_an_encoder_sees_only_the_logs_own_integers():
+    observations, actions, _ = random_log(corridor(6, 0), 500)
+    places = observations.argmax(axis=2)
+    lengths = np.where((places == 4).any(axis=1), (places == 4).argmax(axis=1), 6)
+    log = pf.Trajectories(places, actions, 1.0 * (places[:, 1:] == 4), 2, lengths)
+    model = pf.AdaptivePCID(encoder=np.eye(5).__getitem__).fit_trajectories(log)
+    assert (max(model.n_states), model.plan().predicted_value) == (6, 1)
+
+
+def test_a_log_of_bytes_goes_with_an_environment_of_floats():
+    env = corridor(6, 0)
+    observations, *steps = random_log(env, 100)
+    log = pf.Trajectories(observations.astype(np.uint8), *steps, 2)
+    assert max(pf.AdaptivePCID().start(env, trajectories=log).run().n_states) == 5
+
+
+@pytest.mark.filterwarnings("ignore:The log never")
+@pytest.mark.parametrize("noise", [0, 0.1])
+def test_duplicates_are_left_out_and_named(noise, caplog):
+    def fit(episodes):
+        log = pf.Trajectories(*(each[episodes] for each in arrays), 4)
+        return pf.AdaptivePCID().fit_trajectories(log)
+
+    arrays = random_log(slippery_room(noise=noise), 1500)
+    plain = fit(np.arange(1500))
+    assert "duplicates" not in caplog.text
+    assert_same_model(fit(np.arange(1500).repeat(2)), plain)
+    assert "Left out 1,500 duplicates" in caplog.text
+    resampled = fit(np.random.default_rng(0).integers(1500, size=3000))
+    assert (max(resampled.n_states), resampled.stationary) == (16, True)
+
+
+def test_repeats_that_chance_brings_keep_their_weight():
+    # Action 0 wins one time in ten, and action 1 nine times.
+    actions = np.arange(200)[:, None] % 2
+    rewards = (np.arange(200)[:, None] // 2 % 10 == 0) ^ (actions == 1)
+    log = pf.Trajectories(np.zeros((200, 2, 1)), actions, rewards, 2)
+    assert pf.AdaptivePCID().fit_trajectories(log).plan().predicted_value == pytest.approx(0.9)
+
+
+def test_a_log_that_is_too_small_asks_for_more():
+    env = pf.envs.visual_maze(30, noise=0.4, distractors=8)
+    with pytest.warns(pf.PCIDWarning):
+        model = pf.AdaptivePCID().fit_trajectories(pf.Trajectories(*random_log(env, 4), 4))
+    assert "too_few_states" in kinds(model)
+    assert "too small" in model.warnings[0]
+
+
+def test_pandas_columns_of_arrays_are_read():
+    import pandas
+
+    frame = pandas.DataFrame({name: list(each) for name, each in zip("oar", GOOD, strict=True)})
+    log = pf.Trajectories(frame.o[::-1], frame.a[::-1], frame.r[::-1], 2)
+    np.testing.assert_equal([log.observations, log.actions, log.rewards], [e[::-1] for e in GOOD])
+
+
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [
+        ({"lengths": [True, False, True, True, True]}, "done flags.*terminated="),
+        ({"lengths": np.eye(5, 4)}, "done flags"),
+        ({"terminated": [4, 4, 2, 4, 4]}, "terminated must be True or False"),
+    ],
+)
+def test_flags_and_lengths_are_not_taken_for_each_other(keywords, message):
+    with pytest.raises(ValueError, match=message):
+        pf.Trajectories(*GOOD, 2, **keywords)

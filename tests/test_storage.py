@@ -112,7 +112,7 @@ def test_a_failed_save_leaves_the_old_file_whole(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda a, m: a.update(format_version=np.int64(3)), "version 3, from a newer"),
+        (lambda a, m: a.update(format_version=np.int64(4)), "version 4, from a newer"),
         (lambda a, m: a.pop("counts"), "it has no 'counts'"),
         (lambda a, m: a.update(counts=a["counts"][1:]), "counts cannot be"),
         (lambda a, m: a.update(transitions=a["transitions"] + 1), "out of range"),

@@ -3,8 +3,10 @@
 import difflib
 import importlib
 import inspect
+import logging
 import math
 import numbers
+import warnings
 from collections.abc import Collection
 from types import ModuleType
 
@@ -43,12 +45,19 @@ class PCIDWarning(UserWarning):
     """A learner returned a model that it has found a problem in."""
 
 
-def callers_level() -> int:
-    """The `stacklevel` of the first caller outside this package."""
-    frame, level = inspect.currentframe(), 0
+class FileWarning(PCIDWarning):
+    """A file could not be written, or another was moved out of its way."""
+
+
+logger = logging.getLogger("pcid_fast")
+
+
+def warn(message: str, category: type[Warning] = PCIDWarning) -> None:
+    """In the name of the first caller outside this package."""
+    frame, level = inspect.currentframe(), 1
     while frame and frame.f_globals.get("__name__", "").startswith("pcid_fast."):
         frame, level = frame.f_back, level + 1
-    return level
+    warnings.warn(message, category, stacklevel=level)
 
 
 def integer(name: str, value: object, low: int, high: int | None = None) -> int:

@@ -7,7 +7,7 @@ import numpy as np
 
 from pcid_fast import _checks
 from pcid_fast._checks import PCIDError
-from pcid_fast._encoder import Encoder, encode
+from pcid_fast._encoder import Encoder, EncoderSample, encode
 from pcid_fast._types import Array, Doubles, Features
 
 _FAR_FROM_ZERO = 512
@@ -25,6 +25,7 @@ class Featurizer:
     """Whether a row that is near zero, where the origin is huge, is shifted by only a little."""
     encoder: Encoder | None = None
     """Is applied before all else. The other fields describe what it returns."""
+    sample: EncoderSample | None = None
 
     @classmethod
     def with_features(

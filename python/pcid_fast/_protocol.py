@@ -2,6 +2,7 @@
 
 import math
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple, Protocol, TypeVar
@@ -29,6 +30,18 @@ class BatchEnv(Protocol):
     def step(self, actions: Array) -> tuple[Array, Array]:
         """Takes one action in each episode. Returns the observations and (n,) rewards."""
         ...
+
+
+class OffersEndings(ABC):
+    """A `BatchEnv` whose episodes may end early, and that says so."""
+
+    ended_observation: Array
+    """What an episode shows from the level after its end."""
+
+    @property
+    @abstractmethod
+    def running(self) -> int:
+        """The episodes of this batch that have not ended, and so really take the next step."""
 
 
 class Route(NamedTuple):
@@ -100,12 +113,19 @@ class CheckedEnv:
         self.featurizer = featurizer
         self._env, self._encoder = env, encoder
         self._n = self._level = 0
+        self.observations: Any = None
+        """The last ones as they came, if there is an encoder."""
+
+    @property
+    def running(self) -> int:
+        return self._env.running if isinstance(self._env, OffersEndings) else self._n
 
     def reset(self, n: int, seed: int) -> Features:
         self._n, self._level = n, 0
         observations = self._env.reset(n, seed)
         if isinstance(observations, tuple) and any(isinstance(each, dict) for each in observations):
             raise PCIDError("reset must return the observations alone, without Gymnasium's info.")
+        self.observations = observations if self._encoder is not None else None
         if self.featurizer is None:
             self.featurizer, features = Featurizer.with_features(observations, self._encoder, n)
             return features
@@ -128,6 +148,7 @@ class CheckedEnv:
                 f"step must return (observations, rewards), but did not at level {level}."
             )
         assert self.featurizer is not None
+        self.observations = outcome[0] if self._encoder is not None else None
         return self.featurizer(outcome[0], level + 1, self._n), _checked_rewards(
             outcome[1], level, self._n
         )

@@ -17,8 +17,9 @@ class Trajectories:
         observations: Of shape (n, H + 1, ...).
         actions: Of shape (n, H), from 0 to `n_actions` − 1.
         rewards: Of shape (n, H).
-        lengths: The steps after which each episode ended. Whatever follows in its rows is ignored:
-            from then on it pays 0, and shows an observation below all the real ones.
+        lengths: The steps that each episode has. Whatever follows in its rows is ignored.
+        terminated: For each episode, or for all, whether it ended there and pays 0 from then on.
+            False means that it was only cut short, so what would have followed is unknown.
     """
 
     def __init__(
@@ -28,6 +29,7 @@ class Trajectories:
         rewards: ArrayLike,
         n_actions: int,
         lengths: ArrayLike | None = None,
+        terminated: ArrayLike = True,
     ) -> None:
         self.n_actions = _checks.integer("n_actions", n_actions, 1, _checks.MAX_ACTIONS)
         self.observations = _by_episode("observations", observations)
@@ -44,6 +46,7 @@ class Trajectories:
                 f"observations' must begin with {(n, self.horizon + 1)}, since one follows the "
                 f"last step. They have {paid.shape} and {self.observations.shape}."
             )
+        self.terminated = _checked_flags(terminated, n)
         self.lengths = self._checked_lengths(lengths, n)
         real = np.arange(self.horizon) < self.lengths[:, None]
         fits = np.isin(taken, np.arange(self.n_actions))
@@ -56,13 +59,15 @@ class Trajectories:
             shown & ~(np.isfinite(lowest) & np.isfinite(highest)),
             "the observation is NaN or infinite",
         )
-        self._ended = float(lowest[shown].min()) - 1
+        self._lowest = float(lowest[shown].min())
         self.actions: Indices = np.where(real, taken, 0).astype(np.int64)
         self.rewards: Doubles = np.where(real, paid, 0).astype(np.float64)
 
     @classmethod
     def from_minari(cls, dataset: Any, horizon: int) -> "Trajectories":
         """The first `horizon` steps of each episode, as `from_gymnasium` would have shown them.
+
+        One that did not terminate within them counts as cut short.
 
         Args:
             dataset: A `minari.MinariDataset`, or the id of one that is on this machine.
@@ -83,20 +88,18 @@ class Trajectories:
     def _shown(self) -> Array:
         return np.arange(self.horizon + 1) <= self.lengths[:, None]
 
-    def _observed(self, episodes: slice, level: int) -> Array:
-        seen = self.observations[episodes, level]
-        if self.lengths.min() == self.horizon:
-            return seen
-        seen = seen.astype(np.result_type(seen, np.float32))
-        seen[self.lengths[episodes] < level] = self._ended
-        return seen
-
     def _checked_lengths(self, lengths: ArrayLike | None, n: int) -> Indices:
         if lengths is None:
             return np.full(n, self.horizon)
         given = _checks.real_array("lengths", lengths)
+        flags = "If these are done flags, pass done.argmax(axis=1) + 1 where an episode has one"
         if given.shape != (n,):
-            raise PCIDError(f"lengths must have shape {(n,)}, not {given.shape}.")
+            raise PCIDError(f"lengths must have shape {(n,)}, not {given.shape}. {flags}.")
+        if self.horizon > 1 and self.terminated.all() and np.isin(given, (0, 1)).all():
+            raise PCIDError(
+                "lengths must count each episode's steps, but all are 0 or 1, as done flags are. "
+                "Flags that say which episodes ended go in terminated=."
+            )
         if len(wrong := np.flatnonzero(~np.isin(given, np.arange(self.horizon + 1)))):
             raise PCIDError(
                 f"The length of episode {wrong[0]} must be a whole number from 0 to "
@@ -105,8 +108,27 @@ class Trajectories:
         return given.astype(np.int64)
 
 
+def _checked_flags(terminated: ArrayLike, n: int) -> Array:
+    given = _checks.real_array("terminated", terminated)
+    if given.shape not in ((), (n,)) or not np.isin(given, (0, 1)).all():
+        raise PCIDError(
+            f"terminated must be True or False, for all episodes or for each of the {n}, not "
+            f"{given.dtype} of shape {given.shape}."
+        )
+    return np.broadcast_to(given, n).astype(bool)
+
+
+def _unpacked(values: Any) -> Any:
+    """Pandas keeps arrays as objects, at any depth."""
+    if hasattr(values, "__array__") and np.asarray(values).dtype == object:
+        values = np.asarray(values).tolist()
+        return list(map(_unpacked, values)) if isinstance(values, list) else values
+    return values
+
+
 def _by_episode(name: str, values: Any) -> Array:
-    if isinstance(values, list | tuple) or getattr(values, "dtype", None) == np.dtype(object):
+    values = _unpacked(values)
+    if isinstance(values, list | tuple):
         sizes = [len(each) for each in values if hasattr(each, "__len__")]
         if len(set(sizes)) > 1:
             raise PCIDError(

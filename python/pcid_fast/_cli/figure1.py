@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 
-from pcid_fast import _files
+from pcid_fast import _files, _overwriting
 from pcid_fast._cli import sweep
 from pcid_fast._cli.progress import ProgressLine
 from pcid_fast._experiments.settings import Settings
@@ -44,8 +44,9 @@ def prepare(arguments: argparse.Namespace, resources: ExitStack) -> Callable[[],
         curves = _figure1.measure(effort, run_all)
         if sweep.report_failures(records):
             return 1
-        with _files.explaining("write", csv), _files.replacing(csv) as stream:
-            stream.write(_figure1.table(curves).encode())
+        table = _figure1.table(curves).encode()
+        with _files.explaining("write", csv):
+            _overwriting.write(csv, _overwriting.Work.PICTURE, lambda stream: stream.write(table))
         figure = plot_figure1(curves, _figure1.caption(effort))
         for path in (png, pdf):
             save_figure(figure, path)

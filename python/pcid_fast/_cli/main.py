@@ -8,11 +8,13 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import NoReturn
 
-from pcid_fast import _checks
+from pcid_fast import _checks, _signals
 from pcid_fast._cli import figure1, plot, run, show, sweep
+from pcid_fast._cli.streams import plain_notices
+from pcid_fast._experiments.settings import flag
 from pcid_fast._version import __version__
 
-_FAILED, _WRONG_CALL, _INTERRUPTED = 1, 2, 130
+_FAILED, _WRONG_CALL, _INTERRUPTED, _TERMINATED = 1, 2, 130, 143
 
 # A command's `prepare` refuses a wrong call, and returns the function that does the work.
 _COMMANDS = {"run": run, "show": show, "sweep": sweep, "plot": plot, "figure1": figure1}
@@ -29,13 +31,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parse(argv)
     status = _WRONG_CALL
     try:
-        with ExitStack() as resources:
+        with _signals.sigterm_as_ctrl_c(), plain_notices(), ExitStack() as resources:
             execute = _COMMANDS[arguments.command].prepare(arguments, resources)
             status = _FAILED
             status = execute()
         sys.stdout.flush()
     except _checks.ExplainedError as error:
         print(f"pcid: error: {error}", file=sys.stderr)
+    except _signals.Terminated:
+        print("pcid: terminated", file=sys.stderr)
+        return _TERMINATED
     except KeyboardInterrupt:
         print("pcid: interrupted", file=sys.stderr)
         return _INTERRUPTED
@@ -56,7 +61,7 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
         )
     arguments, unknown = parser.parse_known_args(argv)
     if unknown:
-        flags = ["--" + name.replace("_", "-") for name in vars(arguments)]
+        flags = [flag(name) for name in vars(arguments)]
         hint = _checks.suggestion(unknown[0].partition("=")[0], flags)
         parser.error(f"Unknown argument {unknown[0]!r}.{hint}")
     return arguments

@@ -5,16 +5,19 @@ import ast
 import json
 import os
 import sys
+import tempfile
 from collections.abc import Callable
-from contextlib import ExitStack, redirect_stdout
+from contextlib import ExitStack, suppress
 from typing import Any
 
-from pcid_fast import _files
+from pcid_fast import _files, _signals
 from pcid_fast._checks import PCIDError
 from pcid_fast._cli.progress import ProgressLine
 from pcid_fast._cli.report import run_report
-from pcid_fast._experiments.settings import DECODING_ALGORITHMS, OPTIONS, complete
+from pcid_fast._cli.streams import prints_to_stderr
+from pcid_fast._experiments.settings import DECODING_ALGORITHMS, OPTIONS, complete, flag
 from pcid_fast._experiments.trial import Trial
+from pcid_fast._model import saving
 from pcid_fast._model.model import Model
 
 SUMMARY = "learn one environment and report the result"
@@ -26,10 +29,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         text = option.help + ("" if option.default is None else f" (default: {option.default})")
         text += f" [{', '.join(option.algorithms)}]" if option.algorithms else ""
         if option.name == "env_option":
-            parser.add_argument(_flag(option.name), action="append", metavar="KEY=VALUE", help=text)
+            parser.add_argument(flag(option.name), action="append", metavar="KEY=VALUE", help=text)
             continue
         (specific if option.algorithms else parser).add_argument(
-            _flag(option.name),
+            flag(option.name),
             type=option.kind,
             metavar={int: "N", float: "X", str: "NAME"}[option.kind],
             help=text,
@@ -48,20 +51,19 @@ def prepare(arguments: argparse.Namespace, resources: ExitStack) -> Callable[[],
     given = {name: value for name in OPTIONS if (value := getattr(arguments, name)) is not None}
     if "env_option" in given:
         given["env_option"] = _keywords(given["env_option"])
-    settings = complete(given, _flag)
+    settings = complete(given, flag)
     _check_outputs(arguments, settings["algorithm"])
-    # Standard output is for the result alone, whatever an environment prints.
-    with redirect_stdout(sys.stderr):
+    with prints_to_stderr():
         trial = Trial(settings, checkpoint=arguments.checkpoint)
 
     @resources.callback
     def close() -> None:
-        with redirect_stdout(sys.stderr):
+        with prints_to_stderr():
             trial.close()
 
     def execute() -> int:
         horizon = trial.env.horizon
-        with redirect_stdout(sys.stderr), ProgressLine() as line:
+        with prints_to_stderr(), ProgressLine() as line:
             try:
                 model, seconds = trial.learn(
                     lambda level, episodes: line.show(
@@ -71,10 +73,13 @@ def prepare(arguments: argparse.Namespace, resources: ExitStack) -> Callable[[],
                 )
             except (KeyboardInterrupt, Exception):
                 line.clear()
-                _keep_what_there_is(trial, arguments)
+                with _signals.undisturbed():
+                    _keep_what_there_is(trial, arguments)
                 raise
+            line.clear()
+            failed = False
             if isinstance(model, Model) and arguments.save is not None:
-                _save(model, arguments.save)
+                failed = _save(model, arguments.save, rescued=False) != arguments.save
             record = trial.judge(model, seconds)
         if arguments.json:
             sys.stderr.writelines(f"warning: {message}\n" for message in record["warnings"])
@@ -85,7 +90,7 @@ def prepare(arguments: argparse.Namespace, resources: ExitStack) -> Callable[[],
             from pcid_fast.plotting import _output, plot_model
 
             _output.save_figure(plot_model(model), arguments.plot)
-        return 0
+        return int(failed)
 
     return execute
 
@@ -106,15 +111,26 @@ def _keywords(pairs: list[str]) -> dict[str, Any]:
     return keywords
 
 
-def _save(model: Model, path: str) -> None:
-    with _files.explaining("write", path):
-        model.save(path)
+def _save(model: Model, path: str, rescued: bool) -> str | None:
+    """Returns where it went. If `path` fails, the folder for temporary files may have room."""
+    with _signals.undisturbed():
+        try:
+            with _files.explaining("write", path):
+                return saving.save(model._parts, model._backend, path, False, rescued)
+        except PCIDError as error:
+            print(f"pcid: error: {error}", file=sys.stderr)
+        with suppress(OSError):
+            spare = os.path.join(tempfile.gettempdir(), f"pcid-{os.getpid()}.npz")
+            spare = saving.save(model._parts, model._backend, spare, False, rescued=True)
+            print(f"Saved the model to {spare} instead.", file=sys.stderr)
+            return spare
+        return None
 
 
 def _keep_what_there_is(trial: Trial, arguments: argparse.Namespace) -> None:
     if arguments.save is not None and (model := trial.model_so_far()):
-        _save(model, arguments.save)
-        print(f"Saved the model so far, of {model.episodes:,} episodes, to {arguments.save}.")
+        if path := _save(model, arguments.save, rescued=True):
+            print(f"Saved the model so far, of {model.episodes:,} episodes, to {path}.")
     elif arguments.save is not None:
         print("There is no model yet, so nothing was saved.")
     if arguments.checkpoint is not None and os.path.exists(arguments.checkpoint):
@@ -136,7 +152,3 @@ def _check_outputs(arguments: argparse.Namespace, algorithm: str) -> None:
         from pcid_fast.plotting import _output
 
         _output.require_picture_path(arguments.plot)
-
-
-def _flag(name: str) -> str:
-    return "--" + name.replace("_", "-")

@@ -25,10 +25,7 @@ class Request:
 def chance_of_use(context: Context, mdp: LatentMDP, need: Need) -> float:
     """The best chance that an episode gets to a state where a visit is needed."""
     needy = need.visits.sum(axis=2)[need.eras] > 0
-    if not needy.any():
-        return 0.0
-    paid = np.repeat(needy[..., None] * 1.0, mdp.own.n_actions, axis=2)
-    return float(mdp.shared.reach(mdp.shared.steer(context.kernels, paid, ~needy, False))[0])
+    return mdp.shared.chance_of_entering(context.kernels, needy) if needy.any() else 0.0
 
 
 def toward(context: Context, mdp: LatentMDP, need: Need, most: int, beliefs: bool) -> Request:

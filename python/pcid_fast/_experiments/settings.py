@@ -147,6 +147,20 @@ def applies(name: str, algorithm: str) -> bool:
     return not OPTIONS[name].algorithms or algorithm in OPTIONS[name].algorithms
 
 
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def problem_flags(settings: Settings) -> tuple[str, ...]:
+    """The flags that choose the problem, for a checkpoint to be known by."""
+    names = ["env", "layout_seed", *["switch_prob", "noise"] * (settings["env"] in BUILT_IN_ENVS)]
+    options = (settings["env_option"] or {}).items()
+    return (
+        *(f"{flag(name)} {settings[name]}" for name in names if settings[name] is not None),
+        *(f"--env-option {key}={value!r}" for key, value in options),
+    )
+
+
 def complete(given: Mapping[str, Any], spell: Callable[[str], str] = str) -> Settings:
     """Checks `given` and fills in every other setting. One that does not apply is None.
 

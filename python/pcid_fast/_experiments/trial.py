@@ -7,9 +7,9 @@ import warnings
 from dataclasses import dataclass, fields
 from typing import Any
 
-from pcid_fast._checks import PCIDError, PCIDWarning
+from pcid_fast._checks import FileWarning, PCIDError, PCIDWarning
 from pcid_fast._experiments.environments import close_env, make_env
-from pcid_fast._experiments.settings import LEARNERS, OPTIONS, Settings
+from pcid_fast._experiments.settings import LEARNERS, OPTIONS, Settings, problem_flags
 from pcid_fast._learners.adaptive import AdaptivePCID
 from pcid_fast._learners.learner import Learner, Progress
 from pcid_fast._model.model import Model
@@ -87,7 +87,10 @@ class Trial:
             if isinstance(self._learner, TabularLearner):
                 require_block_mdp(self.env)
             if isinstance(self._learner, AdaptivePCID):
-                self._exploration = self._learner._open(self.env, self.checkpoint)
+                self._exploration = self._learner.start(self.env)
+                self._exploration._flags = problem_flags(self.settings)
+                if self.checkpoint is not None:
+                    self._exploration._catch_up(self.checkpoint)
         except BaseException:
             self.close()
             raise
@@ -117,6 +120,7 @@ class Trial:
 
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", PCIDWarning)  # The record carries them.
+            warnings.simplefilter("always", FileWarning)
             if self._exploration:
                 model = self._exploration.run(progress=progress, checkpoint=self.checkpoint)
             else:

@@ -33,7 +33,7 @@ def assemble(
     Unless it is to be `described`, it has no examples or diagnostics, which a plan does not need.
     """
     assert known.featurizer is not None
-    mdp, horizon = latent_mdp(context, settings, known), known.store.horizon
+    mdp, origin = latent_mdp(context, settings, known), known.store.reward_origin
     stationary = mdp.shares_rewards and mdp.n_eras == 1
     occurs = _occurring(context, settings, known, mdp)
     paid, start = mdp.paid_tally(), known.dynamics.start
@@ -47,7 +47,7 @@ def assemble(
         separate = _renumbered(paid, start, numbers, known.n_actions)
         for own, joined in zip(numbers, lookalikes.by_level(context.tuning, separate), strict=True):
             own[own >= 0] = joined[own[own >= 0]]
-    dynamics = _renumbered(paid, start, numbers, known.n_actions)
+    dynamics = _renumbered(paid.paying_more(origin), start, numbers, known.n_actions)
     looks = None if isinstance(known.states, Codebooks) else Looks(known.store.table.copy())
     tables = np.vstack([numbers, shared]) if stationary else numbers
     decoders = [_decoder(known, looks, level, own) for level, own in enumerate(tables)]
@@ -55,8 +55,10 @@ def assemble(
     examples = _examples(context, known, looks, tables) if described else [none] * len(tables)
     whole = None
     if stationary:
-        table = _renumbered(mdp.by_era, start, np.stack([shared, shared]), known.n_actions)
+        by_era = mdp.by_era.paying_more(origin)
+        table = _renumbered(by_era, start, np.stack([shared, shared]), known.n_actions)
         whole = _shared_states(mdp, decoders.pop(), examples.pop(), table, shared, numbers)
+        whole = replace(whole, rewards=whole.rewards + origin)
     return Parts(
         "AdaptivePCID",
         known.featurizer,
@@ -65,7 +67,7 @@ def assemble(
         tuple(examples),
         _diagnostics(context, known, dynamics, whole, numbers, decoders) if described else (),
         known.returns,
-        known.episodes * horizon,
+        known.steps_taken,
         Verdict(),
         whole,
     )

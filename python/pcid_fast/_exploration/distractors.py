@@ -35,8 +35,8 @@ def without_distractors(reviewer: Reviewer, known: Knowledge) -> Knowledge:
         return known
     known = known.scheduling(looks_counted=n_looks, distractors_checked_at=episodes)
     rival = reviewer.afresh(known, pooled=True, folded=False)
-    looks = known.store.rows.reshape(looks.shape)
-    hidden = _entropy(looks) - _entropy(rival.labels + 1)
+    looks = known.store.looks
+    hidden = _entropy(looks + 1) - _entropy(rival.labels + 1)
     # Where nearly all is distraction, a few states that are still missing will be found later.
     slack = tuning.negligible_dependence * (hidden > tuning.plainly_hidden_entropy)
     if hidden < tuning.hidden_entropy or matters(context, rival, looks, slack):

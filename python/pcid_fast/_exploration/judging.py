@@ -34,6 +34,8 @@ def _verdict(context: Context, settings: Settings, known: Knowledge, parts: Part
     """An exploration that was cut short is told so, and spared the checks of a finished one."""
     agenda, ending = Agenda(context, settings, known), known.schedule.ending
     found = [problems.broken_contract(known.breach)] if known.breach else []
+    if _log_looks_different(known):
+        found.append(problems.mismatched_log())
     found += [*_unfinished(settings, known), *_doubtful(context, settings, known)]
     if ending in ("done", "logged"):
         found += _wrong(agenda, parts)
@@ -47,11 +49,38 @@ def _verdict(context: Context, settings: Settings, known: Knowledge, parts: Part
     return Verdict(tuple(found), float(known.measured.mean()), _interval(known), chance)
 
 
+def _log_looks_different(known: Knowledge) -> bool:
+    """Whether most states of the log were never met since, and most of those met are new."""
+    if not 0 < known.logged < known.store.episodes:
+        return False
+    # States that are numbered by level are compared by level.
+    keys = known.labels + (not known.states.same_numbers) * (
+        max(known.n_states) * np.arange(known.store.horizon + 1)
+    )
+    logged, live = (
+        np.unique(keys[part][known.labels[part] >= 0])
+        for part in (np.s_[: known.logged], np.s_[known.logged :])
+    )
+    return 2 * len(np.intersect1d(logged, live)) < min(len(logged), len(live))
+
+
+def _log_is_too_small(agenda: Agenda) -> bool:
+    """Whether it shows one noisy state, besides an end, in fewer episodes than would prove that."""
+    known, (_, states, _, successors) = agenda.known, agenda.known.tally.fields
+    if not isinstance(known.states, Codebooks):
+        return False
+    lone = max(known.n_states) <= 2 and len(np.unique(states[states != successors])) <= 1
+    return (
+        lone and known.logged < agenda.context.tuning.least_with_one_state / agenda.settings.epsilon
+    )
+
+
 def overestimates(context: Context, known: Knowledge, predicted: float) -> bool:
     """Whether the measured value is far below the predicted one, and not by chance."""
     mean, (low, high) = known.measured.mean(), _interval(known)
     # Where there are only costs, what matters is the gain over exploring.
-    scale = predicted if predicted > 0 else max(-predicted, predicted - known.returns.mean())
+    gain = predicted - known.store.reward_origin * known.store.horizon
+    scale = gain if gain > 0 else max(-gain, predicted - known.returns.mean())
     far = predicted - (mean + high) / 2 > context.tuning.overestimate * scale
     return bool(far and predicted - mean > high - low)
 
@@ -197,6 +226,8 @@ def _wrong(agenda: Agenda, parts: Parts) -> Iterator[Problem]:
         yield problems.too_few_states(
             known.schedule.missed_level, f'{more}, or try regressor="mlp"'
         )
+    elif logged and _log_is_too_small(agenda):
+        yield problems.small_log(known.logged)
     elif predicted := needs_memory_for(context, known):
         yield problems.not_markov(predicted)
     if rewards.min() == rewards.max():
@@ -210,6 +241,8 @@ def _wrong(agenda: Agenda, parts: Parts) -> Iterator[Problem]:
     elif not predicted and not agenda.fewest_visits(tuning.untried_chance):
         # Where memory is needed, what only seems within reach stays untried at any epsilon.
         yield problems.untried(None, "Lower epsilon")
-    value = dynamics.reach(dynamics.best_plan(context.kernels, dynamics.mean_rewards(), False))[0]
+    value = dynamics.reach(
+        dynamics.plan_to_follow(context.kernels, dynamics.mean_rewards(), False)
+    )[0]
     if len(known.measured) and overestimates(context, known, value):
         yield problems.overestimate(float(known.measured.mean()), value)

@@ -10,6 +10,7 @@ from pcid_fast._dynamics.steps import Steps
 from pcid_fast._exploration.codebooks import Codebooks
 from pcid_fast._exploration.look_table import LookTable
 from pcid_fast._exploration.store import Store
+from pcid_fast._exploration.witnesses import Witnesses
 from pcid_fast._features import Featurizer
 from pcid_fast._kernels import Kernels
 from pcid_fast._model.dynamics import Dynamics, Tally
@@ -66,7 +67,7 @@ class Measurements:
     after: Indices = field(default_factory=lambda: np.zeros(0, np.int64))
     """For each, how many episodes had been stored."""
     probes: int = 0
-    """So many of the first ones were probes."""
+    """So many of the first ones say nothing of the present plan."""
 
     def plus(self, returns: Doubles, stored: int) -> "Measurements":
         after = np.full(len(returns), stored)
@@ -85,7 +86,7 @@ class Knowledge:
     labels: Array
     """(episodes, horizon + 1): each state under `states`, or −1 if it is in doubt."""
     tally: Tally
-    """The counts of those labels, at each level."""
+    """The counts of those labels at each level, with rewards less the store's origin."""
     eras: Indices
     spent: Indices
     """The episodes that were run for each level."""
@@ -96,6 +97,9 @@ class Knowledge:
     """So many of the store's first episodes came from a log, and were not started here."""
     breach: str = ""
     """How the environment broke its contract when it was probed, if it did."""
+    steps_taken: int = 0
+    """By the episodes that were started, up to the end of each."""
+    witnesses: Witnesses = field(default_factory=Witnesses)
 
     @classmethod
     def of_nothing(cls, horizon: int, n_actions: int) -> "Knowledge":
@@ -184,6 +188,7 @@ def count(
         last = min(first + size, levels.stop)
         steps = np.s_[first_episode:, first:last]
         actions, rewards = store.actions[steps].T, store.rewards[steps].T.astype(np.float64)
+        rewards -= store.reward_origin
         states = labels[first_episode:, first : last + 1].T
         parts.append(kernels.count_transitions(states, actions, rewards, first))
     return Tally(*map(np.concatenate, zip(*parts, strict=True)))

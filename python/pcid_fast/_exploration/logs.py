@@ -4,51 +4,95 @@ from dataclasses import replace
 
 import numpy as np
 
-from pcid_fast._checks import PCIDError
+from pcid_fast._checks import PCIDError, logger
 from pcid_fast._dynamics.steering import Request
-from pcid_fast._encoder import Encoder
-from pcid_fast._exploration import judging
+from pcid_fast._encoder import Encoder, EncoderSample, encode
+from pcid_fast._exploration import duplicates, judging
 from pcid_fast._exploration.agenda import Agenda
-from pcid_fast._exploration.collector import Collector
+from pcid_fast._exploration.collector import Collector, Logged
 from pcid_fast._exploration.knowledge import Knowledge
 from pcid_fast._exploration.review import Reviewer, absorb
 from pcid_fast._exploration.rounds import hopeless, reviewed
+from pcid_fast._protocol import BatchEnv, OffersEndings
 from pcid_fast._trajectories import Trajectories
-from pcid_fast._types import Array
+from pcid_fast._types import Array, Indices
 
 
 class _Replay:
-    """A log as a `BatchEnv`. Each reset takes the next episodes, whatever actions follow."""
+    """A log as a `BatchEnv` of encoded observations. Each reset takes the next episodes.
 
-    def __init__(self, log: Trajectories) -> None:
-        self.horizon, self.n_actions, self._log = log.horizon, log.n_actions, log
-        self._episodes, self._level = slice(0, 0), 0
+    An episode that was cut short shows its last observation again, which nothing is learned from.
+    """
+
+    def __init__(
+        self, log: Trajectories, order: Indices, encoder: Encoder | None, env: BatchEnv | None
+    ) -> None:
+        self.horizon, self.n_actions = log.horizon, log.n_actions
+        self._log, self._waiting, self._encoder = log, order, encoder
+        self._episodes, self._level = order[:0], 0
+        self._own_mark = env.ended_observation if isinstance(env, OffersEndings) else None
+        # Any other environment shows for itself what follows an end.
+        self._ended = log.terminated & (log.lengths < log.horizon)
+        self._ended &= env is None or self._own_mark is not None
+        self.lengths = np.where(self._ended, log.horizon, log.lengths)
+        self._made_up_mark = log._lowest - 1
+        self._shape: tuple[int, ...] | None = None
+        self.sample: EncoderSample | None = None
 
     def reset(self, n: int, seed: int) -> Array:
-        self._episodes, self._level = slice(self._episodes.stop, self._episodes.stop + n), 0
-        return self._log._observed(self._episodes, 0)
+        self._episodes, self._waiting, self._level = self._waiting[:n], self._waiting[n:], 0
+        return self._shown()
 
     def step(self, actions: Array) -> tuple[Array, Array]:
         self._level += 1
-        rewards = self._log.rewards[self._episodes, self._level - 1]
-        return self._log._observed(self._episodes, self._level), rewards
+        return self._shown(), self._log.rewards[self._episodes, self._level - 1]
+
+    def _shown(self) -> Array:
+        lengths = self._log.lengths[self._episodes]
+        seen = self._log.observations[self._episodes, np.minimum(self._level, lengths)]
+        over = self._ended[self._episodes] & (lengths < self._level)
+        if self._own_mark is not None:
+            seen = seen.astype(np.result_type(seen, self._own_mark), copy=False)
+            seen[over] = self._own_mark
+        if self._encoder is not None:
+            seen = self._encoded(self._encoder, seen)
+        if self._own_mark is None and self._ended.any():
+            seen = seen.astype(np.result_type(seen, np.int16))
+            seen[over] = self._made_up_mark
+        return seen
+
+    def _encoded(self, encoder: Encoder, observations: Array) -> Array:
+        encoded = encode(encoder, observations, f" at level {self._level}", self._shape)
+        if self._shape is None:
+            # No observation need encode to this, and the encoder is never shown a made-up one.
+            self._shape, self._made_up_mark = encoded.shape[1:], float(encoded.min()) - 1
+        self.sample = EncoderSample.most_varied(self.sample, observations, encoded)
+        return encoded
 
 
-def read_log(reviewer: Reviewer, log: Trajectories, encoder: Encoder | None) -> Knowledge:
+def read_log(
+    reviewer: Reviewer, log: Trajectories, encoder: Encoder | None, env: BatchEnv | None = None
+) -> Knowledge:
+    """`env` is the environment in which exploring will go on, if any."""
     context, known = reviewer.context, Knowledge.of_nothing(log.horizon, log.n_actions)
-    collector, over = (
-        Collector(_Replay(log), encoder),
-        np.arange(log.horizon) >= log.lengths[:, None],
-    )
+    order = duplicates.originals(context.tuning, log)
+    if len(order) < len(log):
+        logger.warning(f"Left out {len(log) - len(order):,} duplicates of the log's episodes.")
+    replay = _Replay(log, order, encoder, env)
+    collector, over = Collector(replay, None), np.arange(log.horizon) >= log.lengths[order, None]
     # After the end every action does the same, so none of them is left untried.
-    actions = np.where(over, context.rng.integers(log.n_actions, size=over.shape), log.actions)
-    while (first := known.logged) < len(log) and not hopeless(reviewer, known):
-        n = min(Agenda(context, reviewer.settings, known).batch_size, len(log) - first)
+    actions = context.rng.integers(log.n_actions, size=over.shape)
+    actions = np.where(over, actions, log.actions[order])
+    while (first := known.logged) < len(order) and not hopeless(reviewer, known):
+        n = min(Agenda(context, reviewer.settings, known).batch_size, len(order) - first)
         plan = known.dynamics.best_plan(context.kernels, np.zeros(known.dynamics.shape))
-        batch = collector.run(context, known, Request(n, plan, None, 0), actions[first : first + n])
-        known = replace(known, featurizer=collector.featurizer, logged=first + n)
-        known = reviewed(reviewer, absorb(context, known, batch)[0], audit=False)
-    return known
+        logged = Logged(actions[first : first + n], replay.lengths[order[first : first + n]])
+        known, batch = collector.run(context, known, Request(n, plan, None, 0), logged)
+        known = absorb(context, replace(known, logged=first + n), batch)[0]
+        known = reviewed(reviewer, known, audit=False)
+    assert known.featurizer is not None
+    featurizer = replace(known.featurizer, encoder=encoder, sample=replay.sample)
+    return replace(known, featurizer=featurizer)
 
 
 def concluded(reviewer: Reviewer, known: Knowledge) -> Knowledge:
@@ -63,16 +107,15 @@ def concluded(reviewer: Reviewer, known: Knowledge) -> Knowledge:
 
 
 def kept_trajectories(known: Knowledge) -> Trajectories:
-    store, width = known.store, known.store.horizon + 1
-    episodes = store.places // width
-    whole = np.bincount(episodes, minlength=store.episodes) == width
+    store, looks = known.store, known.store.looks
+    whole = np.count_nonzero(looks >= 0, axis=1) == store.lengths + 1
     if known.featurizer is None or not whole.any():
         cause = (
             "to save memory, each has lost some observations" if store.episodes else "none has run"
         )
         raise PCIDError(f"No whole episode is kept: {cause}.")
-    seen = known.featurizer.restore(store.table[store.rows[whole[episodes]]])
-    observations = seen.reshape(-1, width, *known.featurizer.shape)
-    return Trajectories(
-        observations, store.actions[whole], store.rewards[whole].astype(np.float64), known.n_actions
-    )
+    seen = known.featurizer.restore(store.table[looks[whole].ravel()])
+    observations = seen.reshape(-1, store.horizon + 1, *known.featurizer.shape)
+    steps = store.actions[whole], store.rewards[whole].astype(np.float64)
+    lengths = store.lengths[whole]
+    return Trajectories(observations, *steps, known.n_actions, lengths, lengths == store.horizon)

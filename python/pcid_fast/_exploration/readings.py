@@ -81,7 +81,7 @@ def _looks_repeat(reviewer: Reviewer, known: Knowledge) -> bool:
     bar = tuning.certain_agreement if _stuck(reviewer, known) else tuning.least_agreement
     if mean < bar or least < tuning.least_level_agreement:
         return False
-    return repeats.looks_recur(tuning, store.rows.reshape(store.episodes, -1))
+    return repeats.looks_recur(tuning, store.looks)
 
 
 def _best_codebooks(reviewer: Reviewer, known: Knowledge) -> Knowledge:

@@ -9,7 +9,7 @@ import numpy as np
 from pcid_fast import _kernels
 from pcid_fast._dynamics.sharing import find_eras
 from pcid_fast._exploration.codebooks import Codebook, Codebooks
-from pcid_fast._exploration.knowledge import Knowledge, count
+from pcid_fast._exploration.knowledge import Knowledge, Schedule, count
 from pcid_fast._exploration.look_table import LookTable
 from pcid_fast._exploration.relabelling import relabelled
 from pcid_fast._exploration.relearning import relearn
@@ -33,16 +33,34 @@ def absorb(context: Context, known: Knowledge, batch: Batch) -> tuple[Knowledge,
         backgrounds = find_backgrounds(context, *store.ends())
     known = replace(known, backgrounds=backgrounds)
     if isinstance(states, LookTable):
-        states, levels = states.grown(store, first), np.arange(store.horizon + 1)
+        states = states.grown(store, first)
         if states.same_numbers != known.states.same_numbers:
             known, first, tally = replace(known, labels=known.labels[:0].copy()), 0, Tally()
-        looks = store.rows.reshape(store.episodes, -1)[first:]
-        labels = states.states_of(levels, looks).astype(np.int16)
+        labels = states.labels(store, first)
     labels = extended(known.labels, labels)
     new = count(context.kernels, store, labels, first, range(store.horizon))
     if isinstance(states, Codebooks):
         store = store.thinned(context, labels, bool(known.eras.any()))
     return replace(known, store=store, states=states, labels=labels, tally=tally + new), new
+
+
+def derived_again(reviewer: "Reviewer", known: Knowledge) -> Knowledge:
+    """With states and counts that are found afresh from the store."""
+    store, blank = known.store, Knowledge.of_nothing(known.store.horizon, known.n_actions)
+    spent = blank.spent + (store.episodes - known.logged) * (np.arange(store.horizon + 1) == 1)
+    schedule = Schedule(batches=known.episodes)  # No earlier round had so high a number.
+    known = replace(known, spent=spent, schedule=schedule, states=blank.states, tally=blank.tally)
+    known = replace(known, labels=blank.labels, eras=blank.eras, backgrounds=blank.backgrounds)
+    if not store.episodes:
+        return known
+    if len(store.table) == len(store.places) or not store.is_whole:
+        labels = np.zeros((store.episodes, store.horizon + 1), np.int16)
+        return reviewer.afresh(replace(known, labels=labels), pooled=True, folded=False)
+    states = LookTable().grown(store, 0)
+    known = replace(known, states=states).recounted(
+        reviewer.context.kernels, states.labels(store, 0)
+    )
+    return reviewer.review(known, False)
 
 
 @dataclass(frozen=True)

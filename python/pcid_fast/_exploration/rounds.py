@@ -39,8 +39,8 @@ def next_round(reviewer: Reviewer, collector: Collector, known: Knowledge) -> Kn
     if room <= 0:
         return _measured(reviewer, collector, known)[0].scheduling(ending="budget", reason=reason)
     request = replace(request, episodes=min(request.episodes, room))
-    batch = collector.run(context, known, request)
-    known, counts = absorb(context, replace(known, featurizer=collector.featurizer), batch)
+    known, counts = absorb(context, *collector.run(context, known, request))
+    known = _probed_if_first_paid(reviewer, collector, known, request.episodes)
     visits = request.need.met_by(counts) if request.need else np.inf
     after = reviewed(reviewer, _noting_batch(agenda, known, reason, request, visits), audit=False)
     # First visits to what seems easy to reach are what finds shortcuts, so those must fail too.
@@ -54,9 +54,18 @@ def _probed(reviewer: Reviewer, collector: Collector, known: Knowledge) -> Knowl
     affordable = int(tuning.probed_share * reviewer.settings.budget(known.store.horizon))
     if not (n := min(tuning.probed_episodes, affordable) // 2 * 2):
         return known
-    returns, breach = collector.probe(reviewer.context, known, n)
-    aside = replace(known.measurements.plus(returns, known.store.episodes), probes=len(returns))
-    return replace(known, featurizer=collector.featurizer, measurements=aside, breach=breach)
+    return collector.probe(reviewer.context, known, n)
+
+
+def _probed_if_first_paid(
+    reviewer: Reviewer, collector: Collector, known: Knowledge, n: int
+) -> Knowledge:
+    """A probe that met no reward has not tested rewards, so the first batch that does is rerun."""
+    returns, latest = known.returns, known.witnesses.latest
+    first_paid = len(returns) > n and not np.ptp(returns[:-n]) and np.ptp(returns)
+    if not (latest and first_paid and not known.breach and n <= _room(reviewer, known)):
+        return known
+    return collector.repeat(reviewer.context, known, latest)
 
 
 def reviewed(reviewer: Reviewer, known: Knowledge, audit: bool) -> Knowledge:
@@ -126,9 +135,7 @@ def _measured(
     n = min(int(wanted), settings.budget(known.store.horizon) - known.episodes)
     parts = assemble(context, settings, known, described=False)
     policy = Model(parts, settings.backend, reviewer.threads).plan()
-    returns = collector.measure(context, known, policy, n)
-    measurements = known.measurements.plus(returns, known.store.episodes)
-    return replace(known, measurements=measurements), policy.predicted_value
+    return collector.measure(context, known, policy, n), policy.predicted_value
 
 
 def _room(reviewer: Reviewer, known: Knowledge) -> int:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pcid_fast._model.dynamics import reward_origin
 from pcid_fast._states.visits import Visits, packed, reward_ranks, spread_evenly
 from pcid_fast._tuning import Context
 from pcid_fast._types import Array, Doubles, Features, Indices
@@ -12,14 +13,15 @@ from pcid_fast._types import Array, Doubles, Features, Indices
 
 @dataclass(frozen=True)
 class Batch:
-    """Whole episodes, a row for each."""
+    """Episodes, a row for each."""
 
     actions: Array
     rewards: Doubles
     labels: Array
     """The states as they were decoded at the time, or −1 where that was in doubt."""
     rows: Array
-    """Where each observation will be in the store's table, once `observations` are added to it."""
+    """Where each observation will be in the store's table, once `observations` are added to it.
+    It is −1 after a recording was cut short."""
     observations: Features
 
 
@@ -40,13 +42,14 @@ class Store:
     """Of each observation that is kept: episode × (horizon + 1) + level. They are in order."""
     rows: Array
     """Its row in the table."""
+    lengths: Array
+    """The steps of each episode that are known: all, unless a recording was cut short."""
 
     @classmethod
     def empty(cls, horizon: int) -> "Store":
         steps, table = np.zeros((0, horizon)), np.zeros((0, 0), np.uint8)
-        return cls(
-            steps.astype(np.int16), steps, table, np.zeros(0, np.int64), np.zeros(0, np.int32)
-        )
+        places, rows, lengths = np.zeros(0, np.int64), np.zeros(0, np.int32), np.zeros(0, np.int16)
+        return cls(steps.astype(np.int16), steps, table, places, rows, lengths)
 
     @property
     def episodes(self) -> int:
@@ -66,24 +69,40 @@ class Store:
         return self.rewards.sum(axis=1, dtype=np.float64)
 
     def plus(self, batch: Batch) -> "Store":
-        places = self.episodes * (self.horizon + 1) + np.arange(batch.rows.size)
+        seen = batch.rows >= 0
+        places = self.episodes * (self.horizon + 1) + np.flatnonzero(seen)
         return Store(
             extended(self.actions, batch.actions),
             extended(self.rewards, _narrowed(batch.rewards)),
             extended(self.table, batch.observations),
             extended(self.places, places),
-            extended(self.rows, batch.rows.ravel()),
+            extended(self.rows, batch.rows[seen]),
+            extended(self.lengths, seen.sum(axis=1, dtype=np.int16) - np.int16(1)),
         )
+
+    @property
+    def reward_origin(self) -> float:
+        """Is taken from every reward before it is counted. Only the first episode decides it."""
+        return reward_origin(self.rewards[:1, : self.lengths[:1].sum()])
+
+    @property
+    def looks(self) -> Array:
+        """(episodes, horizon + 1): each observation's row in the table, or −1 if it is not kept."""
+        if len(self.places) == self.episodes * (self.horizon + 1):
+            return self.rows.reshape(self.episodes, self.horizon + 1)
+        looks = np.full((self.episodes, self.horizon + 1), -1, self.rows.dtype)
+        looks.ravel()[self.places] = self.rows
+        return looks
 
     @property
     def is_whole(self) -> bool:
         """Whether every observation is still kept."""
-        return len(self.places) == self.episodes * (self.horizon + 1)
+        return len(self.places) == self.episodes + int(self.lengths.sum())
 
     def ends(self) -> tuple[Features, Features]:
-        """The first and the last observation of each episode. The store must be whole."""
-        rows = self.rows.reshape(self.episodes, -1)
-        return self.table[rows[:, 0]], self.table[rows[:, -1]]
+        """The first and the last observation of each episode. None may have been dropped."""
+        looks = self.looks
+        return self.table[looks[:, 0]], self.table[looks[np.arange(len(looks)), self.lengths]]
 
     def arrivals(self, labels: Array, places: Indices) -> tuple[Indices, Indices, Indices]:
         """The previous state, the previous action and the state, at some places."""

@@ -14,10 +14,11 @@ from pcid_fast._gym.copies import Copies, Group
 from pcid_fast._gym.spaces import ObservationCodec, action_decoder
 from pcid_fast._gym.vectors import Vectors
 from pcid_fast._gym.workers import Workers
+from pcid_fast._protocol import OffersEndings
 from pcid_fast._types import Array
 
 
-class GymnasiumBatch:
+class GymnasiumBatch(OffersEndings):
     def __init__(
         self,
         make: Callable[[], Any],
@@ -34,7 +35,7 @@ class GymnasiumBatch:
             unused.callback(first.close)
             single = "" if isinstance(first, gymnasium.Env) else "single_"
             self.n_actions = action_decoder(getattr(first, single + "action_space"))[0]
-            self._ended = ObservationCodec(getattr(first, single + "observation_space")).ended
+            codec = ObservationCodec(getattr(first, single + "observation_space"))
             if horizon is None:
                 raise PCIDError(
                     "A Gymnasium environment needs a horizon: pass horizon, or --horizon on the "
@@ -45,9 +46,13 @@ class GymnasiumBatch:
             if workers == 1:
                 unused.pop_all()
         weakref.finalize(self, self._group.close)
-        self.observation_shape = self._ended.shape
+        self.ended_observation, self.observation_shape = codec.ended, codec.ended.shape
         self._copies = self._running = np.zeros(0, np.int64)
         self._steps_left = self._resets = 0
+
+    @property
+    def running(self) -> int:
+        return len(self._running)
 
     def reset(self, n: int, seed: int) -> Array:
         n = _checks.integer("n", n, 1, 1_000_000)
@@ -68,7 +73,7 @@ class GymnasiumBatch:
         if actions.min() < 0 or actions.max() >= self.n_actions:
             raise PCIDError(f"actions must be from 0 to {self.n_actions - 1}.")
         steps_left, self._steps_left = self._steps_left - 1, 0
-        observations, rewards = np.repeat(self._ended[None], n, 0), np.zeros(n)
+        observations, rewards = np.repeat(self.ended_observation[None], n, 0), np.zeros(n)
         if len(running):
             outcome = self._group.step(self._copies[running], actions[running])
             observations[running], rewards[running], ended = outcome

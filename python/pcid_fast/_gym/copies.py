@@ -1,7 +1,6 @@
 """Copies of a Gymnasium environment in this process, and what every such group can do."""
 
-import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import gymnasium
@@ -9,14 +8,13 @@ import numpy as np
 
 from pcid_fast import _checks
 from pcid_fast._checks import PCIDError, PCIDTypeError
+from pcid_fast._gym.reseeding import reseed
 from pcid_fast._gym.spaces import ObservationCodec, action_decoder
 from pcid_fast._types import Array, Doubles, Indices
 
 Env = gymnasium.Env[Any, Any]
 Outcome = tuple[Array, Doubles, Array]
 """Encoded observations, rewards, and whether each episode has ended."""
-
-_GENERATORS = np.random.Generator, np.random.RandomState, random.Random
 
 
 class Group(Protocol):
@@ -48,7 +46,7 @@ class Copies:
             observations.append(_checked(outcome, "reset", 2)[0])
             if layout_seed is not None:
                 # The layout is drawn. Left alone, every copy would go on to share its noise too.
-                _reseed(copy, own_seed)
+                reseed(copy, own_seed)
         return self._codec.encode(observations)
 
     def step(self, numbers: Indices, actions: Indices) -> Outcome:
@@ -56,10 +54,9 @@ class Copies:
             _checked(self._copies[number].step(self._action(action)), "step", 5)
             for number, action in zip(numbers.tolist(), actions.tolist(), strict=True)
         ]
-        rewards = _checks.real_array("The rewards", [outcome[1] for outcome in outcomes])
         return (
             self._codec.encode([outcome[0] for outcome in outcomes]),
-            rewards.reshape(len(outcomes)).astype(float),
+            single_rewards([outcome[1] for outcome in outcomes]),
             np.array([any(outcome[2:4]) for outcome in outcomes]),
         )
 
@@ -77,25 +74,17 @@ class Copies:
         return copy
 
 
+def single_rewards(rewards: list[Any]) -> Doubles:
+    values = _checks.real_array("The rewards", rewards)
+    if values.size != len(rewards):
+        raise PCIDError(
+            f"A reward must be one number, not an array of shape {values.shape[1:]}. Combine its "
+            "parts with a wrapper, such as gymnasium.wrappers.TransformReward."
+        )
+    return values.reshape(len(rewards)).astype(float)
+
+
 def _checked(result: Any, method: str, length: int) -> Any:
     if not isinstance(result, tuple) or len(result) != length:
         raise PCIDError(f"A Gymnasium environment's {method} must return a tuple of {length}.")
     return result
-
-
-def _reseed(env: Env, seed: int) -> None:
-    """Its `np_random`, and any other generator that it or its wrappers keep as an attribute."""
-    env.unwrapped.np_random = own = np.random.default_rng(seed)
-    others = (each for each in _generators(env) if each is not own)
-    for index, generator in enumerate(others, 1):
-        fresh = int(np.random.SeedSequence([seed, index]).generate_state(1)[0])
-        if isinstance(generator, np.random.Generator):
-            generator.bit_generator.state = type(generator.bit_generator)(fresh).state
-        else:
-            generator.seed(fresh)
-
-
-def _generators(env: Env) -> Iterator[Any]:
-    yield from (each for each in vars(env).values() if isinstance(each, _GENERATORS))
-    if isinstance(env, gymnasium.Wrapper):
-        yield from _generators(env.env)

@@ -6,13 +6,15 @@ import minari
 import numpy as np
 from gymnasium import spaces
 
+from pcid_fast import _checks
 from pcid_fast._checks import PCIDError, PCIDTypeError
+from pcid_fast._gym.copies import single_rewards
 from pcid_fast._gym.spaces import ObservationCodec, action_decoder
 from pcid_fast._types import Array
 
 
-def read_dataset(dataset: Any, horizon: int) -> tuple[Array, Array, Array, int]:
-    """Observations, actions, rewards, and the number of actions."""
+def read_dataset(dataset: Any, horizon: int) -> tuple[Array, Array, Array, int, Array, Array]:
+    """The arguments of `Trajectories`. An ended episode is padded as a live one is."""
     if isinstance(dataset, str):
         dataset = minari.load_dataset(dataset)
     if not isinstance(dataset, minari.MinariDataset):
@@ -20,25 +22,48 @@ def read_dataset(dataset: Any, horizon: int) -> tuple[Array, Array, Array, int]:
     codec, action_space = ObservationCodec(dataset.observation_space), dataset.action_space
     n_actions, action = action_decoder(action_space)
     numbers = {_key(action_space, action(number)): number for number in range(n_actions)}
-    n = dataset.total_episodes
+    if not (n := dataset.total_episodes):
+        raise PCIDError("The data set has no episodes.")
+    _checks.within_memory(
+        f"Padded to the horizon, the observations of {n:,} episodes",
+        n * (horizon + 1) * codec.ended.size,
+        "Lower the horizon, or take fewer episodes with the data set's filter_episodes.",
+    )
     observations = np.broadcast_to(codec.ended, (n, horizon + 1, *codec.ended.shape)).copy()
     # After the end every action does the same, so none of them is left untried.
-    actions, rewards = (
-        np.random.default_rng(0).integers(n_actions, size=(n, horizon)),
-        np.zeros((n, horizon)),
-    )
+    actions = np.random.default_rng(0).integers(n_actions, size=(n, horizon))
+    rewards, lengths, terminated = np.zeros((n, horizon)), np.full(n, horizon), np.ones(n, bool)
     for row, episode in enumerate(dataset.iterate_episodes()):
         steps = min(len(episode.rewards), horizon)
         try:
+            _require_complete(episode)
             seen = [_at(episode.observations, step) for step in range(steps + 1)]
             observations[row, : steps + 1] = codec.encode(seen)
+            rewards[row, :steps] = single_rewards(list(episode.rewards[:steps]))
         except PCIDError as error:
-            raise PCIDError(f"In episode {row}, {error}") from None
+            raise PCIDError(f"In episode {row}: {error}") from None
         # `Trajectories` names the step of an action that is not in the space.
         taken = (_key(action_space, _at(episode.actions, step)) for step in range(steps))
         actions[row, :steps] = [numbers.get(key, -1) for key in taken]
-        rewards[row, :steps] = episode.rewards[:steps]
-    return observations, actions, rewards, n_actions
+        if not np.any(episode.terminations[:steps]):
+            lengths[row], terminated[row] = steps, False
+    return observations, actions, rewards, n_actions, lengths, terminated
+
+
+def _require_complete(episode: Any) -> None:
+    steps = len(episode.rewards)
+    for name, wanted in (("observations", steps + 1), ("actions", steps), ("terminations", steps)):
+        if (count := _length(getattr(episode, name))) < wanted:
+            raise PCIDError(
+                f"there are {count} {name} for {steps} rewards, and there must be {wanted}."
+                + " One observation follows the last step." * (name == "observations")
+            )
+
+
+def _length(column: Any) -> int:
+    if isinstance(column, dict | tuple):
+        return min(map(_length, column.values() if isinstance(column, dict) else column))
+    return len(column)
 
 
 def _at(column: Any, step: int) -> Any:

@@ -1,8 +1,9 @@
 """From a Gymnasium id to a function that makes the environment, in any process."""
 
-import contextlib
 import functools
 import importlib
+import importlib.metadata
+import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -11,22 +12,34 @@ import gymnasium
 from pcid_fast import _checks
 from pcid_fast._checks import PCIDError
 
+_PROVIDERS = {"ALE/": "ale_py", "MiniGrid-": "minigrid", "BabyAI-": "minigrid"}
+"""Gymnasium loads no plug-ins, and these well-known ids come from packages that declare none."""
+
 
 def factory_of(name: str, options: Mapping[str, Any]) -> Callable[[], Any]:
     module, _, plain_name = name.rpartition(":")
+    if not module and name not in gymnasium.registry:
+        module = next((each for start, each in _PROVIDERS.items() if name.startswith(start)), "")
     try:
         if module:
             importlib.import_module(module)
-        elif name not in gymnasium.registry:
-            # Gymnasium has no plug-in loading, and this package from our extra is often wanted.
-            with contextlib.suppress(ImportError):
-                importlib.import_module("minigrid")
+        if plain_name not in gymnasium.registry:
+            _load_plug_in(plain_name.rpartition("/")[0])
     except ModuleNotFoundError as error:
         raise _checks.MissingPackageError(
             f"{name!r} needs a package that is missing: {error}. Install it with pip."
         ) from None
     # A worker has the specification even of an id that only the calling script registered.
     return functools.partial(_make, name, gymnasium.registry.get(plain_name, name), dict(options))
+
+
+def _load_plug_in(namespace: str) -> None:
+    """As Gymnasium did before 1.0, which packages such as MinAtar still rely on."""
+    for entry in importlib.metadata.entry_points(group="gymnasium.envs", name=namespace):
+        with gymnasium.envs.registration.namespace(namespace), warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # Of ids that name their namespace themselves.
+            if callable(register := entry.load()):
+                register()
 
 
 def _make(name: str, specification: Any, options: dict[str, Any]) -> Any:
@@ -39,7 +52,7 @@ def _make(name: str, specification: Any, options: dict[str, Any]) -> Any:
     except gymnasium.error.Error as error:
         raise PCIDError(
             f"Gymnasium cannot make {name!r}: {error} If another package provides it, install "
-            "that (pip install minigrid, for MiniGrid) and write the id as package:ID."
+            "that, and write the id as module:ID, with the module whose import registers it."
         ) from None
     except (TypeError, ValueError, KeyError) as error:
         if not options:

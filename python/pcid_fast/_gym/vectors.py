@@ -8,7 +8,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, Vecto
 from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 
 from pcid_fast._checks import PCIDError
-from pcid_fast._gym.copies import Outcome
+from pcid_fast._gym.copies import Outcome, single_rewards
 from pcid_fast._gym.spaces import ObservationCodec, action_decoder
 from pcid_fast._types import Array, Indices
 
@@ -50,7 +50,9 @@ class Vectors:
             vector = self._vectors[index]
             # Only Gymnasium's own two are sure to take a seed for each copy.
             each = isinstance(vector.unwrapped, SyncVectorEnv | AsyncVectorEnv)
-            batch = vector.reset(seed=own.tolist() if each else int(own[0]))[0]
+            # Others count up from one seed, which may have to fit in 32 signed bits.
+            seed: Any = own.tolist() if each else int(own[0]) % (2**31 - self._size)
+            batch = vector.reset(seed=seed)[0]
             observations += iterate(vector.observation_space, batch)
         return self._codec.encode([observations[number] for number in numbers])
 
@@ -64,10 +66,10 @@ class Vectors:
             seen, rewards, terminated, truncated, info = vector.step(batch)
             for place, observation in enumerate(iterate(vector.observation_space, seen)):
                 ended = bool(terminated[place] or truncated[place])
-                last = info["final_obs"][place] if ended and self._same_step else observation
+                last = _final(info, place) if ended and self._same_step else observation
                 outcomes[index * self._size + place] = last, rewards[place], ended
         observations, paid, ends = zip(*(outcomes[number] for number in numbers), strict=True)
-        return self._codec.encode(list(observations)), np.array(paid, float), np.array(ends)
+        return self._codec.encode(list(observations)), single_rewards(list(paid)), np.array(ends)
 
     def close(self) -> None:
         while self._vectors:
@@ -77,3 +79,14 @@ class Vectors:
         table = np.zeros((numbers.max() // self._size + 1, self._size), np.int64)
         table.flat[numbers] = values
         return table
+
+
+def _final(info: Any, place: int) -> Any:
+    """The last observation of a copy that has already been reset. A wrapper may list the infos."""
+    try:
+        return info[place]["final_obs"] if isinstance(info, list) else info["final_obs"][place]
+    except (LookupError, TypeError):
+        raise PCIDError(
+            "This VectorEnv resets a copy in the step that ends it, and its info has no final_obs. "
+            "Drop the wrapper that removes it, or use autoreset_mode NEXT_STEP."
+        ) from None

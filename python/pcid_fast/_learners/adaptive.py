@@ -5,14 +5,15 @@ import os
 from dataclasses import dataclass
 from typing import Any
 
-from pcid_fast import _checks, _files, _kernels
+from pcid_fast import _checks, _files
 from pcid_fast._checks import PCIDError
 from pcid_fast._encoder import Encoder, require_encoder
-from pcid_fast._exploration import checkpoints, logs
+from pcid_fast._exploration import logs
 from pcid_fast._exploration.collector import Collector
-from pcid_fast._exploration.exploration import Exploration
+from pcid_fast._exploration.exploration import Exploration, reopened
 from pcid_fast._exploration.judging import judged_parts
 from pcid_fast._exploration.knowledge import Knowledge
+from pcid_fast._exploration.resuming import require_same_shape
 from pcid_fast._exploration.review import Reviewer
 from pcid_fast._exploration.settings import Settings
 from pcid_fast._kernels.blas import single_blas_thread
@@ -85,7 +86,7 @@ class AdaptivePCID(Learner):
             checkpoint: A file that is saved to now and then. If it is there, the fit goes on from
                 it, to the very model of an unbroken fit.
         """
-        return self._open(env, checkpoint).run(progress=progress, checkpoint=checkpoint)
+        return self.start(env).run(progress=progress, checkpoint=checkpoint)
 
     def fit_trajectories(self, trajectories: Trajectories) -> Model:
         """Learns from a log alone. It starts no episode, so its verdict has no measured value."""
@@ -105,45 +106,16 @@ class AdaptivePCID(Learner):
         if trajectories is None:
             return self._exploration(env, Knowledge.of_nothing(*checked_sizes(env)))
         log = _checked_log(trajectories)
-        _require_same_shape("The log", log.horizon, log.n_actions, log.observations.shape[2:], env)
+        require_same_shape("The log", log.horizon, log.n_actions, log.observations.shape[2:], env)
         with single_blas_thread():
-            return self._exploration(env, self._read(log))
+            return self._exploration(env, self._read(log, env))
 
-    def _read(self, log: Trajectories) -> Knowledge:
-        return logs.read_log(self._reviewer(0), _checked_log(log), self.encoder)
+    def _read(self, log: Trajectories, env: BatchEnv | None = None) -> Knowledge:
+        return logs.read_log(self._reviewer(0), _checked_log(log), self.encoder, env)
 
     def _reviewer(self, number: int) -> Reviewer:
         regressor = checked_regressor(self.regressor)
         return Reviewer.of_round(number, self._settings, regressor, self.threads, lambda: None)
-
-    def _open(self, env: BatchEnv, checkpoint: _files.PathLike | None) -> Exploration:
-        if checkpoint is None or not os.path.exists(checkpoint):
-            return self.start(env)
-        with _files.explaining("read", checkpoint):
-            saved, known = checkpoints.load(checkpoint, self.encoder)
-        return self._go_on(env, checkpoint, saved, known)
-
-    def _go_on(
-        self, env: BatchEnv, path: _files.PathLike, saved: Settings, known: Knowledge
-    ) -> Exploration:
-        name, horizon = repr(os.fspath(path)), known.store.horizon
-        shape = known.featurizer.shape if known.featurizer and self.encoder is None else None
-        _require_same_shape(f"The checkpoint {name}", horizon, known.n_actions, shape, env)
-        settings = self._settings
-        raised = settings.budget(horizon) > saved.budget(horizon)
-        for key, before in dataclasses.asdict(saved).items():
-            now = getattr(settings, key)
-            if before != now and not (key == "max_episodes" and raised):
-                raise PCIDError(
-                    f"The checkpoint {name} was made with {key}={before!r}, not {now!r}. Use the "
-                    "same settings, or another file. Only max_episodes may change, and only rise."
-                )
-        if raised and known.schedule.ending == "budget":
-            known = known.scheduling(ending="")
-        with single_blas_thread():
-            kernels = _kernels.select(self.backend, self.threads)
-            known = checkpoints.retaught(kernels, known, checked_regressor(self.regressor))
-        return self._exploration(env, known)
 
     def _exploration(self, env: BatchEnv, known: Knowledge) -> Exploration:
         regressor = checked_regressor(self.regressor)
@@ -175,20 +147,6 @@ def _checked_log(log: object) -> Trajectories:
     return log
 
 
-def _require_same_shape(
-    source: str, horizon: int, n_actions: int, shape: tuple[int, ...] | None, env: BatchEnv
-) -> None:
-    """An environment that does not declare its observations' shape is caught at its first reset."""
-    own = (
-        *checked_sizes(env),
-        None if shape is None else tuple(getattr(env, "observation_shape", shape)),
-    )
-    names = "horizon", "n_actions", "observations of shape"
-    for name, before, now in zip(names, (horizon, n_actions, shape), own, strict=True):
-        if before != now:
-            raise PCIDError(f"{source} is of an environment with {name} {before}, not {now}.")
-
-
 def resume(
     path: _files.PathLike,
     env: BatchEnv,
@@ -200,17 +158,13 @@ def resume(
 ) -> Exploration:
     """Opens a checkpoint, to go on exploring the same environment. The file is only read.
 
+    A few of its batches are run again, and are not counted. If they differ, it is refused.
+
     Args:
         max_episodes: A larger budget than the one that was saved.
         regressor: Your own regressor, if the exploration used one. A checkpoint does not hold it.
         encoder: Likewise.
     """
-    saved, known = checkpoints.load(path, encoder)
-    if regressor is None and saved.regressor not in REGRESSORS:
-        raise PCIDError(
-            f"The checkpoint {os.fspath(path)!r} was made with your own regressor "
-            f"({saved.regressor}), which it does not hold. Pass it again as regressor=."
-        )
     given = {
         "max_episodes": max_episodes,
         "regressor": regressor,
@@ -218,4 +172,13 @@ def resume(
         "threads": threads,
     }
     changes = {key: value for key, value in given.items() if value is not None}
-    return AdaptivePCID(**dataclasses.asdict(saved) | changes)._go_on(env, path, saved, known)
+
+    def start(saved: Settings) -> Exploration:
+        if regressor is None and saved.regressor not in REGRESSORS:
+            raise PCIDError(
+                f"The checkpoint {os.fspath(path)!r} was made with your own regressor "
+                f"({saved.regressor}), which it does not hold. Pass it again as regressor=."
+            )
+        return AdaptivePCID(**dataclasses.asdict(saved) | changes).start(env)
+
+    return reopened(path, start)

@@ -42,8 +42,17 @@ class Sampler:
         return self._env.featurizer
 
     @property
+    def observations(self) -> object:
+        """Those that an encoder was last given."""
+        return self._env.observations
+
+    @property
     def returns(self) -> Doubles:
         return np.concatenate([np.zeros(0), *self._returns])
+
+    def new_seed(self) -> int:
+        # Every generator accepts a seed of 31 bits.
+        return int(self._rng.integers(2**31))
 
     def batches(self, n: int, most: int | None = None) -> Iterator[slice]:
         """Divides `n` episodes into batches whose observations stay in the processor's cache."""
@@ -80,8 +89,7 @@ class Sampler:
         self.episodes += n
         returns = rewards = np.zeros(n)
         self._returns.append(returns)
-        # Every generator accepts a seed of 31 bits.
-        seed = int(self._rng.integers(2**31)) if seed is None else seed
+        seed = self.new_seed() if seed is None else seed
         if route and (fused := self._env.roll_in(seed, route)):
             first, (features, returns[:]) = len(route.actions), fused
             self.steps += n * first
@@ -91,8 +99,9 @@ class Sampler:
             actions = _shown(act, level, features)
             # Letting go of the last observations first lets the next ones reuse their warm memory.
             del features
+            running = self._env.running
             features, rewards = self._env.step(actions)
-            self.steps += n
+            self.steps += running
             returns += rewards
             if all_rewards is not None:
                 all_rewards[level] = rewards

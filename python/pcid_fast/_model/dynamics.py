@@ -15,6 +15,18 @@ from pcid_fast._types import Array, Doubles, Indices, Singles
 _TABLES = 8
 """About how many arrays with an entry for every pair are alive at once."""
 _PLAN_VALUES = 1 << 21
+_FAR_REWARD = 512
+"""Rewards that are all larger are taken from an origin, or rounding would hide their spread."""
+_LATER_PAY = 1e-6
+"""The advantage lost by an equal action that pays later. Any real difference outweighs it."""
+
+
+def reward_origin(rewards: Array) -> float:
+    """What to take from every reward: the one nearest to zero if all are far on one side, or 0."""
+    if not rewards.size:
+        return 0.0
+    low, high = float(rewards.min()), float(rewards.max())
+    return low if low > _FAR_REWARD else high if high < -_FAR_REWARD else 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +68,12 @@ class Tally:
         both = map(np.concatenate, zip(self.columns, other.columns, strict=True))
         in_order = len(self.keys) and len(other.keys) and self.keys[-1] < other.keys[0]
         return Tally(*both) if in_order else self._combined(*both)
+
+    def paying_more(self, amount: float) -> "Tally":
+        """With `amount` added to every reward."""
+        sums = self.reward_sums + amount * self.counts
+        squares = self.reward_squares + amount * (self.reward_sums + sums)
+        return Tally(self.keys, self.counts, sums, squares)
 
     def without(self, levels: range) -> "Tally":
         level = self.keys >> 3 * KEY_FIELD_BITS
@@ -182,6 +200,22 @@ class Dynamics:
         last = np.zeros((1, self.width))
         return self._solve(kernels, len(rewards), self._wary(rewards), last, advantages)
 
+    def plan_to_follow(self, kernels: Kernels, rewards: Doubles, prefers_sooner: bool) -> Plan:
+        """The best plan for rewards of any size. Of equal ones, it may take that paid soonest."""
+        tried, horizon = self.visits > 0, len(rewards)
+        origin = reward_origin(rewards[tried])
+        rewards = np.where(tried, rewards - origin, 0) if origin else rewards
+        best = self.best_plan(kernels, rewards)
+        values, actions, advantages = best.values + origin * horizon, best.actions, best.advantages
+        if prefers_sooner:
+            assert advantages is not None
+            tied, steps_left = advantages[:, 0] == 0, np.arange(horizon, 0, -1)[:, None, None]
+            paid = np.where(tied, self._wary(rewards) * steps_left, -np.inf)
+            actions = self._solve(kernels, horizon, paid, np.zeros((1, self.width)), False).actions
+            passed_over = actions[..., None] != np.arange(self.n_actions)
+            advantages = advantages - np.float32(_LATER_PAY) * passed_over
+        return Plan(values, actions, advantages)
+
     def value_of(self, kernels: Kernels, rewards: Doubles, plan: Plan) -> float:
         """The predicted return of a plan's first task."""
         followed = plan.actions[:, 0, :, None] == np.arange(self.n_actions)
@@ -194,6 +228,11 @@ class Dynamics:
         chances = self.probabilities * going_on.ravel()[self._rows // self.n_actions]
         last = np.zeros((1, self.width))
         return self._solve(kernels, len(bonus), bonus, last, advantages, chances)
+
+    def chance_of_entering(self, kernels: Kernels, marked: Array) -> float:
+        """The best chance that an episode acts in any of the marked levels and states."""
+        paid = np.repeat(marked[..., None] * 1.0, self.n_actions, axis=2)
+        return float(self.reach(self.steer(kernels, paid, ~marked, False))[0])
 
     def _wary(self, rewards: Doubles) -> Doubles:
         # An untried pair ends the model's episode, which must not pass for a way out of costs.

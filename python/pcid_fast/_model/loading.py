@@ -3,6 +3,7 @@
 import json
 import math
 import pickle
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from pcid_fast import _checks, _kernels
 from pcid_fast._encoder import Encoder, require_encoder
 from pcid_fast._features import Featurizer
 from pcid_fast._files import PathLike
-from pcid_fast._model import npz
+from pcid_fast._model import npz, typed
 from pcid_fast._model.decoders import Decoder, Discriminant, NearestCentre
 from pcid_fast._model.diagnostics import LevelDiagnostics
 from pcid_fast._model.dynamics import Dynamics, Tally
@@ -46,16 +47,16 @@ def load(
     if backend is not None:
         _checks.choice("backend", backend, _kernels.BACKENDS)
     with npz.opened(path, "model") as arrays:
-        reader = _Reader(arrays, allow_pickle, encoder)
+        reader = _Reader(arrays, allow_pickle)
         saved_backend = _checks.choice("backend", reader.manifest["backend"], _kernels.BACKENDS)
-        return Model(reader.parts(), backend or saved_backend, None)
+        parts = reader.parts()
+    parts = replace(parts, featurizer=npz.with_encoder(parts.featurizer, encoder, path))
+    return Model(parts, backend or saved_backend, None)
 
 
 class _Reader:
-    def __init__(
-        self, arrays: dict[str, Array], allow_pickle: bool, encoder: Encoder | None
-    ) -> None:
-        self._arrays, self._allow_pickle, self._encoder = arrays, allow_pickle, encoder
+    def __init__(self, arrays: dict[str, Array], allow_pickle: bool) -> None:
+        self._arrays, self._allow_pickle = arrays, allow_pickle
         self._shared: dict[str, Any] = {}
         if "checkpoint_version" in arrays:
             raise npz.RefusalError("is a checkpoint, not a model. Open it with pcid_fast.resume.")
@@ -64,7 +65,9 @@ class _Reader:
 
     def parts(self) -> Parts:
         manifest = self.manifest
-        featurizer = self._featurizer(manifest["observations"])
+        if self._version == 1:
+            manifest["observations"] |= {"spares_small": False, "encoder": None}
+        featurizer = read_featurizer(manifest["observations"], self._arrays, self._version > 2)
         _checks.integer("horizon", len(manifest["decoders"]) - 1, 1, _checks.MAX_HORIZON)
         decoders = tuple(self._decoder(entry, featurizer.width) for entry in manifest["decoders"])
         n_states = [decoder.n_states for decoder in decoders]
@@ -89,6 +92,7 @@ class _Reader:
             _checks.integer("steps", manifest["steps"], 0),
             verdict,
             self._shared_states(shared, featurizer.width, dynamics) if shared else None,
+            self._version > 2 and manifest["prefers_sooner"] is True,
         )
 
     def _array(self, name: str, types: str, *shape: int | None) -> Array:
@@ -110,20 +114,6 @@ class _Reader:
         states = self._indices(name, length, length)
         require(length and np.bincount(states).all(), f"{name} leaves out a state")
         return states
-
-    def _featurizer(self, entry: Entry) -> Featurizer:
-        require(len(entry["shape"]) < 32, "the observations have too many axes")
-        shape = tuple(
-            _checks.integer("An axis", size, 1, _checks.MAX_WIDTH) for size in entry["shape"]
-        )
-        width = _checks.integer("The observation width", math.prod(shape), 1, _checks.MAX_WIDTH)
-        dtype = np.dtype(str(entry["dtype"]))
-        require(dtype.kind in "biuf", "the observations are not numbers")
-        origin = None if entry["origin"] is None else self._array(entry["origin"], "d", width)
-        if self._version == 1:
-            entry = entry | {"spares_small": False, "encoder": None}
-        npz.require_same_encoding(entry["encoder"] is True, self._encoder)
-        return Featurizer(shape, dtype.str, origin, entry["spares_small"] is True, self._encoder)
 
     def _linear(self, entry: Entry, width: int) -> Linear:
         weights = self._array(entry["weights"], "f", width, None)
@@ -219,6 +209,22 @@ class _Reader:
             self._tally("shared_", [count, count], n_actions),
             self._array(entry["rewards"], "d", horizon, count, n_actions),
         )
+
+
+def read_featurizer(entry: Entry, arrays: dict[str, Array], has_sample: bool) -> Featurizer:
+    """Its `encoder` is only True or None, until `npz.with_encoder` puts the user's in."""
+    require(entry["encoder"] is True or entry["encoder"] is None, "encoder must be true or null")
+    entry = entry if has_sample else entry | {"sample": None}
+    stored = typed.built(Featurizer, entry | {"encoder": None}, arrays)
+    require(len(stored.shape) < 32, "the observations have too many axes")
+    width = _checks.integer("The observation width", stored.width, 1, _checks.MAX_WIDTH)
+    require(np.dtype(stored.dtype).kind in "biuf", "the observations are not numbers")
+    if stored.origin is not None:
+        shape = stored.origin.shape
+        require(shape == (width,), f"the origin cannot be of shape {shape}")
+    if sample := stored.sample:
+        require(sample.encoded.shape == (len(sample.observations), width), "bad encoder sample")
+    return replace(stored, encoder=entry["encoder"])
 
 
 def _diagnostics(entry: Entry, level: int, n_states: int) -> LevelDiagnostics:

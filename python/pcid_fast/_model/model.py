@@ -21,6 +21,9 @@ from pcid_fast._types import Array, Doubles, Indices
 
 RewardFunction = Callable[[int, Array, Indices], ArrayLike]
 
+_NOTABLE_CHANCE = 0.05
+"""Half the default ε. A fit neglects states that are harder to reach, at its own horizon too."""
+
 
 class Model:
     """Decoders, the transitions between their states, and the policies that follow from them.
@@ -121,6 +124,7 @@ class Model:
         Args:
             reward: `reward(level, observations, actions)` returns one reward for each row. It is
                 averaged over the observations kept of each state, so no episode is started.
+                Unsigned observations come as int64, so that they can be negated.
             horizon: Another number of steps, for a stationary model. If the rewards seen depend on
                 the level, the last step pays as the last did, and any added step as the one before.
         """
@@ -143,10 +147,15 @@ class Model:
             )
         if reward is not None:
             rewards = self._score(reward, examples[:-1], dynamics.width)
-        return self._policy(dynamics, decoders, dynamics.best_plan(self._kernels(), rewards))
+        plan = dynamics.plan_to_follow(self._kernels(), rewards, parts.prefers_sooner)
+        if horizon > self.horizon:
+            self._warn_of_untried(dynamics)
+        return self._policy(dynamics, decoders, plan)
 
     def save(self, path: PathLike, *, allow_pickle: bool = False) -> None:
         """Writes one .npz file at exactly `path`. If that fails, an older file there stays whole.
+
+        A checkpoint there, or a finished model if this one is not, is renamed with a warning.
 
         Args:
             allow_pickle: Needed, here and in `load`, if the model holds a user's own regressor.
@@ -192,6 +201,16 @@ class Model:
             f"{purpose} needs a stationary model, and this is not one: {cause}."
         )
 
+    def _warn_of_untried(self, dynamics: Dynamics) -> None:
+        untried = dynamics.visits == 0
+        chance = dynamics.chance_of_entering(self._kernels(), untried.any(axis=2))
+        if chance >= _NOTABLE_CHANCE:
+            _checks.warn(
+                f"A plan of {len(untried)} steps can reach states with untried actions, with "
+                f"chance {chance:.2f}, since the model explored only {self.horizon} steps. What "
+                "lies beyond is unknown, so the plan may be poor. Fit with the longer horizon."
+            )
+
     def _score(self, reward: RewardFunction, examples: Sequence[Examples], width: int) -> Doubles:
         if not callable(reward):
             raise _checks.PCIDTypeError(
@@ -203,6 +222,8 @@ class Model:
             counts = np.maximum(np.bincount(kept.states, minlength=width), 1)
             for action in range(self.n_actions if n else 0):
                 observations = self._parts.featurizer.restore(kept.features)
+                if observations.dtype.kind == "u":
+                    observations = observations.astype(np.int64)
                 paid = reward(level, observations, np.full(n, action))
                 paid = _checks.finite_array(
                     f"The reward function's result at level {level}", paid, (n,)

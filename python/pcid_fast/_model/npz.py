@@ -7,11 +7,14 @@ import os
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, BinaryIO
 
 import numpy as np
 
-from pcid_fast import _checks, _files
+from pcid_fast import _checks, _files, _overwriting
+from pcid_fast._encoder import Encoder
+from pcid_fast._features import Featurizer
 from pcid_fast._types import Array
 
 _MOST_MEMBERS = 200_000
@@ -23,10 +26,11 @@ class RefusalError(Exception):
     """The file is whole, but is not to be opened."""
 
 
-def write(path: _files.PathLike, arrays: dict[str, Any], manifest: dict[str, Any]) -> None:
+def write(
+    path: _files.PathLike, work: _overwriting.Work, arrays: dict[str, Any], manifest: dict[str, Any]
+) -> str:
     text = np.frombuffer(json.dumps(manifest, allow_nan=False).encode(), np.uint8)
-    with _files.replacing(path) as stream:
-        np.savez(stream, manifest=text, **arrays)
+    return _overwriting.write(path, work, lambda stream: np.savez(stream, manifest=text, **arrays))
 
 
 @contextmanager
@@ -63,14 +67,31 @@ def require_version(stored: Array, newest: int) -> int:
     return version
 
 
-def require_same_encoding(needed: bool, encoder: object) -> None:
-    if needed and encoder is None:
-        raise RefusalError(
-            "was made with an encoder, which it does not hold. In Python, pass the same one again "
-            "as encoder=."
+def with_encoder(stored: Featurizer, encoder: Encoder | None, path: _files.PathLike) -> Featurizer:
+    """A file's featurizer, whose `encoder` only says whether there was one, with the user's."""
+    name = repr(os.fspath(path))
+    if stored.encoder and encoder is None:
+        raise _checks.PCIDError(
+            f"{name} was made with an encoder, which it does not hold. In Python, pass the same "
+            "one again as encoder=."
         )
-    if not needed and encoder is not None:
-        raise RefusalError("was made without an encoder, so it cannot be used with one.")
+    if encoder is None:
+        return replace(stored, encoder=None)
+    if not stored.encoder:
+        raise _checks.PCIDError(
+            f"{name} was made without an encoder, so it cannot be used with one."
+        )
+    refusal = f"{name} was made with another encoder: this one"
+    try:
+        same = stored.sample is None or stored.sample.is_from(encoder)
+    except Exception as error:
+        raise _checks.PCIDError(f"{refusal} fails on the same observations: {error}") from error
+    if not same:
+        raise _checks.PCIDError(
+            f"{refusal} gives other rows for the same observations. Pass the encoder of the fit, "
+            "with the weights that it had then."
+        )
+    return replace(stored, encoder=encoder)
 
 
 def _read_arrays(stream: BinaryIO) -> dict[str, Array]:

@@ -97,3 +97,5 @@ class Parts:
     steps: int
     verdict: Verdict
     shared: SharedStates | None = None
+    prefers_sooner: bool = True
+    """How `plan` breaks ties. Files before version 3 take the lowest action, as they always did."""

@@ -15,13 +15,19 @@ from pcid_fast._model import npz
 from pcid_fast._model.dynamics import Tally
 from pcid_fast._model.embeddings import Foreign
 from pcid_fast._model.parts import Parts
+from pcid_fast._overwriting import Work
 from pcid_fast._types import Array
 from pcid_fast._version import __version__
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
-def save(parts: Parts, backend: str, path: _files.PathLike, allow_pickle: bool) -> None:
+def save(
+    parts: Parts, backend: str, path: _files.PathLike, allow_pickle: bool, rescued: bool = False
+) -> str:
+    """Returns where it went. A model is `rescued` if nobody asked for one at this point."""
+    unfinished = any(each.kind == "unfinished" for each in parts.verdict.problems)
+    work = Work.RESCUED_MODEL if rescued else Work.UNFINISHED_MODEL if unfinished else Work.MODEL
     writer, dynamics, shared = Writer(allow_pickle), parts.dynamics, parts.shared
     manifest = {
         "package_version": __version__,
@@ -29,6 +35,7 @@ def save(parts: Parts, backend: str, path: _files.PathLike, allow_pickle: bool) 
         "backend": backend,
         "n_actions": dynamics.n_actions,
         "steps": parts.steps,
+        "prefers_sooner": parts.prefers_sooner,
         "verdict": dataclasses.asdict(parts.verdict),
         "observations": writer.describe(parts.featurizer),
         "decoders": writer.describe(parts.decoders),
@@ -43,7 +50,7 @@ def save(parts: Parts, backend: str, path: _files.PathLike, allow_pickle: bool) 
         **(_columns("shared_", shared.tally) if shared else {}),
         "returns": parts.returns,
     }
-    npz.write(path, arrays | writer.arrays, manifest)
+    return npz.write(path, work, arrays | writer.arrays, manifest)
 
 
 def _columns(prefix: str, tally: Tally) -> dict[str, Array]:

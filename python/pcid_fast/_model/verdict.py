@@ -1,6 +1,5 @@
 """How far a model can be trusted."""
 
-import warnings
 from dataclasses import dataclass
 
 from pcid_fast import _checks
@@ -55,4 +54,4 @@ class Verdict:
 
 def warn_of(verdict: Verdict) -> None:
     for each in verdict.problems:
-        warnings.warn(each.message, _checks.PCIDWarning, stacklevel=_checks.callers_level())
+        _checks.warn(each.message)

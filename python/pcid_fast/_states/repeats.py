@@ -8,12 +8,12 @@ from pcid_fast._types import Array, Doubles
 
 
 def looks_recur(tuning: Tuning, looks: Array) -> bool:
-    """From a row of look numbers for each episode. A look must turn up in more than one episode."""
+    """From a row of look numbers, or −1, for each episode. A look must turn up in several rows."""
     if len(looks) >= tuning.episodes_to_judge_repeats:
         # Until then, even the looks of a few hundred states may not have met in two episodes.
         ordered = np.sort(looks, axis=1)
         looks = ordered[np.diff(ordered, axis=1, prepend=-1) > 0]
-    sightings = np.bincount(looks.ravel())
+    sightings = np.bincount(looks[looks >= 0])
     return len(sightings) < tuning.fewest_looks or np.mean(sightings == 1) <= tuning.lone_looks
 
 

@@ -8,7 +8,7 @@ BREACHES = {
     "unrepeatable": (
         "The same seed and actions gave different episodes, so the environment's copies may not "
         "be one problem. Draw all noise from the seed of reset, give every copy the same layout, "
-        "and drop wrappers that keep statistics, such as NormalizeObservation."
+        "and drop wrappers that keep statistics, such as NormalizeObservation and NormalizeReward."
     ),
     "shared_noise": (
         "Every episode in a batch has the same noise, or the seed redraws the whole environment. "
@@ -85,6 +85,24 @@ def too_few_states(level: int, remedy: str) -> Problem:
         f"actions before them or by what follows, so too few states were found. {remedy}."
     )
     return Problem("too_few_states", level, message)
+
+
+def small_log(episodes: int) -> Problem:
+    message = (
+        f"The observations of the log's {episodes:,} episodes vary, but all seem to be of one "
+        "state, so it may be too small to show the states. Record more episodes, or let "
+        "start(env, trajectories=log) explore on."
+    )
+    return Problem("too_few_states", None, message)
+
+
+def mismatched_log() -> Problem:
+    message = (
+        "The log and the environment have few states in common, so they show the same state "
+        "differently, and the log was of little use. Record it with the same wrappers, and "
+        "without loss: Minari stores pictures as JPEG unless jpeg_encoding=False."
+    )
+    return Problem("mismatched_log", None, message)
 
 
 def not_markov(predicted: str) -> Problem:

@@ -12,6 +12,9 @@ from pcid_fast._tuning import Context
 from pcid_fast._types import Doubles, Features, Indices
 from pcid_fast._verdict import measurement, neighbours, problems
 
+_ROUNDING = 1e-11
+"""Of a mean of many equal rewards. Anything more is a real difference, however large they are."""
+
 
 @dataclass(frozen=True)
 class Step:
@@ -73,9 +76,8 @@ class SampleChecks:
         if missed := [level for level in levels if level is not None]:
             found.append(problems.too_few_states(min(missed), remedy))
         means = tally.reward_sums / tally.counts
-        if np.allclose(
-            [means, tally.reward_squares / tally.counts], [[means[0]], [means[0] ** 2]], atol=0
-        ):
+        moments = [means, tally.reward_squares / tally.counts]
+        if np.allclose(moments, [[means[0]], [means[0] ** 2]], rtol=_ROUNDING, atol=0):
             found.append(problems.no_reward(episodes, float(means[0]), remedy))
         if self._untried_level is not None:
             found.append(problems.untried(self._untried_level, remedy))

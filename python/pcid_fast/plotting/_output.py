@@ -1,10 +1,11 @@
 """From a figure to a file."""
 
+from functools import partial
 from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from pcid_fast import _checks, _files
+from pcid_fast import _checks, _files, _overwriting
 
 _FORMATS = (".png", ".pdf", ".svg", ".jpg", ".jpeg")
 
@@ -15,5 +16,6 @@ def require_picture_path(path: _files.PathLike) -> None:
 
 
 def save_figure(figure: Figure, path: _files.PathLike) -> None:
-    with _files.explaining("write", path), _files.replacing(path) as stream:
-        figure.savefig(stream, format=Path(path).suffix[1:].lower(), dpi=130)
+    draw = partial(figure.savefig, format=Path(path).suffix[1:].lower(), dpi=130)
+    with _files.explaining("write", path):
+        _overwriting.write(path, _overwriting.Work.PICTURE, draw)

@@ -9,7 +9,8 @@ from pcid_fast._types import Doubles
 def planned_flows(model: Model) -> Doubles:
     """The chance that the planned policy makes each transition of the tally."""
     dynamics = model._parts.dynamics
-    table = dynamics.best_plan(model._kernels(), dynamics.mean_rewards(), False).actions[:, 0]
+    sooner = model._parts.prefers_sooner
+    table = dynamics.plan_to_follow(model._kernels(), dynamics.mean_rewards(), sooner).actions[:, 0]
     levels, states, actions, successors = dynamics.tally.fields
     flows = dynamics.probabilities * (table[levels, states] == actions)
     bounds = np.searchsorted(levels, np.arange(model.horizon + 1))

@@ -1,6 +1,5 @@
 """Where a sweep's runs are carried out."""
 
-import logging
 import signal
 from concurrent.futures import BrokenExecutor, Executor
 from contextlib import ExitStack
@@ -63,7 +62,7 @@ class Workers(ExitStack):
             ) from None
         self.enter_context(client)
         if not client.nthreads():
-            logging.getLogger("pcid_fast").warning(
+            _checks.logger.warning(
                 "The scheduler has no workers yet. Waiting for `dask worker %s`.", self._scheduler
             )
         return client.get_executor(pure=False)

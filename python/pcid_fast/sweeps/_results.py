@@ -1,19 +1,18 @@
 """A sweep's folder: one line of JSON for each run, which one process at a time appends to."""
 
-import fcntl
 import json
 import os
 import warnings
 from collections.abc import Collection, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from pcid_fast import _files
+from pcid_fast import _files, _overwriting
 from pcid_fast._checks import PCIDError, PCIDWarning
 from pcid_fast._experiments.trial import RECORD_FORMAT, Record
 
-_RESULTS = "results.jsonl"
+_RESULTS = _overwriting.RESULTS_NAME
 _SET_ASIDE = "set-aside.txt"
 _Kind = tuple[Any, str]
 _TEXT, _WHOLE = (str, "text"), (int, "a whole number")
@@ -77,26 +76,19 @@ class Results:
             if aside:
                 _append(self._path.with_name(_SET_ASIDE), b"".join(aside))
             if b"".join(kept) != data:
-                with _files.replacing(self._path) as stream:
-                    stream.writelines(kept)
+                work = _overwriting.Work.RESULTS
+                _overwriting.write(self._path, work, lambda stream: stream.writelines(kept))
 
 
 @contextmanager
 def open_results(folder: _files.PathLike) -> Iterator[Results]:
-    """Holds the folder's lock, which the system releases even if this process is killed."""
-    with ExitStack() as stack:
-        with _files.explaining("write in", folder):
-            os.makedirs(folder, exist_ok=True)
-            lock = stack.enter_context(Path(folder, ".lock").open("ab"))
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise PCIDError(
-                    f"Another sweep is running in {os.fspath(folder)!r}. "
-                    "Wait for it, or choose another folder."
-                ) from None
-        # Closing is not enough: a forked worker has a copy of the descriptor.
-        stack.callback(fcntl.flock, lock, fcntl.LOCK_UN)
+    """No other sweep can use the folder meanwhile."""
+    with _files.explaining("write in", folder):
+        os.makedirs(folder, exist_ok=True)
+    refusal = (
+        f"Another sweep is running in {os.fspath(folder)!r}. Wait for it, or choose another folder."
+    )
+    with _files.claimed(Path(folder, _RESULTS), object(), refusal):
         yield Results(Path(folder))
 
 

@@ -1,6 +1,7 @@
 """Runs what a sweep's folder lacks."""
 
 import os
+import signal
 import traceback
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -8,7 +9,7 @@ from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future
 from contextlib import closing
 from typing import Any
 
-from pcid_fast import _checks, _files
+from pcid_fast import _checks, _files, _signals
 from pcid_fast._experiments.environments import require_findable
 from pcid_fast._experiments.settings import BUILT_IN_ENVS, Settings
 from pcid_fast._experiments.trial import Record, Trial, key_of, make_record
@@ -44,7 +45,7 @@ def run_sweep(
         progress: Called as `progress(done, total)`, counting only the runs that were missing.
     """
     runs = runs_of(grid, local=scheduler is None)
-    with Workers(executor, jobs, scheduler) as workers:
+    with _signals.sigterm_as_ctrl_c(), Workers(executor, jobs, scheduler) as workers:
         if scheduler is None:
             _require_known_to_workers(runs, workers)
         with open_results(out) as results:
@@ -147,5 +148,9 @@ def _run(settings: Settings) -> Record:
             return trial.judge(*trial.learn())
     except _checks.ExplainedError as error:
         return make_record(settings, str(error))
+    except _signals.Terminated:
+        # The run is not at fault, so its worker dies as it would have, and leaves no record.
+        signal.raise_signal(signal.SIGTERM)
+        raise
     except (Exception, SystemExit):
         return make_record(settings, traceback.format_exc())
