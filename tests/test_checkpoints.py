@@ -71,9 +71,10 @@ def test_an_interrupted_fit_goes_on_from_its_checkpoint(tmp_path, error):
     path, env = tmp_path / "so-far.npz", Altered(lock(6))
     with pytest.raises(error):
         pf.AdaptivePCID().fit(failing_after(400, error), checkpoint=path)
+    pf.resume(path, replays := Altered(lock(6)))
     model = pf.AdaptivePCID().fit(env, checkpoint=path)
     assert_same_model(model, pf.AdaptivePCID().fit(lock(6)))
-    assert env.started < model.episodes - 350
+    assert env.started - replays.started < model.episodes - 350
 
 
 def test_a_larger_budget_goes_on(tmp_path):
@@ -107,7 +108,7 @@ def cut_short(path):
 
 
 def newer(path):
-    np.savez(path, **dict(np.load(path)) | {"checkpoint_version": 2})
+    np.savez(path, **dict(np.load(path)) | {"checkpoint_version": 3})
 
 
 def a_model(path):
@@ -118,7 +119,7 @@ def a_model(path):
     ("damage", "env", "settings", "message"),
     [
         (cut_short, lock(), {}, "damaged or cut short"),
-        (newer, lock(), {}, "version 2, from a newer"),
+        (newer, lock(), {}, "version 3, from a newer"),
         (a_model, lock(), {}, "is a model, not a checkpoint"),
         (len, lock(5), {}, "with horizon 4, not 5"),
         (len, corridor(4), {}, "with n_actions 4, not 2"),
