@@ -66,7 +66,7 @@ MAZES = [
     ("Noise and walkers", partial(MAZE, distractors=4), 0.95, {}),
     ("Noise, walkers and a slip of 0.1", partial(MAZE, distractors=4, slip=0.1), 0.95, {}),
 ]
-ROWS, SEEDS = (MAZES, range(100, 105)) if sys.argv[1:] == ["mazes"] else (LOCKS, range(100, 110))
+ROWS, SEEDS = MAZES if sys.argv[1:] == ["mazes"] else LOCKS, range(100, 105)
 
 warnings.simplefilter("ignore", pf.PCIDWarning)
 print("| Problem | Episodes | Value / optimal | Seeds at the bar | Worst cover ε ", end="")

@@ -1,11 +1,20 @@
-"""Whole fits at horizon 100."""
+"""Whole fits: locks at horizon 100, and the adaptive learner's larger worlds."""
+
+from functools import partial
 
 import numpy as np
 import pytest
 
 import pcid_fast as pf
 from pcid_fast import _kernels
-from pcid_fast.envs import BernoulliEmission, BlockMDP, combination_lock, diabolical_lock
+from pcid_fast.envs import (
+    BernoulliEmission,
+    BlockMDP,
+    GaussianEmission,
+    combination_lock,
+    diabolical_lock,
+    visual_maze,
+)
 
 
 def biased_coins():
@@ -34,6 +43,26 @@ def test_backends(compare, kind, world, backend):
     learner, row = kind(backend=backend, threads=1), f"{kind.__name__}, {world}"
     model = compare(row, backend, lambda: learner.fit(WORLDS[world]), rounds=2)
     assert model.n_states[-2] == 3
+
+
+def many_states():
+    maze = visual_maze(96, 33)
+    emission = GaussianEmission(np.eye(len(maze.start)), 0.1)
+    return BlockMDP(maze.transitions, maze.mean_rewards, maze.start, emission)
+
+
+LARGER = {
+    "maze": (partial(visual_maze, 30, distractors=4), 104),
+    "pixels": (partial(visual_maze, 30, distractors=2, tile=3), 104),
+    "many states": (many_states, 1028),
+}
+
+
+@pytest.mark.parametrize("world", LARGER)
+def test_backends_on_larger_worlds(compare, world, backend):
+    (make, states), learner = LARGER[world], pf.AdaptivePCID(backend=backend, threads=1)
+    model = compare(f"AdaptivePCID, {world}", backend, lambda: learner.fit(make()), rounds=1)
+    assert max(model.n_states) == pytest.approx(states, rel=0.05)
 
 
 @pytest.mark.parametrize("threads", [1, 2])

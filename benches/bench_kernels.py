@@ -69,14 +69,18 @@ def roll_in_calls(n):
     return {f"{name} (n={n})": arguments for name, arguments in calls.items()}
 
 
-def planning_arguments():
+def candidates(n):
+    states = floats(n, 3).argsort(axis=1).astype(np.int32)
+    return states, np.sort(30 * floats(n, 3), axis=1)[:, ::-1].copy()
+
+
+def lock_dynamics():
     fields = np.nonzero(pf.envs.combination_lock(100).transitions)
     ones = np.ones(len(fields[0]))
-    dynamics = Dynamics(Tally.of(fields, ones.astype(int), ones, ones), np.ones(1), [3] * 101, 4)
-    rows = dynamics._row_starts, dynamics._successors, dynamics.probabilities
-    return (*rows, 4, None, np.eye(3), True)
+    return Dynamics(Tally.of(fields, ones.astype(int), ones, ones), np.ones(1), [3] * 101, 4)
 
 
+LOCK = lock_dynamics()
 SAMPLE = floats(5 * SAMPLE_ROWS, WIDTH), np.sort(integers(5 * SAMPLE_ROWS, SAMPLE_ROWS))
 CALLS = {
     **roll_in_calls(PCID_BATCH),
@@ -91,17 +95,38 @@ CALLS = {
     "group_sums": (*SAMPLE, integers(6, SAMPLE_ROWS), 6),
     "scaled_residuals": (*SAMPLE, integers(3, SAMPLE_ROWS), rng.random((3, WIDTH)), np.ones(WIDTH)),
     "scatter": SAMPLE,
-    "best_two 3 states": (*SAMPLE, floats(WIDTH, 3), floats(3)),
-    "best_two 300 states": (*SAMPLE, floats(WIDTH, 300), floats(300)),
+    "move_sums": (rng.random((6, WIDTH)), *SAMPLE, *integers(6, 2, SAMPLE_ROWS)),
+    "likeliest 3 states": (*SAMPLE, floats(WIDTH, 3), floats(3), floats(3), 3),
+    "likeliest 300 states": (*SAMPLE, floats(WIDTH, 300), floats(300), floats(300), 3),
+    "filter_step": (
+        LOCK.prior,
+        (5, candidates(40)[0], floats(40, 3), integers(4, 40)),
+        *candidates(40),
+        -floats(3, 3, 4),
+        integers(3, 40),
+    ),
+    "label_episodes": (
+        LOCK.prior,
+        *candidates(40 * 101),
+        integers(4, 40, 100).astype(np.int16),
+        0.98,
+    ),
     "cell_contrasts": (floats(1000, WIDTH), integers(300, 1000), np.arange(300) // 3, 2),
     "cut_points": (floats(1000, 12),),
-    "cut_evidence": (bits(1000, 24), integers(12, 1000), np.arange(12) // 3),
+    "evidence": (
+        bits(24, 1000).astype(np.int32),
+        integers(12, 1000),
+        np.arange(12) // 3,
+        np.zeros(0, int),
+        np.zeros(12, int),
+        0,
+    ),
     "ranks_within": (integers(3, SAMPLE_ROWS),),
     "spread_evenly": (integers(1000, 2, 100_000), *rng.random((2, 100_000)), 30_000),
     "nearest_peers": (floats(400, 400), integers(3, 400), 4),
     "number_distinct": (integers(128, 300) - 1,),
     "deal_actions": (integers(3, 40), integers(4, 40), np.ceil(rng.random((3, 4))), 0.5),
-    "backward_induction": planning_arguments(),
+    "backward_induction": (*LOCK.prior[2:4], LOCK.probabilities, 4, None, np.eye(3), True),
 }
 
 

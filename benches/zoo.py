@@ -1,4 +1,4 @@
-"""Small random block MDPs of many kinds, and the table in docs/verdict.md.
+"""Small random block MDPs of many kinds, and a count of how the adaptive learner fares.
 
     python benches/zoo.py [FIRST_CASE LAST_CASE]
 

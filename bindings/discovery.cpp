@@ -2,8 +2,8 @@
 #include <cmath>
 
 #include "pcid/beliefs.hpp"
-#include "pcid/classify.hpp"
 #include "pcid/cuts.hpp"
+#include "pcid/evidence.hpp"
 #include "pcid/moments.hpp"
 #include "pcid/neighbours.hpp"
 #include "pcid/projections.hpp"
@@ -56,16 +56,42 @@ Indices chosen_rows(const Array<Index>& rows, Index table_rows) {
   return chosen;
 }
 
+Indices groups_of(const Array<Index>& groups, Indices rows, Index n_groups) {
+  const Indices view = as_span(groups, "groups");
+  require(n_groups >= 0 && n_groups <= kMaxCells && view.size() == rows.size() &&
+              std::ranges::all_of(view, [&](Index each) { return each < n_groups; }),
+          "there must be a group for each row, below the number of groups");
+  return view;
+}
+
 py::array call_group_sums(const Kernels& kernels, const py::array& table, const Array<Index>& rows,
                           const Array<Index>& groups, Index n_groups) {
   const FeatureInput in(table);
-  const Indices chosen = chosen_rows(rows, in.features.rows), group = as_span(groups, "groups");
-  require(n_groups >= 0 && n_groups <= kMaxCells && group.size() == chosen.size() &&
-              std::ranges::all_of(group, [&](Index each) { return each < n_groups; }),
-          "there must be a group for each row, below the number of groups");
+  const Indices chosen = chosen_rows(rows, in.features.rows);
+  const Indices targets = groups_of(groups, chosen, n_groups);
   const Output<double> sums(n_groups, in.features.cols);
-  run(kernels, [&](const Context&) { group_sums(in.features, chosen, group, sums.rows); });
+  run(kernels, [&](const Context& context) {
+    std::ranges::fill(sums.span, 0.0);
+    move_sums(context, in.features, chosen, {}, targets, sums.rows);
+  });
   return sums.array;
+}
+
+py::array call_move_sums(const Kernels& kernels, const Array<double>& sums, const py::array& table,
+                         const Array<Index>& rows, const Array<Index>& sources,
+                         const Array<Index>& targets) {
+  const FeatureInput in(table);
+  const auto before = as_rows(sums, "sums");
+  require(before.cols == in.features.cols, "the sums must be as wide as the table");
+  const Indices chosen = chosen_rows(rows, in.features.rows);
+  const Indices from = groups_of(sources, chosen, before.rows);
+  const Indices to = groups_of(targets, chosen, before.rows);
+  const Output<double> after(before.rows, before.cols);
+  run(kernels, [&](const Context& context) {
+    std::copy_n(before.data, after.span.size(), after.span.data());
+    move_sums(context, in.features, chosen, from, to, after.rows);
+  });
+  return after.array;
 }
 
 py::tuple call_scaled_residuals(const Kernels& kernels, const py::array& table,
@@ -97,20 +123,6 @@ py::array call_scatter(const Kernels& kernels, const Array<float>& table,
   return out.array;
 }
 
-py::tuple call_best_two(const Kernels& kernels, const py::array& table, const Array<Index>& rows,
-                        const Array<float>& weights, const Array<float>& bias) {
-  const AffineInputs in(table, weights, bias);
-  require(in.bias.size() > 1 && in.features.cols > 0, "there must be features, and two classes");
-  const Indices chosen = chosen_rows(rows, in.features.rows);
-  const Output<Index> best(chosen.size()), second(chosen.size());
-  const Output<float> leads(chosen.size());
-  require_finite(run(kernels, [&](const Context& context) {
-    return best_two(context, in.features, chosen, in.weights, in.bias, best.span, second.span,
-                    leads.span);
-  }));
-  return py::make_tuple(best.array, second.array, leads.array);
-}
-
 py::array call_cut_points(const Kernels& kernels, const Array<float>& probes) {
   const ConstRows values = as_rows(probes, "probes");
   require(values.rows > 0, "there must be at least one row");
@@ -138,13 +150,26 @@ py::array call_cell_contrasts(const Kernels& kernels, const Array<float>& values
   return to_array(contrasts).reshape({std::ssize(contrasts) / table.cols, table.cols});
 }
 
-py::array call_cut_evidence(const Kernels& kernels, const Array<std::uint8_t>& sides,
-                            const Array<Index>& cells, const Array<Index>& groups) {
-  const ByteRows above = as_rows(sides, "sides");
-  const Cells context = as_cells(cells, groups, above.rows);
-  const Output<double> evidence(above.cols);
-  run(kernels, [&](const Context&) { cut_evidence(above, context, evidence.span); });
-  return evidence.array;
+py::array call_evidence(const Kernels& kernels, const Array<std::int32_t>& outcomes,
+                        const Array<Index>& cells, const Array<Index>& groups,
+                        const Array<Index>& counts, const Array<Index>& parts, double tolerance) {
+  constexpr Index kMaxCount = Index{1} << 36;
+  const auto questions = as_rows(outcomes, "outcomes");
+  const auto all = as_span(outcomes, "outcomes", 2);
+  const Cells context = as_cells(cells, groups, questions.cols);
+  const Indices weights = as_span(counts, "counts"), part = as_span(parts, "parts");
+  const Index n_outcomes = all.empty() ? 0 : std::max(std::ranges::max(all), 0) + Index{1};
+  const auto fits = [](Index count) { return count > 0 && count < kMaxCount; };
+  require(n_outcomes <= kMaxCells && part.size() == context.groups.size() &&
+              (weights.empty() || std::ssize(weights) == questions.cols) &&
+              std::ranges::all_of(weights, fits),
+          "there must be a part for each cell, and a positive count for each entry or for none");
+  require_within(part, kMaxCells, "parts");
+  const Output<double> gains(questions.rows, part.empty() ? 1 : std::ranges::max(part) + 1);
+  run(kernels, [&](const Context&) {
+    evidence(questions, n_outcomes, context, weights, part, tolerance, gains.rows);
+  });
+  return gains.array;
 }
 
 py::array call_ranks_within(const Kernels& kernels, const Array<Index>& keys) {
@@ -193,10 +218,10 @@ void bind_discovery(KernelsClass& kernels) {
       .def("group_sums", call_group_sums)
       .def("scaled_residuals", call_scaled_residuals)
       .def("scatter", call_scatter)
-      .def("best_two", call_best_two)
+      .def("move_sums", call_move_sums)
       .def("cell_contrasts", call_cell_contrasts)
       .def("cut_points", call_cut_points)
-      .def("cut_evidence", call_cut_evidence)
+      .def("evidence", call_evidence)
       .def("ranks_within", call_ranks_within)
       .def("spread_evenly", call_spread_evenly)
       .def("nearest_peers", call_nearest_peers);

@@ -25,5 +25,6 @@ PYBIND11_MODULE(PCID_MODULE, module) {
   bind_simulation(module, kernels);
   bind_learning(kernels);
   bind_discovery(kernels);
+  bind_filtering(kernels);
   bind_planning(kernels);
 }

@@ -40,6 +40,7 @@ using KernelsClass = py::class_<Kernels>;
 void bind_simulation(py::module_& module, KernelsClass& kernels);
 void bind_learning(KernelsClass& kernels);
 void bind_discovery(KernelsClass& kernels);
+void bind_filtering(KernelsClass& kernels);
 void bind_planning(KernelsClass& kernels);
 
 inline void require(bool condition, const char* message) {

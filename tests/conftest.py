@@ -7,7 +7,7 @@ import pytest
 from pcid_fast import _kernels
 from pcid_fast._cli.main import main
 from pcid_fast._kernels import _baseline
-from pcid_fast._tuning import Context
+from pcid_fast._statistics.context import Context
 
 
 @pytest.fixture(params=["numpy", "_baseline", "_avx2", "avx512"])

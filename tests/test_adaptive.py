@@ -119,6 +119,10 @@ def test_a_smaller_epsilon_buys_more_episodes():
     assert fit(lock(), epsilon=0.02).episodes > 3 * fit(lock()).episodes
 
 
+def is_alive(level, observations, actions):
+    return 1.0 * (observations[:, :3].argmax(axis=1) < 2)
+
+
 @pytest.mark.parametrize("noise", [0, 0.1])
 @pytest.mark.parametrize("budget", [1, 150, 500])
 def test_running_out_of_episodes_warns_and_leaves_a_usable_model(budget, noise):
@@ -128,7 +132,11 @@ def test_running_out_of_episodes_warns_and_leaves_a_usable_model(budget, noise):
     assert model.episodes == env.started == budget
     assert str(caught[-1].message) in model.warnings
     assert len(model.n_states) == 61
-    assert 0 <= pf.evaluation.policy_value(model.plan(), env, episodes=50) <= 1
+    # What the budget reached is learned. Guessing passes eight levels once in 256 tries.
+    agent, observations = model.plan(reward=is_alive).start(200), env.reset(200, 1)
+    for _ in range(8):
+        observations = env.step(agent.act(observations))[0]
+    assert (is_alive(8, observations, None).mean() > 0.1) == (budget > 1)
     assert model.plan(reward=lambda level, x, actions: actions).act(0, np.zeros((1, 63))).shape == (
         1,
     )
@@ -148,6 +156,18 @@ def test_looks_that_no_linear_decoder_can_read(regressor):
 
     env = with_emission(lock(3), random_sign)
     assert_solves(fit(env, regressor=regressor), env)
+
+
+@pytest.mark.filterwarnings("ignore::pcid_fast.PCIDWarning")
+def test_a_network_reads_what_neither_the_features_nor_their_folds_can():
+    def behind_loud_noise(level, states, rng):
+        signed = rng.choice([-1, 1], (len(states), 1)) * np.eye(3)[states]
+        return np.c_[noisy(signed, rng), rng.normal(0, 3, (len(states), 7))]
+
+    env = with_emission(lock(4), behind_loud_noise)
+    models = (fit(env, regressor=each, max_episodes=3000) for each in ("linear", "mlp"))
+    linear, network = (pf.evaluation.policy_value(each.plan(), env) for each in models)
+    assert linear < 0.3 and network > 0.45
 
 
 @pytest.mark.parametrize("seed", range(3))

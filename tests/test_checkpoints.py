@@ -1,13 +1,12 @@
 import json
 import os
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import pcid_fast as pf
-from pcid_fast._exploration.store import Batch, Store
+from pcid_fast._adaptive import episodes
 from support import Altered, assert_same_model, assert_solves, corridor, kinds, lock, with_emission
 
 SAMPLES = Path(__file__).parent / "samples"
@@ -187,14 +186,16 @@ def test_the_command_keeps_what_it_has_and_goes_on(python, tmp_path, fault, stat
     assert_same_model(pf.load(tmp_path / "m"), pf.AdaptivePCID().fit(lock(6)))
 
 
-def test_a_full_store_keeps_every_step_and_the_observations_of_rare_ones(context):
-    labels, steps = np.zeros((500, 2), np.int16), np.zeros((500, 1))
-    labels[::100, 1] = 1
-    rows = np.arange(1000).reshape(500, 2)
-    batch = Batch(
-        steps.astype(np.int16), steps, labels, rows, rows.reshape(-1, 1).astype(np.float32)
-    )
-    small = replace(context, tuning=replace(context.tuning, kept_rows=100))
-    store = Store.empty(1).plus(batch).thinned(small, labels, False)
-    assert (store.episodes, len(store.table), labels.ravel()[store.places].sum()) == (500, 50, 5)
-    np.testing.assert_array_equal(store.table[store.rows, 0], store.places)
+def test_a_full_store_keeps_every_step_and_the_latest_episodes_whole(monkeypatch):
+    monkeypatch.setattr(episodes, "_KEPT_ROWS", 100)
+    rows, steps = np.arange(1000).reshape(500, 2), np.zeros((500, 1))
+    batch = episodes.Batch(steps.astype(np.int16), steps, rows, rows.reshape(-1, 1) * 1.0, None)
+    store = episodes.Episodes.none(1).plus(batch).within_memory()
+    assert (len(store), len(store.table), store.first_kept) == (500, 50, 475)
+    np.testing.assert_array_equal(store.table[store.looks, 0], rows[475:])
+
+
+def test_extending_one_array_twice_leaves_the_first_result_alone():
+    parent = episodes.extended(np.zeros(0, int), np.arange(3))
+    first, second = (episodes.extended(parent, np.array([each])) for each in (7, 8))
+    assert (first.tolist(), second.tolist()) == ([0, 1, 2, 7], [0, 1, 2, 8])

@@ -16,7 +16,7 @@ from sklearn.svm import SVR
 from sklearn.tree import ExtraTreeRegressor
 
 import pcid_fast as pf
-from support import Altered, assert_same_model, lock
+from support import Altered, assert_same_model, kinds, lock
 
 RESULTS = (Path(__file__).parent / "samples" / "v1-results.jsonl").read_text()
 
@@ -101,7 +101,7 @@ def test_more_starts_than_could_repeat_are_found_or_reported():
             return self.states[:, None], paid * 1.0
 
     model = pf.AdaptivePCID(max_states=4096).fit(Numbered())
-    assert model.verdict.value == 2 or not model.verdict.ok
+    assert model.verdict.value == 2 or "too_few_states" in kinds(model)
 
 
 def test_examples_are_upright_whatever_matplotlib_is_set_to():

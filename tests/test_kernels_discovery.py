@@ -48,18 +48,15 @@ def test_scatter_follows_the_definition(kernels, width):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.uint8])
-@pytest.mark.parametrize("classes", [2, 7, 300])
-def test_the_best_two_classes_are_those_of_a_full_sort(kernels, dtype, classes):
-    rng = np.random.default_rng(classes)
-    table, rows = rng.integers(9, size=(40, 21)).astype(dtype), rng.integers(40, size=333)
-    weights, bias = floats(rng.normal(size=(21, classes))), floats(rng.normal(size=classes))
-    scores = table[rows] @ weights.astype(float) + bias
-    best, second, leads = kernels.best_two(table, rows, weights, bias)
-    np.testing.assert_array_equal(np.c_[second, best], scores.argsort(axis=1)[:, -2:])
-    np.testing.assert_allclose(leads, np.diff(np.sort(scores, axis=1))[:, -1], atol=1e-3)
-    bias[1] = np.nan
-    with pytest.raises(FloatingPointError):
-        kernels.best_two(table, rows, weights, bias)
+@pytest.mark.parametrize(("rows", "width"), [(9, 3), (3000, 200)])
+def test_running_sums_equal_sums_from_scratch(kernels, dtype, rows, width):
+    rng = np.random.default_rng(rows)
+    table, chosen = rng.integers(200, size=(rows, width)).astype(dtype), rng.permutation(rows)
+    before, after = rng.integers(-1, 5, size=(2, rows))
+    old, new = (1.0 * (e == np.arange(5)[:, None]) @ table[chosen] for e in (before, after))
+    given = old.copy()
+    np.testing.assert_array_equal(kernels.move_sums(given, table, chosen, before, after), new)
+    np.testing.assert_array_equal(given, old)
 
 
 @pytest.mark.parametrize(("rows", "width"), [(300, 20), (301, 77)])
@@ -91,19 +88,32 @@ def test_the_second_cut_finds_a_small_cluster_that_the_first_passes_over(kernels
     assert abs(balanced) < 1 and 3 < lopsided < 9
 
 
+def evidence(kernels, outcomes, cells, groups, counts=(), parts=None, tolerance=0):
+    parts = np.zeros(len(groups), int) if parts is None else np.array(parts)
+    questions, counts = np.atleast_2d(outcomes).astype(np.int32), np.array(counts, int)
+    return kernels.evidence(questions, np.array(cells), np.array(groups), counts, parts, tolerance)
+
+
 def test_a_cut_that_the_past_predicts_has_the_bayes_factor_of_the_formula(kernels):
     past = np.repeat([0, 1, -1], [10, 10, 4])
-    sides = np.c_[past == 1, np.arange(24) % 2, np.ones(24)].astype(np.uint8)
-    evidence = kernels.cut_evidence(sides, past, np.array([0, 0]))
+    gains = evidence(kernels, [past == 1, np.arange(24) % 2, np.ones(24)], past, [0, 0])
     all_alike = math.gamma(10.5) / math.gamma(0.5) / math.factorial(10)
-    assert evidence == pytest.approx([2 * math.log(0.5 + 0.5 * all_alike / 0.5**10), 0, 0])
+    assert gains[:, 0] == pytest.approx([2 * math.log(0.5 + 0.5 * all_alike / 0.5**10), 0, 0])
 
 
 def test_the_future_counts_only_given_the_action(kernels):
     cells = np.repeat([0, 1], 10)
-    sides = cells[:, None].astype(np.uint8)
-    assert kernels.cut_evidence(sides, cells, np.array([0, 0]))[0] > 8
-    assert kernels.cut_evidence(sides, cells, np.array([0, 1]))[0] == 0
+    assert evidence(kernels, cells, cells, [0, 0]) > 8
+    assert evidence(kernels, cells, cells, [0, 1]) == 0
+
+
+def test_a_count_stands_for_as_many_rows_and_each_part_has_its_own_gain(kernels):
+    outcomes, cells, counts = [0, 1, 2, 0, 2], [0, 0, 1, 2, 2], [9, 2, 14, 5, 6]
+    whole = evidence(kernels, np.repeat(outcomes, counts), np.repeat(cells, counts), [0, 0, 0])
+    assert evidence(kernels, outcomes, cells, [0, 0, 0], counts) == pytest.approx(whole)
+    first, second, mixed = evidence(kernels, outcomes, cells, [0, 0, 0], counts, [0, 1, 2])[0]
+    assert min(first, second) > 3 > mixed
+    assert evidence(kernels, outcomes, cells, [0, 0, 0], counts, tolerance=1) == 0
 
 
 @pytest.mark.parametrize("count", [9, 80])
@@ -113,9 +123,10 @@ def test_the_backends_agree_on_random_cuts(kernels, count):
     probes = floats(rng.normal(size=(len(cells), 30)) + np.outer(cells % 9, rng.random(30)))
     thresholds = kernels.cut_points(probes)
     np.testing.assert_allclose(thresholds, reference.cut_points(probes), atol=1e-4)
-    arguments = (probes > thresholds[0]).view(np.uint8), cells, np.arange(count) // 3
-    expected = reference.cut_evidence(*arguments)
-    np.testing.assert_allclose(kernels.cut_evidence(*arguments), expected, atol=1e-4)
+    sides = np.vstack([(probes > thresholds[0]).T, probes.T.round().clip(-1)])
+    arguments = sides, cells, np.arange(count) // 3
+    expected = evidence(reference, *arguments)
+    np.testing.assert_allclose(evidence(kernels, *arguments), expected, atol=1e-4)
 
 
 def test_ranks_count_the_equal_keys_before(kernels):

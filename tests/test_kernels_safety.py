@@ -29,10 +29,13 @@ SIGNATURES = {
     "group_sums": "x:sw i:n i:n size",
     "scaled_residuals": "x:sw i:n i:n d:kw d:w",
     "scatter": "f:sw i:n",
-    "best_two": "x:sw i:n f:wk f:k",
+    "move_sums": "d:kw x:sw i:n i:n i:n",
+    "likeliest": "x:sw i:n f:wk f:k f:k 1",
+    "filter_step": "prior earlier l:nk f:nk f:2sw i:n",
+    "label_episodes": "prior l:Ek f:Ek h:nb 1.0",
     "cell_contrasts": "f:nw i:n i:k 1",
     "cut_points": "f:nw",
-    "cut_evidence": "b:nw i:n i:k",
+    "evidence": "l:wn i:n i:k i:n i:k 1.0",
     "ranks_within": "i:n",
     "spread_evenly": "i:2n d:n d:n size",
     "nearest_peers": "f:nn i:n size",
@@ -41,6 +44,7 @@ SIGNATURES = {
     "deal_actions": "i:n i:n d:bk 1.0",
     "backward_induction": "i:B i:n d:n 1 none d:s1 1",
 }
+TUPLES = {"prior": "2 2 i:p i:s i:s", "earlier": "size l:n2 f:n2 i:n"}
 ERRORS = (ValueError, TypeError, FloatingPointError)
 
 
@@ -49,7 +53,7 @@ def hostile_array(rng, kind, shape):
         shape = rng.integers(4, size=rng.integers(4))
     if kind == "x":
         kind = rng.choice(["f", "b"])
-    dtype = {"f": "f4", "d": "f8", "i": "i8", "u": "u8", "h": "i2", "b": "u1"}[kind]
+    dtype = {"f": "f4", "d": "f8", "i": "i8", "u": "u8", "l": "i4", "h": "i2", "b": "u1"}[kind]
     array = np.asarray(
         rng.normal(size=shape) if kind in "fd" else rng.integers(rng.integers(1, 3), size=shape)
     )
@@ -57,7 +61,20 @@ def hostile_array(rng, kind, shape):
         extremes = [np.nan, np.inf, -1e38, 1e-40] if kind in "fd" else [-1, 255, 2**62, -(2**63)]
         array.flat[rng.integers(array.size)] = extremes[rng.integers(4)]
     array = array.astype(dtype)
+    if kind == "i" and rng.random() < 0.2:
+        array += 1
     return array[::-1] if array.ndim and rng.random() < 0.1 else array
+
+
+def arguments_for(signature, rng, sizes, constants):
+    def argument(word):
+        if word in TUPLES:
+            return tuple(map(argument, TUPLES[word].split()))
+        if ":" in word:
+            return hostile_array(rng, word[0], [sizes[c] for c in word[2:]])
+        return constants[word]
+
+    return list(map(argument, signature.split()))
 
 
 def test_every_native_kernel_has_a_twin_and_a_signature_here():
@@ -78,7 +95,7 @@ def test_a_kernel_answers_or_refuses(kernels, name):
     rng, answered = np.random.default_rng(0), 0
     for _ in range(300):
         sizes = {letter: rng.choice([0, 1, 2, 3, 4, 9, 33, 70, 131]) for letter in "npswkb"}
-        sizes |= {"B": sizes["b"] + 1, "1": 1, "2": 2}
+        sizes |= {"B": sizes["b"] + 1, "E": sizes["n"] * (sizes["b"] + 1), "1": 1, "2": 2}
         constants = {
             "stream": kernels.stream(1),
             "none": None,
@@ -87,12 +104,7 @@ def test_a_kernel_answers_or_refuses(kernels, name):
             "1.0": float(rng.choice([0, 1, -1, np.nan, np.inf])),
             **{digit: int(digit) for digit in "125"},
         }
-        arguments = [
-            hostile_array(rng, word[0], [sizes[c] for c in word[2:]])
-            if ":" in word
-            else constants[word]
-            for word in SIGNATURES[name].split()
-        ]
+        arguments = arguments_for(SIGNATURES[name], rng, sizes, constants)
         with contextlib.suppress(*ERRORS):
             getattr(kernels, name)(*arguments)
             answered += 1

@@ -17,7 +17,7 @@ from support import assert_same_model, kinds, lock
 LAKE = """
 import os, time
 from gymnasium.envs.toy_text import FrozenLakeEnv
-from pcid_fast._exploration import exploration
+from pcid_fast._adaptive import exploration
 
 # Saving after every batch lets signals land in the middle of a save.
 exploration._CHECKPOINT_SECONDS, exploration._CHECKPOINT_COST = 0, 1

@@ -6,11 +6,9 @@ import pytest
 
 import pcid_fast as pf
 import zoo
-from pcid_fast._dynamics.steps import Steps
-from pcid_fast._states.visits import Cells
+from pcid_fast._statistics.visits import Cells, Visits
 from pcid_fast._verdict import measurement, neighbours
 from pcid_fast._verdict.memory import what_the_past_predicts
-from pcid_fast._verdict.strides import actions_change_strides
 from pcid_fast.envs import BlockMDP, GaussianEmission
 from support import Altered, corridor, kinds, lock, with_emission
 
@@ -39,18 +37,16 @@ def test_neighbours_notice_rings_that_follow_the_action(context, hidden):
     features = (radii[:, None] * np.c_[np.cos(angles), np.sin(angles)]).astype(np.float32)
     cells = Cells.of(context.kernels, 0 * actions, actions, actions >= 0)
     table = neighbours.agreements(context, features, 0 * actions, [cells])
-    assert neighbours.first_missed_level(context.tuning, {3: table}) == (3 if hidden else None)
+    assert neighbours.first_missed_level({3: table}) == (3 if hidden else None)
 
 
-def test_memory_and_strides_are_found_only_where_they_are(context):
+def test_memory_is_found_only_where_it_is_needed(context):
     cue, coin = context.rng.integers(2, size=(2, 500))
     labels, actions = np.c_[cue, np.full((500, 3), 2)], context.rng.integers(2, size=(500, 3))
-    steps = Steps.of(labels, actions, 10**6)
+    places = (4 * np.arange(500)[:, None] + np.arange(3)).ravel()
     for paid, answer in ((cue, "the reward"), (coin, None)):
-        assert what_the_past_predicts(context, steps, labels, np.outer(paid, [0, 0, 1])) == answer
-    lengths = context.rng.random(1500)
-    assert not actions_change_strides(context, steps, lengths)
-    assert actions_change_strides(context, steps, lengths + steps.actions)
+        steps = Visits.at(labels, actions, np.outer(paid, [0, 0, 1.0]), places)
+        assert what_the_past_predicts(context.kernels, steps, labels) == answer
 
 
 def test_a_good_model_is_measured_on_episodes_that_are_counted():

@@ -11,18 +11,15 @@ namespace pcid {
 namespace {
 
 constexpr int kBins = 32;
-constexpr std::array kInformativeShares = {0.5, 0.1, 0.01};
 
-// Logarithms of whole numbers, and of the rising products that make up the Beta function.
+// Logarithms of whole numbers.
 struct LogTables {
-  std::vector<double> of{0}, halves{0}, wholes{0};
+  std::vector<double> of{0};
 
   static const LogTables& up_to(Index largest) {
     thread_local LogTables tables;
-    for (Index k = std::ssize(tables.wholes); k <= largest; ++k) {
+    for (Index k = std::ssize(tables.of); k <= largest; ++k) {
       tables.of.push_back(std::log(static_cast<double>(k)));
-      tables.halves.push_back(tables.halves.back() + std::log(static_cast<double>(k) - 0.5));
-      tables.wholes.push_back(tables.wholes.back() + tables.of.back());
     }
     return tables;
   }
@@ -69,38 +66,6 @@ std::array<float, 2> best_positions(const Index* counts, Index rows, const LogTa
   }
   return positions;
 }
-
-// The sum of log(1 − share + share × e^gain) for each share, with one logarithm for many terms.
-class MixtureSums {
- public:
-  void add(double gain) {
-    const double capped = std::min(gain, kOverwhelming), odds = std::exp(capped);
-    excess_ += gain - capped;
-    for (std::size_t k = 0; k < products_.size(); ++k) {
-      products_[k] *= 1 - kInformativeShares[k] + kInformativeShares[k] * odds;
-    }
-    if (++terms_ % kTermsBeforeOverflow == 0) take_logs();
-  }
-
-  double best() {
-    take_logs();
-    return std::max(std::ranges::max(logs_) + excess_, 0.0);
-  }
-
- private:
-  static constexpr double kOverwhelming = 21;
-  static constexpr Index kTermsBeforeOverflow = 32;
-
-  void take_logs() {
-    for (std::size_t k = 0; k < logs_.size(); ++k) {
-      logs_[k] += std::log(std::exchange(products_[k], 1.0));
-    }
-  }
-
-  Index terms_ = 0;
-  double excess_ = 0;
-  std::array<double, 3> products_ = {1, 1, 1}, logs_ = {};
-};
 
 }  // namespace
 
@@ -169,39 +134,6 @@ void cut_points(ConstRows probes, Rows<float> thresholds) {
     const auto positions = best_positions(&counts[col * kBins], probes.rows, logs);
     for (int k = 0; k < 2; ++k) thresholds[k][col] = low[col] + step[col] * positions[k];
   }
-}
-
-void cut_evidence(ByteRows sides, Cells cells, std::span<double> evidence) {
-  std::ranges::fill(evidence, 0.0);
-  if (cells.groups.empty()) return;
-  const Index width = sides.cols, n_cells = std::ssize(cells.groups);
-  const Index n_groups = std::ranges::max(cells.groups) + 1;
-  // Groups are counted in the rows after the cells.
-  std::vector<std::int32_t> above((n_cells + n_groups) * width), sizes(n_cells + n_groups);
-  for (Index row = 0; row < sides.rows; ++row) {
-    const Index cell = cells.of_row[row];
-    if (cell < 0) continue;
-    ++sizes[cell];
-    for (Index col = 0; col < width; ++col) above[cell * width + col] += sides[row][col] != 0;
-  }
-  for (Index cell = 0; cell < n_cells; ++cell) {
-    const Index group = n_cells + cells.groups[cell];
-    sizes[group] += sizes[cell];
-    for (Index col = 0; col < width; ++col) above[group * width + col] += above[cell * width + col];
-  }
-  const LogTables& logs = LogTables::up_to(sides.rows);
-  std::vector<MixtureSums> sums(width);
-  for (Index cell = 0; cell < n_cells; ++cell) {
-    const Index group = n_cells + cells.groups[cell], size = sizes[cell], peers = sizes[group];
-    if (size == 0 || size == peers) continue;
-    for (Index col = 0; col < width; ++col) {
-      const Index own = above[cell * width + col], all = above[group * width + col];
-      if (all == 0 || all == peers) continue;
-      const double own_rate = logs.halves[own] + logs.halves[size - own] - logs.wholes[size];
-      sums[col].add(own_rate - logs.at_rate(own, size, all, peers));
-    }
-  }
-  std::ranges::transform(sums, evidence.begin(), &MixtureSums::best);
 }
 
 }  // namespace pcid

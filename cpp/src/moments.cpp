@@ -9,15 +9,25 @@
 
 namespace pcid {
 
-void group_sums(const Features& table, Indices rows, Indices groups, Rows<double> sums) {
-  std::fill_n(sums.data, sums.rows * sums.cols, 0.0);
-  std::vector<float> spare(table.cols);
-  for (Index at = 0; at < std::ssize(rows); ++at) {
-    if (groups[at] < 0) continue;
-    const float* __restrict row = row_as_floats(table, rows, at, spare.data());
-    double* __restrict sum = sums[groups[at]];
-    for (Index col = 0; col < table.cols; ++col) sum[col] += row[col];
-  }
+void move_sums(const Context& context, const Features& table, Indices rows, Indices sources,
+               Indices targets, Rows<double> sums) {
+  // Each thread has its own groups and takes the rows in order, so the rounding is the same.
+  constexpr Index kFewestValues = 1 << 18;
+  const Index shares = std::ssize(rows) * table.cols < kFewestValues ? 1 : context.threads;
+  for_each_task(context, shares, [&](Index share) {
+    std::vector<float> spare(table.cols);
+    const auto is_own = [&](Index group) { return group >= 0 && group % shares == share; };
+    for (Index at = 0; at < std::ssize(rows); ++at) {
+      const Index source = sources.empty() ? -1 : sources[at], target = targets[at];
+      if (source == target || !(is_own(source) || is_own(target))) continue;
+      const float* __restrict row = row_as_floats(table, rows, at, spare.data());
+      for (const auto& [group, sign] : {std::pair{source, -1.0}, std::pair{target, 1.0}}) {
+        if (!is_own(group)) continue;
+        double* __restrict sum = sums[group];
+        for (Index col = 0; col < table.cols; ++col) sum[col] += sign * row[col];
+      }
+    }
+  });
 }
 
 void scaled_residuals(const Features& table, Indices rows, Indices labels, Rows<const double> means,

@@ -1,5 +1,6 @@
-"""Names for the kinds of array that the package passes around."""
+"""Names for the kinds of value that the package passes around."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,3 +12,5 @@ Singles = NDArray[np.float32]
 Features = NDArray[Any]
 """Observations as contiguous rows of float32, or of uint8 if they came as bytes or booleans."""
 Doubles = NDArray[np.float64]
+Progress = Callable[[int, int], object]
+"""Is called with a level and the episodes so far."""

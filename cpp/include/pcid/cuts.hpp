@@ -1,4 +1,4 @@
-// The test of whether observations say anything about their past or their future.
+// Where to cut a state's observations in two.
 #pragma once
 
 #include <vector>
@@ -23,11 +23,5 @@ std::vector<float> cell_contrasts(ConstRows values, Cells cells, Index fewest);
 /// most variance between the sides (Otsu 1979). The second has the likeliest two Gaussians of one
 /// spread, which can set a rare cluster apart. Requires at least one row.
 void cut_points(ConstRows probes, Rows<float> thresholds);
-
-/// For each column of `sides`, the positive part of a log Bayes factor: that some cells (a half, a
-/// tenth or a hundredth of them) have their own rate of nonzero rows, with a Beta(½, ½) prior,
-/// against every cell having its group's rate. A group that is all on one side says nothing, and
-/// nor does a cell that is alone in its group.
-void cut_evidence(ByteRows sides, Cells cells, std::span<double> evidence);
 
 }  // namespace pcid

@@ -6,8 +6,10 @@
 
 namespace pcid {
 
-/// Adds up the rows of each group. A negative group is skipped. Requires groups below `sums.rows`.
-void group_sums(const Features& table, Indices rows, Indices groups, Rows<double> sums);
+/// Running sums: takes each row from the sum of its source, and adds it to that of its target. A
+/// negative group is none, as is every source if there are none. Requires groups below `sums.rows`.
+void move_sums(const Context& context, const Features& table, Indices rows, Indices sources,
+               Indices targets, Rows<double> sums);
 
 /// Each row less its label's mean, with every column divided by the root of its own mean square
 /// plus its entry of `floors`. Writes those factors to `scales`; a column of zeros has scale zero.

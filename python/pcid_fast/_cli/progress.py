@@ -11,8 +11,8 @@ _LOG_SECONDS = 5.0
 
 
 class ProgressLine:
-    def __init__(self) -> None:
-        self._terminal = sys.stderr.isatty()
+    def __init__(self, redraws: bool = True) -> None:
+        self._terminal = redraws and sys.stderr.isatty()
         self._last_shown = -math.inf
 
     def show(self, text: str, always: bool = False) -> None:

@@ -14,7 +14,7 @@ from pcid_fast import _files, _signals
 from pcid_fast._checks import PCIDError
 from pcid_fast._cli.progress import ProgressLine
 from pcid_fast._cli.report import run_report
-from pcid_fast._cli.streams import prints_to_stderr
+from pcid_fast._cli.streams import prints_to_stderr, showing_decisions
 from pcid_fast._experiments.settings import DECODING_ALGORITHMS, OPTIONS, complete, flag
 from pcid_fast._experiments.trial import Trial
 from pcid_fast._model import saving
@@ -44,6 +44,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="save here now and then, and go on from here [adaptive]",
     )
     parser.add_argument("--plot", metavar="PATH", help="write a picture of the model")
+    parser.add_argument(
+        "--verbose", action="store_true", help="show each decision, with its evidence"
+    )
     parser.add_argument("--json", action="store_true", help="print exactly one JSON object")
 
 
@@ -53,6 +56,8 @@ def prepare(arguments: argparse.Namespace, resources: ExitStack) -> Callable[[],
         given["env_option"] = _keywords(given["env_option"])
     settings = complete(given, flag)
     _check_outputs(arguments, settings["algorithm"])
+    if arguments.verbose:
+        resources.enter_context(showing_decisions())
     with prints_to_stderr():
         trial = Trial(settings, checkpoint=arguments.checkpoint)
 
@@ -63,7 +68,7 @@ def prepare(arguments: argparse.Namespace, resources: ExitStack) -> Callable[[],
 
     def execute() -> int:
         horizon = trial.env.horizon
-        with prints_to_stderr(), ProgressLine() as line:
+        with prints_to_stderr(), ProgressLine(redraws=not arguments.verbose) as line:
             try:
                 model, seconds = trial.learn(
                     lambda level, episodes: line.show(

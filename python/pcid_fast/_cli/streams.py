@@ -31,6 +31,17 @@ def prints_to_stderr() -> Iterator[None]:
 
 
 @contextmanager
+def showing_decisions() -> Iterator[None]:
+    """The learner's decisions are among the notices."""
+    usual = _checks.logger.level
+    _checks.logger.setLevel(logging.DEBUG)
+    try:
+        yield
+    finally:
+        _checks.logger.setLevel(usual)
+
+
+@contextmanager
 def plain_notices() -> Iterator[None]:
     """As lines of text, without a place in the source."""
     usual, handler = warnings.showwarning, logging.StreamHandler(sys.stderr)

@@ -13,7 +13,7 @@ from pcid_fast._learners.adaptive import CONFIDENCE_RANGE, MIN_EPSILON, Adaptive
 from pcid_fast._learners.kmeans import KMeansPCID
 from pcid_fast._learners.learner import Learner
 from pcid_fast._learners.pcid import MAX_CLUSTERING, MAX_SAMPLE, PCID
-from pcid_fast._learners.regression import REGRESSORS
+from pcid_fast._model.regression import REGRESSORS
 from pcid_fast.baselines._tabular import SCHEDULES, OracleQ, QLearning, TabularLearner
 from pcid_fast.envs._emissions import MAX_NOISE
 

@@ -11,8 +11,9 @@ from pcid_fast._checks import FileWarning, PCIDError, PCIDWarning
 from pcid_fast._experiments.environments import close_env, make_env
 from pcid_fast._experiments.settings import LEARNERS, OPTIONS, Settings, problem_flags
 from pcid_fast._learners.adaptive import AdaptivePCID
-from pcid_fast._learners.learner import Learner, Progress
+from pcid_fast._learners.learner import Learner
 from pcid_fast._model.model import Model
+from pcid_fast._types import Progress
 from pcid_fast._version import __version__
 from pcid_fast.baselines._tabular import TabularLearner, TabularResult
 from pcid_fast.evaluation import evaluate, optimal_value

@@ -8,7 +8,6 @@ from pcid_fast._types import Array, Doubles, Features, Indices, Singles
 BELIEF_RANGE = 9.0
 _POWER_STEPS = 5
 _BINS = 32
-_OVERWHELMING = 21.0
 _INFORMATIVE_SHARES = (0.5, 0.1, 0.01)
 _BLOCK_VALUES = 1 << 20
 _FAR = np.float32(1e30)
@@ -86,23 +85,15 @@ class DiscoveryKernels:
         chosen = table.take(rows, axis=0).astype(np.float64)
         return chosen.T @ chosen
 
-    def best_two(
-        self, table: Features, rows: Indices, weights: Singles, bias: Singles, /
-    ) -> tuple[Indices, Indices, Singles]:
-        best, second = np.empty((2, len(rows)), np.int64)
-        leads, step = np.empty(len(rows), np.float32), max(1, _BLOCK_VALUES // max(weights.shape))
-        for first in range(0, len(rows), step):
-            block = slice(first, first + step)
-            with np.errstate(all="ignore"):
-                scores = np.asarray(table.take(rows[block], axis=0), np.float32) @ weights + bias
-            if not np.isfinite(scores).all():
-                raise FloatingPointError("a value is not finite")
-            each = np.arange(len(scores))
-            best[block] = scores.argmax(axis=1)
-            leads[block], scores[each, best[block]] = scores[each, best[block]], -np.inf
-            second[block] = scores.argmax(axis=1)
-            leads[block] -= scores[each, second[block]]
-        return best, second, leads
+    def move_sums(
+        self, sums: Doubles, table: Features, rows: Indices, sources: Indices, targets: Indices, /
+    ) -> Doubles:
+        moved = np.flatnonzero(sources != targets)
+        taken, added = (
+            _sums_by_group(table, rows[moved], each[moved], len(sums))
+            for each in (sources, targets)
+        )
+        return sums + added - taken
 
     def cell_contrasts(
         self, values: Singles, cells: Indices, groups: Indices, fewest: int, /
@@ -138,22 +129,40 @@ class DiscoveryKernels:
         last = (below <= below[np.arange(width), first][..., None]).sum(axis=2) - 1
         return low + step * ((first + last) / 2 + 1).astype(np.float32)
 
-    def cut_evidence(self, sides: Array, cells: Indices, groups: Indices, /) -> Doubles:
-        marks = np.hstack([sides != 0, np.ones((len(sides), 1), bool)])
-        by_cell = _sums_by_group(marks, np.arange(len(cells)), cells, len(groups))
-        n_groups = groups.max(initial=-1) + 1
-        by_group = _sums_by_group(by_cell, np.arange(len(groups)), groups, n_groups)[groups]
-        own, sizes = np.hsplit(by_cell.astype(np.int64), [-1])
-        every, peers = np.hsplit(by_group, [-1])
-        steps = np.arange(sizes.max(initial=0))
-        halves, wholes = (np.append(0, np.log(steps + first).cumsum()) for first in (0.5, 1))
-        gains = halves[own] + halves[sizes - own] - wholes[sizes] + _times_log(sizes, peers)
-        gains -= _times_log(own, every) + _times_log(sizes - own, peers - every)
-        gains *= (every > 0) & (every < peers) & (sizes < peers)
-        capped = np.minimum(gains, _OVERWHELMING)
-        odds = np.exp(capped)
-        totals = [np.log(prior * odds + (1 - prior)).sum(axis=0) for prior in _INFORMATIVE_SHARES]
-        return np.maximum(np.max(totals, axis=0) + (gains - capped).sum(axis=0), 0)
+    def evidence(
+        self,
+        outcomes: Array,
+        cells: Indices,
+        groups: Indices,
+        counts: Indices,
+        parts: Indices,
+        tolerance: float,
+        /,
+    ) -> Doubles:
+        from scipy.special import gammaln  # Slow to import, and needed by this backend alone.
+
+        gains = np.zeros((len(outcomes), parts.max(initial=0) + 1))
+        stride, counts = int(outcomes.max(initial=0)) + 1, counts if len(counts) else 1 + 0 * cells
+        for own, values in zip(gains, outcomes, strict=True):
+            known = (values >= 0) & (cells >= 0)
+            keys, entries = np.unique(cells[known] * stride + values[known], return_inverse=True)
+            seen, cell = np.bincount(entries, counts[known]), keys // stride
+            kinds, kind = np.unique(groups[cell] * stride + keys % stride, return_inverse=True)
+            sizes = np.bincount(cell, seen, len(groups))
+            peers = np.bincount(groups, sizes)[groups]
+            n_kinds = np.bincount(kinds // stride, minlength=len(groups) and groups.max() + 1)[
+                groups
+            ]
+            weights, rarities = 1 / n_kinds[cell], peers[cell] / np.bincount(kind, seen)[kind]
+            terms = gammaln(weights + seen) - gammaln(weights) + seen * np.log(rarities)
+            fewer = np.minimum(sizes, peers - sizes)
+            by_cell = np.bincount(cell, terms, len(groups)) - gammaln(1 + sizes) - tolerance * fewer
+            used = (fewer > 0) & (n_kinds > 1)
+            one = 1 / (np.bincount(parts[used], minlength=len(own)) + 2)[parts[used]]
+            for share in (*_INFORMATIVE_SHARES, one):
+                mixed = np.logaddexp(np.log1p(-share), np.log(share) + by_cell[used])
+                np.maximum(own, np.bincount(parts[used], mixed, len(own)), out=own)
+        return gains
 
     def ranks_within(self, keys: Indices, /) -> Indices:
         slots = np.maximum(keys, -1) + 1

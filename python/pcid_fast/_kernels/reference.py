@@ -3,6 +3,7 @@
 import numpy as np
 
 from pcid_fast._kernels.discovery import DiscoveryKernels
+from pcid_fast._kernels.filtering import FilteringKernels
 from pcid_fast._kernels.learning import LearningKernels, LinearDecoding
 from pcid_fast._kernels.planning import PlanningKernels
 from pcid_fast._kernels.simulation import EmissionCall, LevelTables, SimulationKernels, Stream
@@ -11,7 +12,12 @@ from pcid_fast._types import Array, Doubles, Indices
 
 
 class Kernels(
-    SimulationKernels, LearningKernels, DiscoveryKernels, PlanningKernels, TabularKernels
+    SimulationKernels,
+    LearningKernels,
+    DiscoveryKernels,
+    FilteringKernels,
+    PlanningKernels,
+    TabularKernels,
 ):
     """Also the type of the native kernels, which have the same methods."""
 

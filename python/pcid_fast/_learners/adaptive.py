@@ -6,23 +6,24 @@ from dataclasses import dataclass
 from typing import Any
 
 from pcid_fast import _checks, _files
+from pcid_fast._adaptive import logs
+from pcid_fast._adaptive.checking import judged_parts
+from pcid_fast._adaptive.collector import Collector
+from pcid_fast._adaptive.exploration import Exploration, reopened
+from pcid_fast._adaptive.knowledge import Knowledge
+from pcid_fast._adaptive.resuming import require_same_shape
+from pcid_fast._adaptive.review import Reviewer
+from pcid_fast._adaptive.settings import Settings
 from pcid_fast._checks import PCIDError
 from pcid_fast._encoder import Encoder, require_encoder
-from pcid_fast._exploration import logs
-from pcid_fast._exploration.collector import Collector
-from pcid_fast._exploration.exploration import Exploration, reopened
-from pcid_fast._exploration.judging import judged_parts
-from pcid_fast._exploration.knowledge import Knowledge
-from pcid_fast._exploration.resuming import require_same_shape
-from pcid_fast._exploration.review import Reviewer
-from pcid_fast._exploration.settings import Settings
 from pcid_fast._kernels.blas import single_blas_thread
-from pcid_fast._learners.learner import Learner, Progress
-from pcid_fast._learners.regression import REGRESSORS, checked_regressor
+from pcid_fast._learners.learner import Learner
 from pcid_fast._model.model import Model
+from pcid_fast._model.regression import REGRESSORS, checked_regressor
 from pcid_fast._model.verdict import warn_of
 from pcid_fast._protocol import BatchEnv, checked_sizes
 from pcid_fast._trajectories import Trajectories
+from pcid_fast._types import Progress
 
 MIN_EPSILON = 0.001
 CONFIDENCE_RANGE = 0.5, 0.999999

@@ -11,20 +11,20 @@ from pcid_fast import _checks, _kernels
 from pcid_fast._features import not_finite, require_finite
 from pcid_fast._kernels.blas import single_blas_thread
 from pcid_fast._kernels.learning import LinearDecoding
-from pcid_fast._learners.learner import Learner, Progress
-from pcid_fast._learners.regression import checked_regressor
-from pcid_fast._learners.sampler import LEARNER_STREAM, Sampler
+from pcid_fast._learners.learner import Learner
 from pcid_fast._model.decoders import Decoder, NearestCentre
 from pcid_fast._model.diagnostics import LevelDiagnostics, separation
 from pcid_fast._model.dynamics import Dynamics, Plan, Tally
 from pcid_fast._model.embeddings import Embedding, Linear, finite
 from pcid_fast._model.model import Model
 from pcid_fast._model.parts import Examples, Parts
+from pcid_fast._model.regression import checked_regressor
 from pcid_fast._model.verdict import warn_of
 from pcid_fast._protocol import BatchEnv, Route, exclusively
-from pcid_fast._tuning import Context
-from pcid_fast._types import Doubles, Features, Indices, Singles
-from pcid_fast._verdict.samples import SampleChecks, Step
+from pcid_fast._sampler import LEARNER_STREAM, Sampler
+from pcid_fast._statistics.context import Context
+from pcid_fast._types import Doubles, Features, Indices, Progress, Singles
+from pcid_fast._verdict.samples import CHECKED_ROWS, SampleChecks, Step
 
 _START_EXAMPLES = 16
 
@@ -186,7 +186,7 @@ class _Cover:
             if level < last_level:
                 return decoders[level].act(kernels, features, plan, level, policies)[1]
             last_states[:] = decoders[level].decode(kernels, features)
-            wanted = self._checks.context.tuning.checked_sample_rows - sum(map(len, earlier))
+            wanted = CHECKED_ROWS - sum(map(len, earlier))
             earlier.append(features[:wanted].copy())
             return last_actions.copy()
 

@@ -8,9 +8,9 @@ import numpy as np
 from pcid_fast import _checks, _kernels
 from pcid_fast._learners.inductive import Draw, InductiveLearner, Sample, Tools
 from pcid_fast._learners.pcid import MAX_SAMPLE
-from pcid_fast._learners.regression import fit_network, linear, regress
 from pcid_fast._model.decoders import NearestCentre
 from pcid_fast._model.embeddings import Embedding
+from pcid_fast._model.regression import fit_network, linear, regress
 from pcid_fast._types import Doubles, Features, Indices, Singles
 
 _RESTARTS = 10

@@ -1,16 +1,14 @@
 """What every learner of decoders shares: its common settings."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from pcid_fast import _checks, _kernels
-from pcid_fast._learners.regression import checked_regressor
 from pcid_fast._model.model import Model
+from pcid_fast._model.regression import checked_regressor
 from pcid_fast._protocol import BatchEnv
-
-Progress = Callable[[int, int], object]
+from pcid_fast._types import Progress
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from pcid_fast import _checks
 from pcid_fast._learners.inductive import Draw, InductiveLearner, Sample, Tools
-from pcid_fast._learners.regression import regress
 from pcid_fast._model.decoders import NearestCentre
 from pcid_fast._model.embeddings import Embedding
+from pcid_fast._model.regression import regress
 from pcid_fast._types import Features, Singles
 
 MAX_SAMPLE = 10_000_000

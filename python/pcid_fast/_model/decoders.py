@@ -14,6 +14,7 @@ from pcid_fast._kernels.discovery import beliefs_of
 from pcid_fast._kernels.learning import LinearDecoding
 from pcid_fast._model.dynamics import Plan
 from pcid_fast._model.embeddings import Embedding, Linear, finite
+from pcid_fast._model.filtering import CANDIDATES, Candidates
 from pcid_fast._types import Features, Indices, Singles
 
 
@@ -33,6 +34,10 @@ class Decoder(ABC):
 
     @abstractmethod
     def decode(self, kernels: Kernels, features: Features) -> Indices: ...
+
+    def candidates(self, kernels: Kernels, features: Features) -> Candidates:
+        """For the filter."""
+        return Candidates.certain(self.decode(kernels, features))
 
     def beliefs(self, kernels: Kernels, features: Features) -> Singles:
         """The (n, states) weights by which `act` averages a plan's advantages."""
@@ -102,6 +107,12 @@ class Discriminant(Decoder):
 
     def decode(self, kernels: Kernels, features: Features) -> Indices:
         return self.states[self.embed(kernels, features).argmax(axis=1)]
+
+    def candidates(self, kernels: Kernels, features: Features) -> Candidates:
+        head, rows = self.head, np.arange(len(features))
+        scoring = head.weights, head.bias, np.zeros_like(head.bias), min(CANDIDATES, len(head.bias))
+        classes, scores = kernels.likeliest(self._inputs(kernels, features), rows, *scoring)
+        return Candidates(self.states[classes].astype(np.int32), scores)
 
     def beliefs(self, kernels: Kernels, features: Features) -> Singles:
         members = np.eye(self.n_states, dtype=np.float32)[self.states]

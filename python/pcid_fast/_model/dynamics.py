@@ -9,6 +9,7 @@ import numpy as np
 
 from pcid_fast import _checks
 from pcid_fast._kernels import Kernels
+from pcid_fast._kernels.filtering import Prior
 from pcid_fast._kernels.planning import KEY_FIELD_BITS
 from pcid_fast._types import Array, Doubles, Indices, Singles
 
@@ -138,6 +139,11 @@ class Dynamics:
         np.cumsum(np.bincount(self._rows, minlength=size), out=self._row_starts[1:])
         self.visits = self.sum_by_pair(tally.counts)
         self.probabilities = tally.counts / self.visits.ravel()[self._rows]
+
+    @property
+    def prior(self) -> Prior:
+        """The counts as the filter takes them."""
+        return self.width, self.n_actions, self._row_starts, self._successors, self.tally.counts
 
     def sum_by_pair(self, entries: Array) -> Doubles:
         """Adds up one number for each entry of the tally, by level, state and action."""

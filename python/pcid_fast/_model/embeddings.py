@@ -77,7 +77,8 @@ class Folds:
 
     def __call__(self, kernels: Kernels, features: Features) -> Singles:
         coordinates = finite(self.coordinates(kernels, features))
-        lengths = np.hypot.accumulate(np.abs(coordinates), axis=1)
+        lengths = np.sqrt(np.square(coordinates, dtype=np.float64).cumsum(axis=1), dtype=np.float64)
+        lengths = lengths.astype(np.float32)
         bearing = coordinates[:, :2] / lengths[:, :2][:, -1:].clip(np.finfo(np.float32).tiny)
         return np.hstack([np.abs(coordinates), lengths[:, 1:], bearing])
 

@@ -242,16 +242,12 @@ class Model:
         return _kernels.select(self._backend, self._threads)
 
     def _policy(self, dynamics: Dynamics, decoders: Sequence[Decoder], plan: Plan) -> Policy:
-        value = float(dynamics.reach(plan)[0])
-        return Policy(
-            self._parts.featurizer,
-            decoders,
-            plan,
-            self.n_actions,
-            self._backend,
-            self._threads,
-            value,
-        )
+        parts, value = self._parts, float(dynamics.reach(plan)[0])
+        own: tuple[tuple[Decoder, Indices], ...] = ()
+        if parts.shared and decoders is not parts.decoders:
+            own = tuple(zip(parts.decoders, parts.shared.of_level, strict=True))
+        machine = self._backend, self._threads
+        return Policy(parts.featurizer, decoders, dynamics, plan, *machine, value, own)
 
 
 class _Transitions(Sequence[Doubles]):

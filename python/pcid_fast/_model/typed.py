@@ -14,9 +14,9 @@ _T = TypeVar("_T")
 _ARRAY_KINDS: dict[Any, str] = {Array: "biuf", Indices: "i", Singles: "f", Doubles: "f"}
 
 
-def built(kind: type[_T], entry: Any, arrays: dict[str, Array]) -> _T:
+def built(kind: type[_T], entry: Any, arrays: dict[str, Array], name: str = "") -> _T:
     """The inverse of `Writer.describe`. Raises ValueError, naming a field of the wrong type."""
-    return _built(kind.__name__, kind, entry, arrays)
+    return _built(name or kind.__name__, kind, entry, arrays)
 
 
 def _built(name: str, hint: Any, entry: Any, arrays: dict[str, Array]) -> Any:

@@ -4,7 +4,7 @@ import hashlib
 
 import numpy as np
 
-from pcid_fast._learners.sampler import Sampler
+from pcid_fast._sampler import Sampler
 from pcid_fast._types import Array, Features, Indices
 
 _NEARLY_ALL = 0.8

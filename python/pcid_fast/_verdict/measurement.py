@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from pcid_fast._checks import optional_module
 from pcid_fast._types import Doubles
 
 USUAL_CONFIDENCE = 0.95
@@ -11,7 +12,6 @@ _DEVIATIONS = 1.96
 """Of a normal distribution, for that confidence."""
 _WORST_SPREADS = 3
 """How far below a sample's range, in widths of that range, a return is still allowed for."""
-_NEWTON_STEPS = 12
 
 
 def mean_interval(returns: Doubles, lowest: float, highest: float) -> tuple[float, float]:
@@ -41,12 +41,9 @@ def visits_to_show(chance: float, sightings: int, confidence: float) -> int:
 
 def _expected(sightings: int, confidence: float) -> float:
     """The Poisson mean that gives at least `sightings`, with this confidence."""
-    counts = np.arange(sightings)
-    log_factorials, mean = np.log(counts.clip(1)).cumsum(), float(sightings)
-    for _ in range(_NEWTON_STEPS):
-        terms = np.exp(counts * math.log(mean) - mean - log_factorials)
-        mean += math.log(terms.sum() / (1 - confidence)) * terms.sum() / terms[-1]
-    return mean
+    if sightings == 1:
+        return -math.log1p(-confidence)  # PCID's whole fit is quicker than importing SciPy.
+    return float(optional_module("scipy.special", "The verdict").gammaincinv(sightings, confidence))
 
 
 def unclaimed_prizes(explored: Doubles, measured: Doubles, rare: float) -> int:

@@ -5,9 +5,18 @@ Nearest neighbours assume no shape for a state, so they notice what the decoder 
 
 import numpy as np
 
-from pcid_fast._states.visits import Cells
-from pcid_fast._tuning import Context, Tuning
+from pcid_fast._statistics.context import Context
+from pcid_fast._statistics.visits import Cells
 from pcid_fast._types import Doubles, Features, Indices
+
+_NEIGHBOURS = 4
+"""Of each observation. More would reach outside a small state."""
+_SHUFFLES = 16
+"""That give the mean and variance of agreement by chance."""
+_DEVIATIONS = 6.0
+"""Above chance, for a missed state. It allows for a variance from so few shuffles."""
+_NOTABLE_SHARE = 0.06
+"""Of the possible excess. Decoding errors alone give a few percent."""
 
 
 def agreements(
@@ -18,7 +27,7 @@ def agreements(
     Returns a row for each way of making cells: the pairs, those that agree, and the mean and
     variance of that count when the cells are shuffled. Such rows can be added up over levels.
     """
-    kernels, tuning, rng, n = context.kernels, context.tuning, context.rng, len(states)
+    kernels, rng, n = context.kernels, context.rng, len(states)
     # Ties between equal observations must not follow the order in which they were collected.
     order = rng.permutation(n)
     states, centred = states[order], features[order] - features.mean(axis=0, dtype=np.float64)
@@ -31,10 +40,10 @@ def agreements(
         own = each.of_row[order]
         peers = np.where(own < 0, -1 - np.arange(n), np.append(each.groups, 0)[own] * n + states)
         peers = kernels.number_distinct(peers + n)[1]
-        nearest = kernels.nearest_peers(products, peers, tuning.neighbours)
+        nearest = kernels.nearest_peers(products, peers, _NEIGHBOURS)
         rows, others = np.nonzero(nearest >= 0)[0], nearest[nearest >= 0]
-        shuffled = np.empty((n, tuning.shuffles), np.int32)
-        orders = np.argsort(peers + rng.random((tuning.shuffles, n)), axis=1)
+        shuffled = np.empty((n, _SHUFFLES), np.int32)
+        orders = np.argsort(peers + rng.random((_SHUFFLES, n)), axis=1)
         shuffled[np.argsort(peers, kind="stable")] = own[orders.T]
         by_chance = (shuffled.take(rows, axis=0) == shuffled.take(others, axis=0)).sum(axis=0)
         agreeing = np.count_nonzero(own[rows] == own[others])
@@ -42,15 +51,15 @@ def agreements(
     return results
 
 
-def first_missed_level(tuning: Tuning, by_level: dict[int, Doubles]) -> int | None:
+def first_missed_level(by_level: dict[int, Doubles]) -> int | None:
     """The first level whose agreements show a missed state, or the worst if only their sum does."""
     if not by_level:
         return None
     table = np.stack(list(by_level.values()))
     pairs, agreeing, expected, variance = np.concatenate([table, table.sum(0)[None]]).T
-    deviations = (agreeing - expected) / np.sqrt(variance + tuning.neighbours)
-    notable = agreeing - expected > tuning.missed_share * (pairs - expected)
-    missed = (notable & (deviations > tuning.missed_deviations)).any(axis=0)
+    deviations = (agreeing - expected) / np.sqrt(variance + _NEIGHBOURS)
+    notable = agreeing - expected > _NOTABLE_SHARE * (pairs - expected)
+    missed = (notable & (deviations > _DEVIATIONS)).any(axis=0)
     if not missed.any():
         return None
     worst = missed.argmax() if missed[:-1].any() else deviations[:, :-1].max(axis=0).argmax()

@@ -3,6 +3,8 @@
 from pcid_fast._model.verdict import Problem
 
 _PLACES_NAMED = 5
+UNTRIED_CHANCE = 0.3
+"""An untried pair is a problem if an episode could get there with this chance."""
 ADAPTIVE_REMEDY = "Use AdaptivePCID (--algorithm adaptive)"
 BREACHES = {
     "unrepeatable": (

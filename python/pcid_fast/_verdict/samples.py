@@ -7,13 +7,22 @@ import numpy as np
 
 from pcid_fast._model.dynamics import Dynamics
 from pcid_fast._model.verdict import Verdict
-from pcid_fast._states.visits import Cells, reward_ranks
-from pcid_fast._tuning import Context
-from pcid_fast._types import Doubles, Features, Indices
+from pcid_fast._statistics import judge
+from pcid_fast._statistics.context import Context
+from pcid_fast._statistics.visits import REWARD_VALUES, Cells, reward_ranks
+from pcid_fast._types import Array, Doubles, Features, Indices
 from pcid_fast._verdict import measurement, neighbours, problems
 
+CHECKED_ROWS = 256
+"""Of each level's last steps. Searching them by nearest neighbours takes their number squared."""
 _ROUNDING = 1e-11
 """Of a mean of many equal rewards. Anything more is a real difference, however large they are."""
+_CHECKED_LEVELS = 8
+"""That are searched by nearest neighbours. It is few, since the whole fit is quick."""
+_WITHIN_REACH = 0.05
+"""The chance of a state that counts toward `smallest_chance`."""
+_MISSED_ODDS = 12.0
+"""For one feature to show a missed state. Every fit is tested, and few need a warning."""
 
 
 @dataclass(frozen=True)
@@ -42,14 +51,14 @@ class SampleChecks:
     def check_states(self, level: int, step: Step) -> None:
         """Tests the states at `level` by their past, and those before them by their future."""
         context, known = self.context, np.ones(len(step.states), bool)
-        kernels, tuning, zeros = context.kernels, context.tuning, np.zeros_like(step.states)
+        kernels, zeros = context.kernels, np.zeros_like(step.states)
         pairs = step.states * (step.actions.max() + 1) + step.actions
-        outcomes = step.successors * tuning.reward_values + reward_ranks(context, step.rewards)
+        outcomes = step.successors * REWARD_VALUES + reward_ranks(step.rewards)
         sides = [
             (level - 1, step.before, step.states, pairs, step.actions, outcomes),
             (level, step.after, step.successors, step.successors, zeros, pairs),
         ]
-        closely = (level - 1) % math.ceil(self.horizon / tuning.checked_sample_levels) == 0
+        closely = (level - 1) % math.ceil(self.horizon / _CHECKED_LEVELS) == 0
         for side, (own_level, features, states, peers, groups, keys) in enumerate(sides):
             cells = Cells.of(kernels, peers, keys, known)
             if self._missed_level is None and self._a_feature_tells(features, cells):
@@ -61,17 +70,16 @@ class SampleChecks:
 
     def check_visits(self, level: int, visits: Doubles, reach: Doubles, share: float) -> None:
         """Notes the visits to a level's pairs, of which only `share` could show a new state."""
-        tuning = self.context.tuning
-        if self._untried_level is None and not visits[reach >= tuning.untried_chance].all():
+        if self._untried_level is None and not visits[reach >= problems.UNTRIED_CHANCE].all():
             self._untried_level = level
-        fewest = visits[reach >= tuning.within_reach].min(initial=math.inf)
+        fewest = visits[reach >= _WITHIN_REACH].min(initial=math.inf)
         self._fewest_visits = min(self._fewest_visits, fewest * share)
 
     def verdict(self, dynamics: Dynamics, episodes: int, sightings: int) -> Verdict:
         remedy, tally, found = problems.ADAPTIVE_REMEDY, dynamics.tally, []
         levels = (
             self._missed_level,
-            neighbours.first_missed_level(self.context.tuning, self._agreements),
+            neighbours.first_missed_level(self._agreements),
         )
         if missed := [level for level in levels if level is not None]:
             found.append(problems.too_few_states(min(missed), remedy))
@@ -88,9 +96,8 @@ class SampleChecks:
 
     def _a_feature_tells(self, features: Features, cells: Cells) -> bool:
         """Whether any one feature, cut at its mean, differs between the cells of a group."""
-        tuning = self.context.tuning
-        sides = features
+        sides: Array = features
         if features.dtype != np.uint8 or features.max() > 1:
             sides = (features > features.mean(axis=0, dtype=np.float32)).view(np.uint8)
-        odds = self.context.kernels.cut_evidence(sides, cells.of_row, cells.groups)
-        return bool(odds.max() > tuning.missed_odds + math.log(len(odds) * self.horizon))
+        odds = judge.gains(self.context.kernels, sides.T, cells)
+        return bool(odds.max() > _MISSED_ODDS + math.log(len(odds) * self.horizon))

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, Protocol
 
 from pcid_fast import _checks
+from pcid_fast._model.policy import Policy
 from pcid_fast._protocol import BatchEnv
 from pcid_fast._types import Array
 
@@ -54,6 +55,8 @@ def from_gymnasium(
 def gymnasium_agent(policy: _Acting, env: Any) -> Callable[[int, Any], Any]:
     """A function from a level and one raw observation of `env` to an action for `env.step`.
 
+    Level 0 begins an episode, which it remembers for as long as the levels come in order.
+
     Args:
         policy: From a model that was fitted through `from_gymnasium`, or loaded from its file.
         env: The plain Gymnasium environment. Only its spaces are read.
@@ -62,7 +65,19 @@ def gymnasium_agent(policy: _Acting, env: Any) -> Callable[[int, Any], Any]:
     from pcid_fast._gym.spaces import ObservationCodec, action_decoder
 
     codec, (_, action) = ObservationCodec(env.observation_space), action_decoder(env.action_space)
-    return lambda level, observation: action(int(policy.act(level, codec.encode([observation]))[0]))
+    agent, expected = None, 0
+
+    def act(level: int, observation: Any) -> Any:
+        nonlocal agent, expected
+        row = codec.encode([observation])
+        if level == 0 and isinstance(policy, Policy):
+            agent, expected = policy.start(1), 0
+        if level != expected:
+            agent = None
+        expected += 1
+        return action(int((agent.act(row) if agent else policy.act(level, row))[0]))
+
+    return act
 
 
 def with_sprites(env: Any, count: int = 1, size: int = 4, rows: int | None = None) -> Any:

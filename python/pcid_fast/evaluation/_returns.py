@@ -1,13 +1,14 @@
 """What a policy earns, and how soon a learner's earnings count as solving the problem."""
 
 import math
+from functools import partial
 
 import numpy as np
 
 from pcid_fast import _checks
-from pcid_fast._learners.sampler import Sampler
-from pcid_fast._model.policy import Policy
+from pcid_fast._model.policy import Agent, Policy
 from pcid_fast._protocol import BatchEnv, exclusively
+from pcid_fast._sampler import Sampler
 from pcid_fast._types import Array, Features, Indices
 from pcid_fast.envs import BlockMDP
 
@@ -30,7 +31,7 @@ def policy_value(
     episodes = _checks.optional_integer("episodes", episodes, 1) or default
     rng = np.random.default_rng([_checks.integer("seed", seed, 0, _checks.MAX_SEED), 0x56414C])
     sampler = Sampler(env, rng, policy._featurizer)
-    sizes = (len(policy._decoders) - 1, policy._n_actions)
+    sizes = (policy._horizon, policy._dynamics.n_actions)
     if (sampler.horizon, sampler.n_actions) != sizes:
         raise _checks.PCIDError(
             f"The policy is for horizon {sizes[0]} and {sizes[1]} actions, but the environment "
@@ -38,16 +39,17 @@ def policy_value(
         )
     expected = 0.0
 
-    def act(level: int, features: Features) -> Indices:
+    def act(agent: Agent, level: int, features: Features) -> Indices:
         nonlocal expected
-        actions = policy._act(level, features)
+        actions = agent._act(level, features)
         if truth:
             expected += truth.mean_rewards[level][truth.latent_states, actions].sum()
         return actions
 
     with exclusively(env):
         for rows in sampler.batches(episodes, None if truth else _OTHER_BATCH):
-            sampler.run(rows.stop - rows.start, sampler.horizon, act)
+            n = rows.stop - rows.start
+            sampler.run(n, sampler.horizon, partial(act, policy.start(n)))
     return float(expected if truth else sampler.returns.sum()) / episodes
 
 

@@ -1,0 +1,117 @@
+"""Small worlds, one for each kind of difficulty that the adaptive learner meets."""
+
+from functools import partial
+
+import numpy as np
+
+import zoo
+from pcid_fast.envs import (
+    BlockMDP,
+    GaussianEmission,
+    combination_lock,
+    diabolical_lock,
+    ppe_lock,
+    visual_maze,
+)
+
+
+def shown(env, emission):
+    return BlockMDP(env.transitions, env.mean_rewards, env.start, emission)
+
+
+def new_looks(seed):
+    rng = np.random.default_rng([seed, 1])
+    means = [np.linalg.qr(rng.normal(size=(12, 3)))[0].T for _ in range(9)]
+    return shown(combination_lock(8, seed=seed), GaussianEmission(means, 0.2))
+
+
+def random_sign(seed):
+    def emit(level, states, rng):
+        signs = rng.choice([-1, 1], (len(states), 1))
+        return rng.normal(signs * np.eye(6)[states], 0.1)
+
+    return shown(combination_lock(5, seed=seed), emit)
+
+
+def disguises(seed, noise):
+    """Three unrelated looks for each state."""
+
+    def emit(level, states, rng):
+        return rng.normal(np.eye(9)[3 * states + rng.integers(3, size=len(states))], noise)
+
+    return shown(combination_lock(5, seed=seed), emit)
+
+
+def one_disguise(seed):
+    """The corridor's second cell has two exact looks, which is too little to learn states for."""
+
+    def emit(level, states, rng):
+        return np.eye(6)[np.where((states == 1) & (rng.random(len(states)) < 0.5), 5, states)]
+
+    return shown(corridor(8, 5, 0), emit)
+
+
+def random_moves(seed, states, horizon, slip, start):
+    """Each action shuffles the states, unless it slips. A tenth of the states pay."""
+    rng = np.random.default_rng([seed, 2])
+    table = np.eye(states)[np.transpose([rng.permutation(states) for _ in range(3)])]
+    table = (1 - slip) * table + slip * table.mean(axis=1, keepdims=True)
+    rewards = np.zeros((horizon, states, 3))
+    rewards[:, : max(1, states // 10)] = 1
+    start = (np.arange(states) < start) / start
+    return BlockMDP([table] * horizon, rewards, start, GaussianEmission(np.eye(states), 0.1))
+
+
+def rings(seed):
+    draw = zoo.circles(6, np.random.default_rng(seed))
+    return shown(random_moves(seed, 6, 6, 0.1, 1), lambda level, states, rng: draw(states, rng))
+
+
+def corridor(horizon, cells, noise, closed=()):
+    """Left and right from cell 0 to the last, which pays. Cell 2 is shut at the `closed` levels."""
+    moves = np.clip(np.arange(cells)[:, None] + [-1, 1], 0, cells - 1)
+    shut = np.where(moves == 2, np.arange(cells)[:, None], moves)
+    tables = [np.eye(cells)[shut if level in closed else moves] for level in range(horizon)]
+    rewards = np.zeros((horizon, cells, 2))
+    rewards[:, -1] = 1
+    return BlockMDP(tables, rewards, np.eye(cells)[0], GaussianEmission(np.eye(cells), noise))
+
+
+def sticky(seed):
+    """The last action is repeated one time in four, and the observation does not show it."""
+    maze = visual_maze(14, 5, seed=seed)
+    table, cells = np.asarray(maze.transitions[0]), len(maze.start)
+    moves = np.einsum("sat,ab->satb", table, np.eye(4)).reshape(cells, 4, 4 * cells)
+    table = (0.75 * moves[:, None] + 0.25 * moves[:, :, None]).reshape(4 * cells, 4, 4 * cells)
+    rewards = np.repeat(maze.mean_rewards, 4, axis=1)
+    emission = GaussianEmission(np.eye(cells).repeat(4, axis=0), 0)
+    return BlockMDP([table] * 14, rewards, np.kron(maze.start, np.eye(4)[0]), emission)
+
+
+def close_call(seed):
+    """Two rare prizes, of which one is a little likelier."""
+    tables, rewards = np.tile(np.eye(2)[:, None], (3, 1, 2, 1)), np.zeros((3, 2, 2))
+    tables[0, 0] = np.roll([[0.7, 0.3], [0.76, 0.24]], seed, axis=0)
+    rewards[-1, 1] = 1
+    return BlockMDP(tables, rewards, [1, 0], GaussianEmission(np.eye(2), 0))
+
+
+WORLDS = {
+    "lock": partial(combination_lock, 12, "gaussian"),
+    "overlap": partial(combination_lock, 20, "gaussian", 0.33),
+    "diabolical": partial(diabolical_lock, 8),
+    "clock": partial(ppe_lock, 16),
+    "new looks": new_looks,
+    "signs": random_sign,
+    "rings": rings,
+    "disguises": partial(disguises, noise=0.1),
+    "exact disguises": partial(disguises, noise=0),
+    "one disguise": one_disguise,
+    "maze": partial(visual_maze, 18, 7, distractors=2),
+    "exact walkers": partial(visual_maze, 10, 5, 0, distractors=1),
+    "many starts": partial(random_moves, states=200, horizon=8, slip=0, start=200),
+    "timed door": lambda seed: corridor(12, 6, 0, closed=set(range(12)) - {3 + seed % 3}),
+    "sticky": sticky,
+    "close call": close_call,
+}
+"""Each takes a `seed`."""

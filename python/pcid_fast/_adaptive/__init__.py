@@ -1,0 +1,1 @@
+"""The adaptive learner. `rounds` is its loop."""

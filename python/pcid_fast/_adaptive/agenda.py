@@ -1,0 +1,143 @@
+"""What to collect next, and when there is nothing left to collect."""
+
+import bisect
+import functools
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pcid_fast._adaptive import needs, steering
+from pcid_fast._adaptive.knowledge import Knowledge
+from pcid_fast._adaptive.latent import LatentMDP
+from pcid_fast._adaptive.needs import STAGES
+from pcid_fast._adaptive.settings import Settings
+from pcid_fast._adaptive.steering import SMALLEST_BATCH, Request
+from pcid_fast._statistics.context import Context
+
+DOUBT, PATIENCE = len(STAGES), len(STAGES) + 1
+"""The stages that follow those of the need."""
+LARGEST_BATCH = 512
+"""Also the most copies of a Gymnasium environment that are made."""
+_BATCH_SHARE = 0.1
+"""Of the episodes so far, so rounds grow as their logarithm and little is overspent."""
+_BATCH_BYTES = 64 << 20
+"""A batch's observations are all held until it is stored."""
+_DOUBT = 0.25
+"""Times ε: the share of the value that chance in the counts may still cost."""
+_DOUBT_EPISODES = 100.0
+"""Over ε²: the most for that, since noisy rewards of equal mean never settle."""
+_LEAST_EPISODES = 20.0, 1.5
+"""Over ε, for each sighting that a state takes: in all, and for each pair if levels differ."""
+_QUIET_GROWTH = 1.3
+"""Of the episodes since the last discovery, before stopping."""
+_EMPTY_HANDED = 3
+"""With no reward or only one state, it runs this many times longer and seeks rarer states."""
+_VISITS_STEP = 1.5
+"""Between the counts that spare episodes fill up to. Smaller is more even, and slower."""
+
+
+@dataclass(frozen=True)
+class Agenda:
+    context: Context
+    settings: Settings
+    known: Knowledge
+
+    @functools.cached_property
+    def mdp(self) -> LatentMDP:
+        known, same = self.known, self.known.emissions.same_numbers
+        shares_rewards = same and self.settings.stationary is not False
+        kernels = self.context.kernels
+        return LatentMDP(kernels, known.dynamics, known.eras, same, shares_rewards, known.noisy)
+
+    def to_find_states(self) -> tuple[int, Request] | None:
+        """The first stage that has something within reach, and a request for it."""
+        return self._first_worthwhile(refining=False)
+
+    def to_refine(self) -> tuple[int, Request] | None:
+        """Checks that sharing hides nothing and buys accuracy, and last settles the best plan."""
+        return self._first_worthwhile(refining=True) or self.to_settle_doubt()
+
+    def to_settle_doubt(self) -> tuple[int, Request] | None:
+        if DOUBT in self.known.schedule.abandoned:
+            return None
+        doubt, rivals = steering.doubt(self.context, self.mdp)
+        settled = doubt <= _DOUBT * self.settings.epsilon
+        return None if settled else (DOUBT, Request(self.batch_size, rivals, self.mdp.shared))
+
+    def to_make_sure(self) -> tuple[int, Request] | None:
+        """Until there are enough episodes, spreads them over the pairs with the fewest visits."""
+        mdp, visits = self.mdp, 1.0
+        if len(self.known.episodes) >= self.enough_episodes:
+            return None
+        easy = STAGES[0].least_chance / 10
+        while visits <= mdp.own.visits.max():
+            if steering.chance_of_use(mdp, needs.short_of(mdp, 0, visits)) >= easy:
+                break
+            visits *= _VISITS_STEP
+        need = needs.short_of(mdp, 0, visits * _VISITS_STEP)
+        request = steering.toward(self.context, mdp, need, self.batch_size)
+        return PATIENCE, replace(request, episodes=self.batch_size)
+
+    @property
+    def enough_episodes(self) -> float:
+        """Before which a fit does not end, however little it seems to need."""
+        mdp, schedule = self.mdp, self.known.schedule
+        least = self.episodes_to_believe_nothing
+        if not mdp.saw_reward:
+            least = max(least, _EMPTY_HANDED * schedule.settled_at)
+        elif mdp.own.width > 1 or not mdp.noisy:
+            least /= _EMPTY_HANDED
+        return max(least, schedule.work_until, _QUIET_GROWTH * schedule.discovered_at)
+
+    @property
+    def episodes_to_believe_nothing(self) -> float:
+        """That there is no reward, or only one state. A faint or a rare one looks the same."""
+        pairs = self.mdp.own.width * self.mdp.own.n_actions * self.known.levels_differ
+        least = max(_LEAST_EPISODES[0], _LEAST_EPISODES[1] * pairs) * self.mdp.sightings
+        return _EMPTY_HANDED * least / self.settings.epsilon
+
+    def least_chance(self, stage: int = -1) -> float:
+        """A state that is harder to reach than this is neglected."""
+        patient = self.known.schedule.settled_at and not self.mdp.saw_reward
+        chance = STAGES[stage].least_chance * self.settings.epsilon
+        return (
+            STAGES[0].least_chance / 10
+            if stage == 0
+            else chance / (_EMPTY_HANDED if patient else 1)
+        )
+
+    def has_let_down(self, stage: int, episodes: int, visits: float) -> bool | None:
+        """Whether a stage's episodes have been of no use, or None while it is too soon to say."""
+        if stage == DOUBT:
+            return episodes >= _DOUBT_EPISODES / self.settings.epsilon**2 or None
+        promised = episodes * self.least_chance()
+        # Of eight promised visits, chance gives under half one time in twenty.
+        return None if promised < 8 else visits < promised / 2
+
+    def fewest_visits(self, least_chance: float) -> int:
+        """Of the pairs that an episode gets to with this chance. Levels pool only in one era."""
+        mdp, pooled = self.mdp, self.mdp.n_eras == 1 and self.mdp.same_numbers
+        counts = np.unique(mdp.pooled_visits if pooled else mdp.own.visits)
+
+        def within_reach(count: float) -> bool:
+            need = needs.short_of(mdp, (count + 1) * pooled, (count + 1) * (not pooled))
+            return steering.chance_of_use(mdp, need) >= least_chance
+
+        return int(counts[bisect.bisect_left(counts[:-1], True, key=within_reach)])
+
+    @property
+    def batch_size(self) -> int:
+        episodes = self.known.episodes
+        size = int(np.clip(len(episodes) * _BATCH_SHARE, SMALLEST_BATCH, LARGEST_BATCH))
+        if self.known.noisy:
+            room = _BATCH_BYTES // (episodes.table[0].nbytes * (episodes.horizon + 1))
+            size = min(size, max(room, SMALLEST_BATCH // 4))
+        return size
+
+    def _first_worthwhile(self, refining: bool) -> tuple[int, Request] | None:
+        for number, stage in enumerate(STAGES):
+            if stage.refines == refining and number not in self.known.schedule.abandoned:
+                need = needs.need_at(stage, self.mdp, self.settings)
+                if steering.chance_of_use(self.mdp, need) >= self.least_chance(number):
+                    return number, steering.toward(self.context, self.mdp, need, self.batch_size)
+        return None

@@ -1,0 +1,219 @@
+"""The verdict on an exploration: runs the checks on what it knows, and names what they find."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from pcid_fast._adaptive.agenda import Agenda
+from pcid_fast._adaptive.assembly import assemble
+from pcid_fast._adaptive.knowledge import Knowledge
+from pcid_fast._adaptive.needs import STAGES
+from pcid_fast._adaptive.proposers.sharing import find_eras
+from pcid_fast._adaptive.readings import MISSING_STATES
+from pcid_fast._adaptive.settings import Settings
+from pcid_fast._model.parts import Parts
+from pcid_fast._model.verdict import Problem, Verdict
+from pcid_fast._statistics import judge
+from pcid_fast._statistics.context import Context
+from pcid_fast._types import Array
+from pcid_fast._verdict import measurement, neighbours, problems
+from pcid_fast._verdict.memory import what_the_past_predicts
+
+_FIRST_REFINING = [stage.refines for stage in STAGES].index(True)
+_OVERESTIMATE = 0.2
+"""The share of the predicted value that may be lost. The best of noisy means is always high."""
+_RARE_PRIZE = 0.005, 4
+"""A prize in under this share or number of episodes, that the plan never wins, is unexplained."""
+_COMMON_SHARE = 0.2
+"""Of an even share of a level's visits. A rarer state may be the decoder's own mistake."""
+_BLURRED = 3.3
+"""A separation. States closer than this are confused more than 5% of the time."""
+_CHECKED = 16, 400
+"""Levels, and rows at each, that are searched by nearest neighbours. Time grows as rows squared."""
+_COMPARED_VALUES = 1 << 23
+"""Of the latest observations, among which exact repeats are sought."""
+
+
+def judged_parts(context: Context, settings: Settings, known: Knowledge) -> Parts:
+    parts = assemble(context, settings, known)
+    return replace(parts, verdict=_verdict(context, settings, known, parts))
+
+
+def _verdict(context: Context, settings: Settings, known: Knowledge, parts: Parts) -> Verdict:
+    """An exploration that was cut short is told so, and spared the checks of a finished one."""
+    agenda, ending = Agenda(context, settings, known), known.schedule.ending
+    found = [problems.broken_contract(known.breach)] if known.breach else []
+    if _log_looks_different(known):
+        found.append(problems.mismatched_log())
+    found += [*_unfinished(settings, known), *_doubtful(context, settings, known)]
+    if ending in ("done", "logged"):
+        found += _wrong(agenda, parts)
+    if not known.started:
+        return Verdict(tuple(found))
+    confidence = settings.confidence or measurement.USUAL_CONFIDENCE
+    visits = agenda.fewest_visits(agenda.least_chance())
+    chance = measurement.smallest_chance(visits, agenda.mdp.sightings, confidence)
+    if not len(known.measured):
+        return Verdict(tuple(found), smallest_chance=chance)
+    return Verdict(tuple(found), float(known.measured.mean()), _interval(known), chance)
+
+
+def _log_looks_different(known: Knowledge) -> bool:
+    """Whether most states of the log were never met since, and most of those met are new."""
+    if not 0 < known.logged < len(known.episodes):
+        return False
+    # States that are numbered by level are compared by level.
+    keys = known.labels + (not known.emissions.same_numbers) * (
+        max(known.n_states) * np.arange(known.horizon + 1)
+    )
+    logged, live = (
+        np.unique(keys[part][known.labels[part] >= 0])
+        for part in (np.s_[: known.logged], np.s_[known.logged :])
+    )
+    return 2 * len(np.intersect1d(logged, live)) < min(len(logged), len(live))
+
+
+def _log_is_too_small(agenda: Agenda) -> bool:
+    """Whether it shows one noisy state, besides an end, in fewer episodes than would prove that."""
+    known, (_, states, _, successors) = agenda.known, agenda.known.tally.fields
+    lone = max(known.n_states) <= 2 and len(np.unique(states[states != successors])) <= 1
+    return known.noisy and lone and known.logged < agenda.episodes_to_believe_nothing
+
+
+def overestimates(known: Knowledge, predicted: float) -> bool:
+    """Whether the measured value is far below the predicted one, and not by chance."""
+    mean, (low, high) = known.measured.mean(), _interval(known)
+    # Where there are only costs, what matters is the gain over exploring.
+    gain = predicted - known.episodes.reward_origin * known.horizon
+    scale = gain if gain > 0 else max(-gain, predicted - known.returns.mean())
+    far = predicted - (mean + high) / 2 > _OVERESTIMATE * scale
+    return bool(far and predicted - mean > high - low)
+
+
+def unclaimed_prizes(known: Knowledge) -> int:
+    explored = known.episodes.returns
+    rare = max(_RARE_PRIZE[0], _RARE_PRIZE[1] / len(explored))
+    return measurement.unclaimed_prizes(explored, known.measured, rare)
+
+
+def _interval(known: Knowledge) -> tuple[float, float]:
+    returns = np.append(known.episodes.returns, known.measurements.returns)
+    return measurement.mean_interval(known.measured, returns.min(), returns.max())
+
+
+def level_with_missed_states(context: Context, known: Knowledge) -> int | None:
+    if not known.noisy:
+        return None
+    episodes, kernels, by_level = known.episodes, context.kernels, {}
+    for level in np.unique(np.linspace(0, known.horizon, _CHECKED[0]).round()).astype(int).tolist():
+        own = np.flatnonzero(known.labels[episodes.first_kept :, level] >= 0)
+        if len(places := own * (known.horizon + 1) + level):
+            visits = episodes.kept_visits(known.labels, places)
+            chosen = visits.spread_evenly(context, False, _CHECKED[1], 0, _CHECKED[1])
+            visits, features = visits[chosen], episodes.table[episodes.looks.take(places[chosen])]
+            cells = [visits.past(kernels, True), visits.future(kernels, True)]
+            by_level[level] = neighbours.agreements(context, features, visits.states, cells)
+    missed = neighbours.first_missed_level(by_level)
+    return 0 if missed is None and _repeated_looks_matter(context, known) else missed
+
+
+def _repeated_looks_matter(context: Context, known: Knowledge) -> bool:
+    """Whether equal observations share a future that others of their decoded state do not."""
+    episodes, width = known.episodes, known.episodes.table.shape[1]
+    rows = episodes.looks[-1 - _COMPARED_VALUES // (width * (known.horizon + 1)) :]
+    digests = np.einsum("ij,j->i", episodes.table[rows.ravel()], context.rng.standard_normal(width))
+    _, numbers, counts = np.unique(digests, return_inverse=True, return_counts=True)
+    if counts.max() == 1:
+        return False
+    looks, steps = np.full(known.labels.shape, -1), known.steps()
+    looks[-len(rows) :] = np.where(counts[numbers] > 1, numbers, -1).reshape(rows.shape)
+    now, then = (looks[steps.episodes, steps.levels + ahead] for ahead in (0, 1))
+    gain = judge.of_detail(context.kernels, steps, now, then)
+    allowed = MISSING_STATES * len(steps)
+    return judge.accepts("say that equal observations show more", gain, to_beat=allowed)
+
+
+def needs_memory_for(context: Context, known: Knowledge) -> str | None:
+    steps = known.steps()
+    common = np.flatnonzero(_common_states(known)[steps.levels, steps.states])
+    return what_the_past_predicts(context.kernels, steps[common], known.labels)
+
+
+def _common_states(known: Knowledge) -> Array:
+    """For each level, its states without the rare ones, which may be the decoder's own mistakes."""
+    counts = known.state_counts
+    evenly = counts.sum(axis=1, keepdims=True) / np.count_nonzero(counts, axis=1)[:, None].clip(1)
+    return counts > _COMMON_SHARE * evenly
+
+
+def _unfinished(settings: Settings, known: Knowledge) -> Iterator[Problem]:
+    schedule, horizon = known.schedule, known.horizon
+    level, finding = min(schedule.level + 1, horizon), schedule.stage < _FIRST_REFINING
+    if schedule.ending == "crowded":
+        yield problems.too_many_states(
+            known.crowded_level(settings.most_states), settings.most_states
+        )
+    elif schedule.ending == "continuous":
+        yield problems.continuous()
+    elif schedule.ending == "budget":
+        yield problems.out_of_episodes(settings.budget(horizon), level, horizon, finding)
+    elif not schedule.ending:
+        yield problems.unfinished(level, horizon, finding)
+
+
+def _doubtful(context: Context, settings: Settings, known: Knowledge) -> Iterator[Problem]:
+    blurred, books = [], known.emissions.books
+    for level, common in enumerate(_common_states(known) if books else ()):
+        own = np.flatnonzero(common)
+        gaps = books[level % len(books)].gaussians.separations[own][:, own]
+        blurred += [level] * bool(np.triu(gaps < _BLURRED, 1).any())
+    if blurred and known.schedule.ending != "continuous":
+        yield problems.blurred(blurred)
+    if (
+        settings.stationary
+        and find_eras(context.kernels, known.tally, known.steps, known.horizon).any()
+    ):
+        yield problems.not_stationary()
+
+
+def _never_tried(parts: Parts) -> list[tuple[int | None, int, list[int]]]:
+    gaps: dict[tuple[int | None, int], list[int]] = {}
+    for level, untried in enumerate(parts.dynamics.visits == 0):
+        for state in np.flatnonzero(untried[: parts.dynamics.n_states[level]].any(axis=1)).tolist():
+            place = (
+                (None, int(parts.shared.of_level[level][state])) if parts.shared else (level, state)
+            )
+            gaps[place] = np.flatnonzero(untried[state]).tolist()
+    return [(*place, actions) for place, actions in gaps.items()]
+
+
+def _wrong(agenda: Agenda, parts: Parts) -> Iterator[Problem]:
+    context, known, dynamics = agenda.context, agenda.known, parts.dynamics
+    rewards, logged = known.episodes.rewards, known.schedule.ending == "logged"
+    more = "Record more episodes" if logged else "Lower epsilon"
+    predicted = None
+    if known.schedule.missed_level is not None:
+        yield problems.too_few_states(
+            known.schedule.missed_level, f'{more}, or try regressor="mlp"'
+        )
+    elif logged and _log_is_too_small(agenda):
+        yield problems.small_log(known.logged)
+    elif predicted := needs_memory_for(context, known):
+        yield problems.not_markov(predicted)
+    if rewards.min() == rewards.max():
+        remedy = f"Raise the horizon, {more.lower()}"
+        yield problems.no_reward(known.logged + known.started, float(rewards.min()), remedy)
+    elif len(known.measured) and (times := unclaimed_prizes(known)):
+        yield problems.rare_reward(times, known.logged + known.started)
+    if logged:
+        if gaps := _never_tried(parts):
+            yield problems.unlogged(gaps)
+    elif not predicted and not agenda.fewest_visits(problems.UNTRIED_CHANCE):
+        # Where memory is needed, what only seems within reach stays untried at any epsilon.
+        yield problems.untried(None, "Lower epsilon")
+    value = dynamics.reach(
+        dynamics.plan_to_follow(context.kernels, dynamics.mean_rewards(), False)
+    )[0]
+    if len(known.measured) and overestimates(known, value):
+        yield problems.overestimate(float(known.measured.mean()), value)

@@ -1,0 +1,1 @@
+"""How states look: exactly, or as Gaussians in some features."""

@@ -1,0 +1,111 @@
+"""States that are learned from noisy observations: one codebook for all levels, or one for each."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from pcid_fast._adaptive.emissions.features import Lesson
+from pcid_fast._adaptive.emissions.gaussians import NEVER, Gaussians
+from pcid_fast._adaptive.episodes import Batch, Episodes, extended
+from pcid_fast._kernels import Kernels
+from pcid_fast._model.decoders import Decoder, Discriminant
+from pcid_fast._model.embeddings import Linear
+from pcid_fast._model.filtering import Candidates
+from pcid_fast._model.lookup import Looks
+from pcid_fast._types import Array, Features, Indices, Singles
+
+SURE_LEAD = 4.0
+"""In log likelihood, which is odds of about fifty to one."""
+
+
+@dataclass(frozen=True, eq=False)
+class Codebook:
+    """The states of some levels, what each kept observation could be, and what was searched."""
+
+    gaussians: Gaussians
+    states: Array
+    """(kept episodes, its levels, candidates). An observation counts toward its first's sums."""
+    scores: Singles
+    folded: bool = False
+    """Whether it reads folds of the features besides the features themselves."""
+    lesson: Lesson | None = None
+    """What its regressor was fitted to, if it has one."""
+    searched: float = 0.0
+    """How much evidence there was at the last thorough search."""
+    fruitful: bool = True
+    """Whether that changed the states. If not, the next waits twice as long."""
+    refreshed: int = 0
+    """The episodes so far when all the candidates were last found afresh."""
+    cut_at: Indices = field(default_factory=lambda: np.zeros(1, np.int64))
+    """For each state, how much was known of it when cuts through it were last tried."""
+    examined_at: Indices = field(default_factory=lambda: np.zeros((1, 1), np.int64))
+    """For each state and action, its visits when what follows it was last tested for a surprise."""
+
+    drift: Singles | None = None
+    """What each level added to the features, whatever the state, at the last thorough search."""
+
+    def __len__(self) -> int:
+        return len(self.gaussians)
+
+    def is_stale(self, episodes: Episodes) -> bool:
+        """Refreshing it each time the episodes double costs twice the last time in all."""
+        return len(episodes) >= 2 * self.refreshed
+
+    def plus(self, kernels: Kernels, episodes: Episodes, batch: Batch, levels: slice) -> "Codebook":
+        rows, (states, scores) = batch.looks[:, levels], (e[:, levels] for e in batch.candidates)
+        numbers = np.arange(len(episodes) - len(rows), len(episodes)).repeat(rows.shape[1])
+        best, rows = states[..., 0].ravel(), rows.ravel().clip(0).astype(np.int64)
+        return replace(
+            self,
+            gaussians=self.gaussians.moved(
+                kernels, episodes.table, rows, numbers, np.full_like(best, -1), best
+            ),
+            states=extended(self.states, states),
+            scores=extended(self.scores, scores),
+        )
+
+    def of_kept(self, episodes: Episodes) -> "Codebook":
+        """Without the candidates of episodes that have lost their observations. The sums stay."""
+        if len(self.states) == len(episodes.looks):
+            return self
+        kept = np.s_[-len(episodes.looks) :]
+        return replace(self, states=self.states[kept].copy(), scores=self.scores[kept].copy())
+
+
+@dataclass(frozen=True, eq=False)
+class Learned:
+    books: tuple[Codebook, ...]
+
+    @property
+    def same_numbers(self) -> bool:
+        return len(self.books) == 1
+
+    def at(self, level: int) -> Codebook:
+        return self.books[0 if self.same_numbers else level]
+
+    def levels_of(self, index: int) -> slice:
+        return slice(0, None) if self.same_numbers else slice(index, index + 1)
+
+    def n_states(self, horizon: int) -> list[int]:
+        return [len(book) for book in self.books] * (horizon + 1 if self.same_numbers else 1)
+
+    def candidates(
+        self, kernels: Kernels, level: int, features: Features, looks: Indices
+    ) -> Candidates:
+        return self.at(level).gaussians.candidates(kernels, features, np.arange(len(features)))
+
+    def plus(
+        self, kernels: Kernels, episodes: Episodes, batch: Batch
+    ) -> tuple["Learned", Candidates]:
+        books = (
+            book.plus(kernels, episodes, batch, self.levels_of(index))
+            for index, book in enumerate(self.books)
+        )
+        return Learned(tuple(books)), batch.candidates
+
+    def decoder(self, level: int, numbers: Indices, looks: Looks) -> Decoder:
+        gaussians = self.at(level).gaussians
+        numbers, head = numbers[: len(gaussians)], gaussians.head
+        head = Linear(head.weights, np.where(numbers < 0, np.float32(NEVER), head.bias))
+        margins = np.full(len(numbers), SURE_LEAD, np.float32)
+        return Discriminant(gaussians.body, head, margins, np.maximum(numbers, 0))

@@ -1,0 +1,198 @@
+"""What varies within a state. Measured in units of that, noise and distractors drop out."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pcid_fast._kernels import Kernels
+from pcid_fast._statistics.context import Context
+from pcid_fast._statistics.visits import Visits
+from pcid_fast._types import Array, Doubles, Features, Indices, Singles
+
+_ROUNDING = 1e-12
+"""Of a feature's size: above a double's rounding errors, and far below a float32's last digit."""
+_FLOOR = 1e-3
+"""Of the variance between states, in every direction. It caps separations at about 60."""
+_NARROW = 128, 400
+"""Features up to which a full covariance is always cheap; and affordable, if a few axes fail."""
+_ROWS = 8000
+"""For a full covariance: twenty for each feature at that width."""
+_WIDE_ROWS = 2400
+"""For the strong axes alone, which show in fewer."""
+_STRONG_AXES = 32, 160
+"""How many to look for: at first, and if all those are strong and the features are too many."""
+_STRONG = 2.0
+"""Times the variance elsewhere. A weaker axis gains less than its estimate's error costs."""
+_HELD_OUT_SHARE = 0.25
+"""Of an axis's fitted variance. A rare distractor may be absent from the held-out rows."""
+_LEAST_VARIANCE = 1e-11
+"""In scaled features. Less is rounding error, yet a distractor may be 10⁵ times louder."""
+_LEAST_WIDE_VARIANCE = 1e-6
+"""The same for the strong axes, which are found in single precision."""
+_PRECISE = 100
+"""Times that least variance, from which its rounding no longer matters."""
+_LEAST_DRIFT = 4.0
+"""Times what chance explains of a feature. Over ten levels, chance gives that once in 60,000."""
+_DRIFT_PENALTY = 0.1
+"""A ridge, in visits. A state that occurs at one level only cannot be told from a clock."""
+
+
+@dataclass(frozen=True)
+class Noise:
+    """A covariance: a scale for each feature, then a variance along each of some axes."""
+
+    scales: Doubles
+    axes: Doubles
+    """(features, axes), orthonormal, for features that are already scaled."""
+    variances: Doubles
+    rest: float | None
+    """The variance in every other direction, or None if nothing varies there."""
+    dimensions: float
+    """The mean squared length of a whitened residual."""
+
+    @classmethod
+    def unknown(cls, width: int) -> "Noise":
+        """Under which no feature says anything."""
+        return cls(np.zeros(width), np.zeros((width, 0)), np.zeros(0), 1.0, 1.0)
+
+    @property
+    def precision(self) -> type[np.floating[Any]]:
+        """That it has itself, and so the most that is worth computing in."""
+        return np.float64 if self.rest is None else np.float32
+
+    def whiten(self, scaled: Array) -> Array:
+        """To unit variance in every direction."""
+        return self._raise(scaled, -0.5, turn_back=self.rest is not None)
+
+    def solve(self, scaled: Array) -> Array:
+        """Each row times the inverse of the covariance."""
+        return self._raise(scaled, -1, turn_back=True)
+
+    def _raise(self, rows: Array, power: float, turn_back: bool) -> Array:
+        elsewhere = self.rest**power if self.rest else 0
+        result = rows @ (self.axes * (self.variances**power - elsewhere)).astype(rows.dtype)
+        if turn_back:
+            result = result @ self.axes.T.astype(rows.dtype)
+        if elsewhere:
+            result += elsewhere * rows
+        return result
+
+
+def fit_noise(
+    context: Context,
+    table: Features,
+    rows: Indices,
+    labels: Indices,
+    means: Doubles,
+    folds: Indices,
+    keep_residuals: bool,
+) -> tuple[Noise, Singles]:
+    """The noise about each label's mean, and the residuals in its scales: all, if they are kept.
+
+    The axes come from some rows and the variances along them from others, which keeps a small
+    sample from showing structure that is not there.
+
+    Args:
+        folds: Rows with the same number, such as those of one episode, stay on the same side.
+    """
+    shares = np.bincount(labels, minlength=len(means)) / len(labels)
+    cheap, affordable = (table.shape[1] <= each for each in _NARROW)
+    sample = context.rng.permutation(len(rows))[: _ROWS if affordable else _WIDE_ROWS]
+    held = folds[sample] % 3 == 0
+    if held.all() or not held.any():
+        held = np.arange(len(sample)) % 3 == 0
+    if not keep_residuals:
+        rows, labels, sample = rows[sample], labels[sample], np.arange(len(sample))
+    # A feature with no noise would make the slightest drift look like a new state.
+    floor = (means - shares @ means) * np.sqrt(_FLOOR * shares)[:, None]
+    residuals, scales = context.kernels.scaled_residuals(
+        table, rows, labels, means, np.square(floor).sum(axis=0)
+    )
+    # In a constant feature, the rounding of the means would be scaled up into a signal.
+    constant = scales * np.abs(means[0]) > 1 / _ROUNDING
+    scales[constant], residuals[:, constant] = 0, 0
+    floor, few = floor * scales, np.arange(len(sample)) < _WIDE_ROWS
+    if not cheap:
+        for count in _STRONG_AXES[: 2 - affordable]:
+            own, other = (residuals[sample[each & few]] for each in (~held, held))
+            noise, enough = _strong_axes(context, own, other, floor, scales, count)
+            if enough:
+                break
+        if enough or not affordable:
+            return noise, residuals
+    return _all_axes(context, residuals, sample[~held], sample[held], floor, scales), residuals
+
+
+def fit_drift(
+    kernels: Kernels, residuals: Singles, table: Indices, visits: Visits
+) -> Singles | None:
+    """What each level adds to the residuals whatever the state, as beside a clock, if anything.
+
+    Args:
+        table: The number of those visits for each state and level.
+    """
+    rows, shares = np.arange(len(visits)), table / table.sum(axis=1, keepdims=True).clip(1)
+    by_state = kernels.group_sums(residuals, rows, visits.states, table.shape[0])
+    by_level = kernels.group_sums(residuals, rows, visits.levels, table.shape[1])
+    normal = np.diag(table.sum(axis=0) + _DRIFT_PENALTY) - table.T @ shares
+    drift = np.linalg.solve(normal, excess := by_level - shares.T @ by_state)
+    # In the noise's scales, chance explains about one for each level and feature that varies.
+    explained = (drift * excess).sum(axis=0) / np.count_nonzero(table.any(axis=0))
+    drifting = explained > _LEAST_DRIFT
+    return (drift * drifting).astype(np.float32) if drifting.any() else None
+
+
+def principal_axes(context: Context, rows: Singles, most: int) -> Singles:
+    start = context.rng.standard_normal((rows.shape[1], min(most, *rows.shape)), np.float32)
+    return context.kernels.principal_axes(rows, start)
+
+
+def _all_axes(
+    context: Context,
+    residuals: Singles,
+    fitting: Indices,
+    held: Indices,
+    floor: Doubles,
+    scales: Doubles,
+) -> Noise:
+    own, other = (
+        context.kernels.scatter(residuals, rows) / max(1, len(rows)) for rows in (fitting, held)
+    )
+    fitted, axes = np.linalg.eigh(own + floor.T @ floor)
+    measured = np.maximum(((other @ axes) * axes).sum(axis=0), 0)
+    variances = np.maximum(measured + np.square(floor @ axes).sum(axis=0), _HELD_OUT_SHARE * fitted)
+    # A direction that has never varied gets no weight, like a constant feature.
+    varies = variances > _LEAST_VARIANCE
+    dimensions = max(1.0, float((measured[varies] / variances[varies]).sum()))
+    return Noise(scales, axes[:, varies], variances[varies], None, dimensions)
+
+
+def _strong_axes(
+    context: Context, own: Singles, other: Singles, floor: Doubles, scales: Doubles, count: int
+) -> tuple[Noise, bool]:
+    """Also says whether so few axes, in single precision, are enough."""
+    # Features that never vary are not directions that the noise could take.
+    width = max(1, int(np.count_nonzero(scales)))
+    total = float(np.einsum("ij,ij->j", other, other).sum(dtype=np.float64)) / len(other)
+    least = max(float(np.square(floor).sum()) / width, _LEAST_WIDE_VARIANCE)
+    axes = _leading_axes(context, own, min(count, len(own)))
+    measured = np.square(other @ axes.astype(np.float32)).mean(axis=0, dtype=np.float64)
+    strong = measured > _STRONG * max((total - measured.sum()) / width, least)
+    left = max(total - measured[strong].sum(), 0)
+    rest = left / max(1, width - strong.sum()) + least
+    dimensions = max(1.0, strong.sum() + left / rest)
+    noise = Noise(scales, axes[:, strong], measured[strong], rest, dimensions)
+    return noise, not strong.all() and rest > _PRECISE * _LEAST_WIDE_VARIANCE
+
+
+def _leading_axes(context: Context, rows: Singles, count: int) -> Doubles:
+    """By two steps of subspace iteration, orthonormalised through the small Gram matrix."""
+    axes = context.rng.standard_normal((count, len(rows)), np.float32) @ rows
+    for step in range(2):
+        spanning = ((rows @ axes.T).T @ rows if step else axes).astype(np.float64)
+        sizes, turn = np.linalg.eigh(spanning @ spanning.T)
+        kept = sizes > _LEAST_VARIANCE * sizes.max(initial=0)
+        precise = (turn[:, kept] / np.sqrt(sizes[kept])).T @ spanning
+        axes = precise.astype(np.float32)
+    return precise.T

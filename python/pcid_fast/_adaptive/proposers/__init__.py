@@ -1,0 +1,1 @@
+"""Ideas for changing the states or what levels share. The judge decides each."""

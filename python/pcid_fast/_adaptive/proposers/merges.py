@@ -1,0 +1,134 @@
+"""Joins states that look the same, or whose pasts and futures agree."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from pcid_fast._adaptive.emissions.gaussians import Gaussians
+from pcid_fast._checks import logger
+from pcid_fast._kernels import Kernels
+from pcid_fast._statistics import judge
+from pcid_fast._statistics.visits import Visits, packed
+from pcid_fast._types import Indices
+
+SMALLEST_STATE = 3
+"""Visits. One or two may be wild values."""
+_TOUCHING = 2.9
+"""A separation. The two halves of one Gaussian are 2.65 apart, so closer states may be one."""
+_SAME = 1.5
+"""Closer states are one in any case, since a decoder would confuse them one time in four."""
+_BORDER_GAIN = 0.1
+"""Nats a visit that the halves of one state may differ by, for the strays that one holds."""
+_DEVIATIONS = 3.0
+"""Standard errors that are added to that, so a few stray visits do not stay a state."""
+_BENEFIT = 2.3
+"""Nats of the doubt. A wrong merge loses a goal, which is ten times worse than a needless split."""
+_PARTNERS = 2
+"""Are tried for each state, which keeps merging linear in the number of states."""
+_SIMILAR_PASTS = 0.7
+"""The overlap of pasts that a partner needs. With less, the judge is sure to keep them apart."""
+
+
+def by_looks(
+    gaussians: Gaussians, states: Indices, differ: Callable[[int, int], bool] | None = None
+) -> Indices:
+    """The state that each joins: itself, unless it touches one of `states` and may not differ."""
+    errors, squares = gaussians.errors, gaussians.squared_separations(states)
+    margins = (
+        (errors[states, None] + errors) * _DEVIATIONS * np.sqrt(2 / gaussians.noise.dimensions)
+    )
+    touching = squares < _TOUCHING**2 + margins
+    tiny = np.flatnonzero((gaussians.counts[states] < SMALLEST_STATE) & (len(gaussians) > 1))
+    touching[tiny, squares[tiny].argmin(axis=1)] = True
+    rows, others = np.nonzero(touching)
+    targets, grown = np.arange(len(gaussians)), set[int]()
+    for at in np.argsort(squares[rows, others], kind="stable").tolist():
+        # The less certain mean joins the other, or a wild state would swallow all that it touches.
+        first, second = sorted((states[rows[at]], others[at]), key=lambda each: errors[each])
+        if targets[first] == first and targets[second] == second and second not in grown:
+            distinct = squares[rows[at], others[at]] > _SAME**2 + margins[rows[at], others[at]]
+            if not (differ and distinct and differ(min(first, second), max(first, second))):
+                targets[second] = first
+                grown.add(first)
+    if grown:
+        logger.debug("Joined %d states that look alike", (targets != np.arange(len(targets))).sum())
+    return targets
+
+
+def by_behaviour(
+    kernels: Kernels,
+    visits: Visits,
+    pairs: Iterable[tuple[int, int]],
+    count: int,
+    by_level: bool,
+    names: Indices | None,
+) -> Indices:
+    """The state that each joins: itself, or its partner if the judge sees no difference.
+
+    Args:
+        by_level: Whether the level itself says something of the past and the future.
+        names: The number that each state has among the previous and next ones, if it has any.
+    """
+    targets, touched = np.arange(count), set[int]()
+    for first, second in pairs:
+        if not touched.isdisjoint((first, second)):
+            continue
+        gain = _difference(kernels, visits, first, second, by_level, names)[0]
+        if not judge.accepts(f"keep states {first} and {second} apart", gain, to_beat=-_BENEFIT):
+            targets[second] = first
+            touched |= {first, second}
+    return targets
+
+
+def differ_plainly(
+    kernels: Kernels, visits: Visits, by_level: bool, names: Indices | None, first: int, second: int
+) -> bool:
+    """For states that touch. They may only seem to, while missing states swell the noise."""
+    gain, size = _difference(kernels, visits, first, second, by_level, names)
+    proposal = f"keep touching states {first} and {second} apart"
+    return judge.accepts(proposal, gain, to_beat=_BORDER_GAIN * size)
+
+
+def _difference(
+    kernels: Kernels, visits: Visits, first: int, second: int, by_level: bool, names: Indices | None
+) -> tuple[float, int]:
+    """The gain from telling two states apart, and the visits that it comes from."""
+    both = visits[np.flatnonzero((visits.states == first) | (visits.states == second))]
+    if names is not None:
+        # Otherwise a distractor that persists would be its own past and future.
+        both = both.joining(names[first], names[second])
+    gain, side = 0.0, (both.states == first)[None]
+    for apart in (False, True) if both.spans_levels and not by_level else (True,):
+        if gain <= judge.ODDS:
+            contexts = [both.past(kernels, apart), both.future(kernels, apart)]
+            gain = max(gain, judge.of_cuts(kernels, side, contexts, both.episodes)[0])
+    return gain, len(both)
+
+
+def similar_pasts(kernels: Kernels, visits: Visits, count: int) -> list[tuple[int, int]]:
+    """Pairs of states that mostly follow the same states and actions, the most alike first."""
+    # Starting an episode is a past too.
+    known = (visits.states >= 0) & ((visits.previous_states >= 0) | (visits.levels == 0))
+    pasts, states = packed(visits.previous_states, visits.previous_actions), visits.states[known]
+    entries, places = kernels.number_distinct(pasts[known] * count + states)
+    sizes, (pasts, owners) = np.bincount(places), np.divmod(entries, count)
+    pasts = kernels.number_distinct(pasts)[1]
+    shared = np.bincount(pasts)[pasts] > 1
+    (names, rows), (columns, at) = (kernels.number_distinct(e[shared]) for e in (owners, pasts))
+    table = np.zeros((len(names), len(columns)), np.float32)
+    table[rows, at] = sizes[shared]
+    shares = table / np.bincount(states, minlength=count)[names, None].astype(np.float32)
+    # A small state may come from only some of the pasts of the one that it belongs to.
+    within = shares @ (table >= table.sum(axis=0) / 2).T.astype(np.float32)
+    likeness = np.maximum(np.sqrt(shares) @ np.sqrt(shares).T, within)
+    np.fill_diagonal(likeness, 0)
+    # One with hardly any past of its own may be an odd look of several.
+    scattered = within.sum(axis=1) - within.diagonal() > _SIMILAR_PASTS
+    partners = np.argsort(-likeness, axis=1, kind="stable")[:, :_PARTNERS]
+    pairs = {
+        (int(names[min(first, second)]), int(names[max(first, second)])): likeness[first, second]
+        for first, row in enumerate(partners.tolist())
+        for second in row
+        if likeness[first, second] > _SIMILAR_PASTS * (not scattered[first])
+    }
+    return sorted(pairs, key=pairs.__getitem__, reverse=True)

@@ -1,0 +1,169 @@
+"""One round of the loop: decide what is needed, collect it, label it, and revise the states."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pcid_fast._adaptive import checking, readings
+from pcid_fast._adaptive.agenda import DOUBT, PATIENCE, Agenda
+from pcid_fast._adaptive.assembly import assemble
+from pcid_fast._adaptive.collector import Collector
+from pcid_fast._adaptive.knowledge import Knowledge
+from pcid_fast._adaptive.needs import STAGES
+from pcid_fast._adaptive.review import Reviewer, absorb
+from pcid_fast._adaptive.steering import Request
+from pcid_fast._checks import logger
+from pcid_fast._model.model import Model
+
+_PROBED = 16, 0.005
+"""Episodes that are run three times at the start, and the most for that share of the budget."""
+_MEASURED_SHARE = 0.05
+"""Of the episodes, that measure the plan."""
+_MEASURED = 10.0, 100.0
+"""Over ε: the least, which gives a success rate to ±ε, and the most that could matter."""
+_FEWEST_MEASURED = 20
+"""A budget that cannot spare these is all spent on learning."""
+_RETRIES = 2
+"""How often the closing checks may double the episodes, before the fit warns instead."""
+_DISCOVERY = 1.001, 1.03
+"""The growth that counts as one: of exact pairs, which are all real, and of learned states."""
+_STAGE_NAMES = (*(stage.name for stage in STAGES), "doubt", "patience")
+
+
+def next_round(reviewer: Reviewer, collector: Collector, known: Knowledge) -> Knowledge:
+    """What is known after one more batch, or with the end recorded."""
+    if not known.schedule.rounds:
+        return _probed(reviewer, collector, known.scheduling(rounds=1))
+    agenda = Agenda(reviewer.context, reviewer.settings, known)
+    if not (chosen := agenda.to_find_states()):
+        # Nothing seems to be missing, which is also how a missed state looks.
+        audited = reviewed(reviewer, known, audit=True)
+        if audited.tally is not known.tally or not np.array_equal(audited.eras, known.eras):
+            agenda = replace(agenda, known=audited)
+            chosen = agenda.to_find_states()
+        known, chosen = audited, chosen or agenda.to_refine()
+    if not chosen:
+        known = known.scheduling(settled_at=known.schedule.settled_at or len(known.episodes))
+        chosen = (agenda := replace(agenda, known=known)).to_make_sure()
+    if ending := hopeless(reviewer, known):
+        return known.scheduling(ending=ending)
+    room = _room(reviewer, known)
+    if not chosen:
+        return _concluded(reviewer, collector, known, room)
+    stage, request = chosen
+    if room <= 0:
+        return _measured(reviewer, collector, known)[0].scheduling(ending="budget", stage=stage)
+    request = replace(request, episodes=min(request.episodes, room))
+    logger.debug("%d + %d episodes for %s", known.started, request.episodes, _STAGE_NAMES[stage])
+    known, batch = collector.run(reviewer.context, known, request)
+    known, counts = absorb(reviewer.context.kernels, known, batch, request.prior)
+    del batch
+    known = _probed_if_first_paid(reviewer, collector, known, request.episodes)
+    visits = request.need.met_by(counts) if request.need else 0
+    return reviewed(reviewer, _noting_batch(agenda, known, stage, request, visits), audit=False)
+
+
+def reviewed(reviewer: Reviewer, known: Knowledge, audit: bool) -> Knowledge:
+    """With its states and eras brought up to date, and a note of when they last grew."""
+    known = readings.reconsidered(reviewer, reviewer.review(known, audit), audit)
+    # Every exact observation is a state at once, so what is slow to be found is the pairs.
+    found = sum(known.n_states) if known.noisy else int(known.dynamics.visits.any(axis=0).sum())
+    if found <= _DISCOVERY[known.noisy] * known.schedule.discoveries:
+        return known
+    now = len(known.episodes)
+    return known.scheduling(discoveries=found, discovered_at=now, settled_at=0, abandoned=())
+
+
+def hopeless(reviewer: Reviewer, known: Knowledge) -> str:
+    if known.crowded_level(reviewer.settings.most_states) is not None:
+        return "crowded"
+    return "continuous" if readings.is_sliced(known) else ""
+
+
+def _probed(reviewer: Reviewer, collector: Collector, known: Knowledge) -> Knowledge:
+    """Few people run `check_env`, so a fit begins with its chief test, if it can afford to."""
+    n = min(_PROBED[0], int(_PROBED[1] * reviewer.settings.budget(known.horizon))) // 2 * 2
+    return collector.probe(reviewer.context, known, n) if n else known
+
+
+def _probed_if_first_paid(
+    reviewer: Reviewer, collector: Collector, known: Knowledge, n: int
+) -> Knowledge:
+    """A probe that met no reward has not tested rewards, so the first batch that does is rerun."""
+    returns, latest = known.returns, known.witnesses.latest
+    first_paid = len(returns) > n and not np.ptp(returns[:-n]) and np.ptp(returns)
+    if not (latest and first_paid and not known.breach and n <= _room(reviewer, known)):
+        return known
+    return collector.repeat(reviewer.context, known, latest)
+
+
+def _concluded(reviewer: Reviewer, collector: Collector, known: Knowledge, room: int) -> Knowledge:
+    """Checks the model, and goes back to work if more data might mend it."""
+    schedule = known.schedule
+    may_retry = schedule.retries < _RETRIES and room > 0
+    missed = checking.level_with_missed_states(reviewer.context, known)
+    # What seems to need memory may be two states that were taken for one.
+    lacking = missed is not None or (
+        may_retry and known.noisy and checking.needs_memory_for(reviewer.context, known)
+    )
+    if not (lacking and may_retry):
+        known, predicted = _measured(reviewer, collector, known)
+        refuted = len(known.measured) and (
+            checking.overestimates(known, predicted) or checking.unclaimed_prizes(known)
+        )
+        if not (refuted and may_retry):
+            return known.scheduling(ending="done", level=known.horizon, missed_level=missed)
+    cause = "states are missing" if lacking else "the plan fell short"
+    logger.debug("Doubling the episodes, since %s", cause)
+    return known.scheduling(
+        rounds=schedule.rounds + 1,
+        retries=schedule.retries + 1,
+        work_until=2 * len(known.episodes),
+        abandoned=tuple(each for each in schedule.abandoned if each != DOUBT),
+    )
+
+
+def _measured(
+    reviewer: Reviewer, collector: Collector, known: Knowledge
+) -> tuple[Knowledge, float]:
+    """Runs the best plan on fresh episodes. Also returns what the model expected of it."""
+    context, settings = reviewer.context, reviewer.settings
+    wanted = np.clip(_MEASURED_SHARE * known.started, *np.divide(_MEASURED, settings.epsilon))
+    n = min(int(max(wanted, _FEWEST_MEASURED)), settings.budget(known.horizon) - known.started)
+    parts = assemble(context, settings, known, described=False)
+    policy = Model(parts, settings.backend, reviewer.threads).plan()
+    known = collector.measure(context, known, policy, n)
+    earned = known.measured.mean() if n else np.nan
+    logger.debug("The plan predicts %.3g and earned %.3g", policy.predicted_value, earned)
+    return known, policy.predicted_value
+
+
+def _room(reviewer: Reviewer, known: Knowledge) -> int:
+    """The episodes left to learn from. A few of the budget are set aside to measure the plan."""
+    budget = reviewer.settings.budget(known.horizon)
+    aside = int(min(_MEASURED_SHARE * budget, _MEASURED[0] / reviewer.settings.epsilon))
+    return budget - known.started - (aside if aside >= _FEWEST_MEASURED else 0)
+
+
+def _noting_batch(
+    agenda: Agenda, known: Knowledge, stage: int, request: Request, visits: float
+) -> Knowledge:
+    """Counts the batch, and abandons its stage if the model's promises have not come true."""
+    schedule, horizon, n = known.schedule, known.horizon, request.episodes
+    level, abandoned = schedule.level, schedule.abandoned
+    if stage != PATIENCE:
+        finding = request.level is not None and not STAGES[stage].refines
+        level = max(level, min(request.level or 0, horizon - 1) if finding else horizon - 1)
+    going_on = stage == schedule.stage
+    episodes = n + schedule.stage_episodes * going_on
+    visits += schedule.stage_visits * going_on
+    if (let_down := agenda.has_let_down(stage, episodes, visits)) is not None:
+        abandoned, episodes, visits = abandoned + (stage,) * let_down, 0, 0.0
+    return replace(known, spent=known.spent + n * (np.arange(horizon + 1) == level + 1)).scheduling(
+        rounds=schedule.rounds + 1,
+        level=level,
+        stage=stage,
+        stage_episodes=episodes,
+        stage_visits=visits,
+        abandoned=tuple(sorted(set(abandoned))),
+    )

@@ -1,0 +1,92 @@
+"""Batches that can be run again, to see whether an environment is still the same problem."""
+
+import functools
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pcid_fast._sampler import Act, Sampler
+from pcid_fast._types import Array, Doubles, Features, Indices, Singles
+
+_SKETCH_TOLERANCE = 1e-2
+"""Of a typical sketch. Another processor rounds the noise, and an encoder's sums, differently."""
+_REWARD_TOLERANCE = 1e-6
+"""Of the rewards' range. A wrapper's running statistics move them by more."""
+
+
+@dataclass(frozen=True, eq=False)
+class Witness:
+    seed: int
+    actions: Array
+    """(horizon, episodes)."""
+    rewards: Doubles
+    sketches: Singles
+    """(horizon + 1, episodes): one number for each observation, a fixed sum of its features."""
+
+    @classmethod
+    def of(
+        cls, sampler: Sampler, n: int, seed: int, act: Act, last_look: Act | None = None
+    ) -> "Witness":
+        """Runs `n` whole episodes."""
+        horizon = sampler.horizon
+        actions, rewards = np.empty((horizon, n), np.int16), np.empty((horizon, n))
+        sketches = np.empty((horizon + 1, n), np.float32)
+
+        def watch(level: int, features: Features) -> Indices:
+            with np.errstate(all="ignore"):
+                sketches[level] = features @ _weights(features.shape[1])
+            if level == horizon:
+                return last_look(level, features) if last_look else np.zeros(0, np.int64)
+            actions[level] = chosen = act(level, features)
+            return chosen
+
+        sampler.run(n, horizon, watch, rewards, watch, seed)
+        return cls(seed, actions, rewards, np.nan_to_num(sketches))
+
+    def again(self, sampler: Sampler) -> "Witness":
+        actions = self.actions.astype(np.int64)
+        return Witness.of(sampler, actions.shape[1], self.seed, lambda level, _: actions[level])
+
+    def difference(self, other: "Witness") -> str:
+        """Where the same seed and actions first gave something else, or nothing."""
+        sketches = self.sketches.astype(np.float64)
+        typical = np.sqrt(np.square(sketches).mean(axis=1, keepdims=True))
+        # One level's features may happen to cancel out.
+        typical = np.maximum(typical, np.median(typical))
+        looks = np.abs(sketches - other.sketches) > _SKETCH_TOLERANCE * typical
+        allowed = _REWARD_TOLERANCE * np.ptp(self.rewards) + 8 * np.spacing(np.abs(self.rewards))
+        pays = np.abs(self.rewards - other.rewards) > allowed
+        for level, differs in enumerate(looks.any(axis=1)):
+            if differs or (level < len(pays) and pays[level].any()):
+                return f"other {'observations' if differs else 'rewards'} at level {level}"
+        return ""
+
+    @property
+    def best_return(self) -> float:
+        return float(self.rewards.sum(axis=0).max())
+
+
+@dataclass(frozen=True, eq=False)
+class Witnesses:
+    """The few batches that between them show the start, the reward, the frontier and the plan."""
+
+    first: Witness | None = None
+    best_paid: Witness | None = None
+    latest: Witness | None = None
+    measuring: Witness | None = None
+
+    def plus(self, new: Witness) -> "Witnesses":
+        best = self.best_paid or new
+        best = new if new.best_return > best.best_return else best
+        return replace(self, first=self.first or new, best_paid=best, latest=new)
+
+    @property
+    def distinct(self) -> list[Witness]:
+        each = filter(None, (self.first, self.best_paid, self.latest, self.measuring))
+        return list({witness.seed: witness for witness in each}.values())
+
+
+@functools.lru_cache(maxsize=4)
+def _weights(width: int) -> Singles:
+    """Irregular, and the same in every release, which a generator's numbers need not be."""
+    return np.cos(np.arange(1.0, width + 1) ** 2).astype(np.float32)

@@ -1,1 +1,0 @@
-"""From observations to states. Nothing here touches an environment."""

@@ -1,0 +1,1 @@
+"""Statistics on decoded episodes, which every learner and verdict shares."""
