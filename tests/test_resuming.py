@@ -83,6 +83,9 @@ def test_checkpoints_of_version_2_go_on_with_or_without_their_cache(tmp_path, na
         pf.resume(path, corridor(6, 0.2))
 
 
+DERIVED = {"cache", "states", "labels", "tally", "eras", "spent", "schedule", "backgrounds"}
+
+
 def places(node, path=()):
     yield path
     if isinstance(node, dict | list):
@@ -96,6 +99,8 @@ def test_a_field_of_the_wrong_type_is_refused_or_harmless(tmp_path, version):
     source, outcomes = SAMPLES / f"checkpoint-v{version}-learned.npz", []
     junk = [None, -1, 0.5, "text", "array_1", [], {}, True, [[1]]]
     everywhere = list(places(json.loads(np.load(source)["manifest"].tobytes())))[1:]
+    # What an earlier release derived from its episodes is never read.
+    everywhere = [path for path in everywhere if not DERIVED.intersection(path)]
     for number, (*parents, last) in enumerate(2 * everywhere):
 
         def change(node, parents=parents, last=last, number=number):
