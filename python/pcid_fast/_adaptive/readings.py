@@ -53,6 +53,9 @@ MISSING_STATES = 0.01
 
 _CONFINED = 0.6
 """If this share of the states belong to one level each, so do their looks."""
+_CONFINING_LEVELS = 3, 5
+"""That must have such states: in the shortest fits, and otherwise. Beside a clock, states seem
+confined to the first few levels until exploring has got further."""
 _ROWS_PER_CLUSTER = 16
 """Enough for a mean. Far too many clusters do no harm, since those that touch are joined."""
 _CLUSTERING_WORK = 5e9
@@ -324,9 +327,8 @@ def _states_recur(known: Knowledge) -> bool:
     # Without shared transitions, sharing looks between two or three levels gains little.
     homes = np.clip(len(table) / 3, 1.5, 3) if known.eras.any() else 1.5
     confined = np.square(shares).sum(axis=0) * homes > 1
-    return (
-        len(np.unique(table.argmax(axis=0)[confined])) < _LEVELS - 1 or confined.mean() < _CONFINED
-    )
+    needed = np.clip(known.horizon, *_CONFINING_LEVELS)
+    return len(np.unique(table.argmax(axis=0)[confined])) < needed or confined.mean() < _CONFINED
 
 
 def _control(trial: _Trial, states: Array) -> float:

@@ -15,7 +15,8 @@ _FAR = np.float32(1e30)
 
 def beliefs_of(scores: Singles) -> Singles:
     """Likelihoods relative to the best in each column, with the negligible ones at exactly 0."""
-    gaps = scores - scores.max(axis=0)
+    with np.errstate(over="ignore"):
+        gaps = scores - scores.max(axis=0)
     return np.where(gaps > -BELIEF_RANGE, np.exp(gaps), np.float32(0))
 
 
