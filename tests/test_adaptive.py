@@ -5,7 +5,7 @@ import pytest
 
 import pcid_fast as pf
 from pcid_fast.envs import BlockMDP, GaussianEmission
-from support import Altered, assert_solves, lock, with_emission
+from support import Altered, assert_solves, corridor, lock, with_emission
 
 
 def fit(env, **settings):
@@ -100,11 +100,16 @@ def test_a_very_loud_distractor_mixed_into_every_feature():
     assert_solves(fit(env), env)
 
 
-def test_a_decoder_is_reused_until_the_looks_change():
+def test_a_level_is_reused_once_all_its_states_have_been_seen():
+    model = fit(corridor(8))
+    assert [each.level for each in model.diagnostics[1:] if not each.reused] == [1, 2, 3, 4]
+
+
+def test_looks_may_change_halfway():
     first, second = embeddings(2)
     env = with_emission(lock(12), GaussianEmission([first] * 7 + [second] * 6, 0.1))
     model = fit(env)
-    assert [each.level for each in model.diagnostics[1:] if not each.reused] == [1, 7]
+    assert model.n_states == [1] + [3] * 12
     assert_solves(model, env)
 
 
