@@ -180,6 +180,12 @@ class Draft:
         self._drop_empty()
         return moved
 
+    def give_to_nearest(self, own: Indices) -> None:
+        """By their looks alone, however rare a state is. Their candidates are left out of date."""
+        found = self.gaussians.candidates(self.kernels, self.scope.episodes.table, self.rows(own))
+        self._assign(own, found.states[np.arange(len(own)), found.scores.argmax(axis=1)])
+        self._drop_empty()
+
     def fit_noise(self, keep_residuals: bool = False) -> Singles:
         """Returns the sample's residuals, in the noise's scales, if they are to be kept."""
         own = self.sample[self.states[self.sample, 0] >= 0]

@@ -13,6 +13,9 @@ from pcid_fast._types import Array, Indices
 
 OVERLAPPING = 7.0
 """A separation. States that are further apart are so rarely confused that any fit will do."""
+_PART_OF_A_STATE = 1.5
+"""A separation. A cut this near to its parent took only some of a state, such as its later levels,
+and the parent's greater share would take those back."""
 _STEPS = 4
 """Of reassigning visits. Labels that take longer to settle are slices of one state."""
 _SETTLED = 0.01
@@ -68,6 +71,9 @@ def _settle(draft: Draft, taken: Array, first_new: int, thorough: bool) -> Indic
         # Until now their difference from their parents was counted as noise.
         draft.fit_noise()
     in_play = own[taken[own] | draft.gaussians.fit_any(draft.kernels, table, draft.rows(own), new)]
+    if thorough and _overlap(draft, new, _PART_OF_A_STATE):
+        draft.give_to_nearest(in_play)
+        draft.fit_noise()
     neighbours = functools.cache(lambda: draft.visits(in_play))
     for _ in range(_STEPS):
         moved, new = draft.reassign(in_play, neighbours), _new_states(draft, first_new)
@@ -78,9 +84,9 @@ def _settle(draft: Draft, taken: Array, first_new: int, thorough: bool) -> Indic
     return in_play
 
 
-def _overlap(draft: Draft, states: Indices) -> bool:
+def _overlap(draft: Draft, states: Indices, within: float = OVERLAPPING) -> bool:
     squares = draft.gaussians.squared_separations(states)
-    return bool(squares.min(initial=np.inf) < OVERLAPPING**2)
+    return bool(squares.min(initial=np.inf) < within**2)
 
 
 def _join_alike(
