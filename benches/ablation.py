@@ -18,7 +18,6 @@ from pcid_fast._adaptive import needs, readings, review, search
 from pcid_fast._adaptive.agenda import Agenda
 from pcid_fast._adaptive.emissions.gaussians import Gaussians
 from pcid_fast._adaptive.proposers import cuts, merges, sharing, sharpening, surprises, twins
-from pcid_fast._model import filtering
 from pcid_fast._model.dynamics import Dynamics
 from worlds import WORLDS
 
@@ -36,7 +35,7 @@ def unjoined(kernels, known):
 
 
 def equal_shares(gaussians):
-    return np.zeros(max(len(gaussians), filtering.CANDIDATES), np.float32)
+    return np.zeros(len(gaussians))
 
 
 def no_counts(dynamics):

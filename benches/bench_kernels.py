@@ -94,10 +94,9 @@ CALLS = {
     "principal_axes": (floats(SAMPLE_ROWS, WIDTH) - 0.5, floats(WIDTH, 3)),
     "group_sums": (*SAMPLE, integers(6, SAMPLE_ROWS), 6),
     "scaled_residuals": (*SAMPLE, integers(3, SAMPLE_ROWS), rng.random((3, WIDTH)), np.ones(WIDTH)),
-    "scatter": SAMPLE,
     "move_sums": (rng.random((6, WIDTH)), *SAMPLE, *integers(6, 2, SAMPLE_ROWS)),
-    "likeliest 3 states": (*SAMPLE, floats(WIDTH, 3), floats(3), floats(3), 3),
-    "likeliest 300 states": (*SAMPLE, floats(WIDTH, 300), floats(300), floats(300), 3),
+    "likeliest 3 states": (*SAMPLE, floats(3, WIDTH), floats(4, 3), integers(1, 0), 3),
+    "likeliest 300 states": (*SAMPLE, floats(300, WIDTH), floats(4, 300), integers(1, 0), 3),
     "filter_step": (
         LOCK.prior,
         (5, candidates(40)[0], floats(40, 3), integers(4, 40)),
@@ -122,10 +121,15 @@ CALLS = {
         0,
     ),
     "ranks_within": (integers(3, SAMPLE_ROWS),),
-    "spread_evenly": (integers(1000, 2, 100_000), *rng.random((2, 100_000)), 30_000),
     "nearest_peers": (floats(400, 400), integers(3, 400), 4),
     "number_distinct": (integers(128, 300) - 1,),
-    "deal_actions": (integers(3, 40), integers(4, 40), np.ceil(rng.random((3, 4))), 0.5),
+    "deal_actions": (
+        integers(3, 40),
+        integers(4, 40),
+        *np.ceil(rng.random((2, 3, 4))),
+        rng.permutation(40),
+        0.5,
+    ),
     "backward_induction": (*LOCK.prior[2:4], LOCK.probabilities, 4, None, np.eye(3), True),
 }
 

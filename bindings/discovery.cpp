@@ -2,12 +2,12 @@
 #include <cmath>
 
 #include "pcid/beliefs.hpp"
+#include "pcid/counting.hpp"
 #include "pcid/cuts.hpp"
 #include "pcid/evidence.hpp"
 #include "pcid/moments.hpp"
 #include "pcid/neighbours.hpp"
 #include "pcid/projections.hpp"
-#include "pcid/sampling.hpp"
 #include "support.hpp"
 
 namespace pcid::bindings {
@@ -113,16 +113,6 @@ py::tuple call_scaled_residuals(const Kernels& kernels, const py::array& table,
   return py::make_tuple(out.array, scales.array);
 }
 
-py::array call_scatter(const Kernels& kernels, const Array<float>& table,
-                       const Array<Index>& rows) {
-  const ConstRows values = as_rows(table, "table");
-  require(values.cols > 0, "the table must have a column");
-  const Indices chosen = chosen_rows(rows, values.rows);
-  const Output<double> out(values.cols, values.cols);
-  run(kernels, [&](const Context& context) { scatter(context, values, chosen, out.rows); });
-  return out.array;
-}
-
 py::array call_cut_points(const Kernels& kernels, const Array<float>& probes) {
   const ConstRows values = as_rows(probes, "probes");
   require(values.rows > 0, "there must be at least one row");
@@ -179,25 +169,6 @@ py::array call_ranks_within(const Kernels& kernels, const Array<Index>& keys) {
   return ranks.array;
 }
 
-py::array call_spread_evenly(const Kernels& kernels, const Array<Index>& kinds,
-                             const Array<double>& priorities, const Array<double>& draws,
-                             Index count) {
-  const auto table = as_rows(kinds, "kinds");
-  const auto order = as_span(priorities, "priorities"), luck = as_span(draws, "draws");
-  const auto is_nan = [](double value) { return std::isnan(value); };
-  require(table.rows > 0 && std::ssize(order) == table.cols && luck.size() == order.size() &&
-              std::ranges::none_of(order, is_nan) && std::ranges::none_of(luck, is_nan) &&
-              count >= 0 && count <= table.cols,
-          "there must be enough entries, and kinds, a priority and a draw for each");
-  const Indices all = as_span(kinds, "kinds", 2);
-  require_within(all, kMaxCells, "kinds");
-  const Output<Index> chosen(count);
-  run(kernels, [&](const Context&) {
-    spread_evenly(table, all.empty() ? 0 : std::ranges::max(all) + 1, order, luck, chosen.span);
-  });
-  return chosen.array;
-}
-
 py::array call_nearest_peers(const Kernels& kernels, const Array<float>& products,
                              const Array<Index>& groups, Index count) {
   const ConstRows table = as_rows(products, "products");
@@ -217,13 +188,11 @@ void bind_discovery(KernelsClass& kernels) {
       .def("principal_axes", call_principal_axes)
       .def("group_sums", call_group_sums)
       .def("scaled_residuals", call_scaled_residuals)
-      .def("scatter", call_scatter)
       .def("move_sums", call_move_sums)
       .def("cell_contrasts", call_cell_contrasts)
       .def("cut_points", call_cut_points)
       .def("evidence", call_evidence)
       .def("ranks_within", call_ranks_within)
-      .def("spread_evenly", call_spread_evenly)
       .def("nearest_peers", call_nearest_peers);
 }
 

@@ -32,20 +32,22 @@ Candidates as_candidates(const States& states, const Array<float>& scores) {
 }
 
 py::tuple call_likeliest(const Kernels& kernels, const py::array& table, const Array<Index>& rows,
-                         const Array<float>& weights, const Array<float>& bias,
-                         const Array<float>& floors, Index count) {
-  const AffineInputs in(table, weights, bias);
-  const Indices chosen = as_span(rows, "rows");
-  const auto least = as_span(floors, "floors");
-  require(count > 0 && count <= std::ssize(in.bias) && least.size() == in.bias.size() &&
-              in.features.cols > 0,
-          "there must be features, enough classes, and a floor for each");
+                         const Array<float>& weights, const Array<float>& terms,
+                         const Array<Index>& guesses, Index count) {
+  const FeatureInput in(table);
+  const Indices chosen = as_span(rows, "rows"), expected = as_span(guesses, "guesses");
+  const ConstRows matrix = as_rows(weights, "weights"), parts = as_rows(terms, "terms");
+  require(count > 0 && count <= matrix.rows && parts.rows == 4 && parts.cols == matrix.rows &&
+              in.features.cols > 0 && matrix.cols == in.features.cols &&
+              (expected.empty() || expected.size() == chosen.size()),
+          "there must be features, enough classes, four terms for each, and all guesses or none");
   require_within(chosen, in.features.rows, "rows");
+  const auto term = [&](Index row) { return std::span(parts[row], parts[row + 1]); };
+  const Classifier classifier{matrix, term(0), term(1), term(2), term(3)};
   const Output<std::int32_t> classes(chosen.size(), count);
   const Output<float> scores(chosen.size(), count);
   require_finite(run(kernels, [&](const Context& context) {
-    return likeliest(context, in.features, chosen, in.weights, in.bias, least, classes.rows,
-                     scores.rows);
+    return likeliest(context, in.features, chosen, classifier, expected, classes.rows, scores.rows);
   }));
   return py::make_tuple(classes.array, scores.array);
 }

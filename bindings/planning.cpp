@@ -81,17 +81,24 @@ py::tuple call_number_distinct(const Kernels& kernels, const Array<Index>& keys)
   return py::make_tuple(to_array(distinct), places.array);
 }
 
-py::array call_deal_actions(const Kernels& kernels, const Array<Index>& states,
+py::tuple call_deal_actions(const Kernels& kernels, const Array<Index>& states,
                             const Array<Index>& planned, const Array<double>& needs,
-                            double offset) {
+                            const Array<double>& pool, const Array<Index>& order, double offset) {
   const Indices current = as_span(states, "states"), intended = as_span(planned, "planned");
-  const auto table = as_rows(needs, "needs");
-  require(table.cols > 0 && current.size() == intended.size(),
-          "there must be an action, and a planned one for each state");
+  const Indices turns = as_span(order, "order");
+  const auto table = as_rows(needs, "needs"), shared = as_rows(pool, "pool");
+  require(table.cols > 0 && shared.rows == table.rows && shared.cols == table.cols &&
+              current.size() == intended.size() && turns.size() == current.size(),
+          "there must be an action, a pool like the needs, and a plan and a turn for each state");
+  require_within(turns, std::ssize(current), "order");
   const Output<Index> actions(current.size());
-  run(kernels,
-      [&](const Context&) { deal_actions(current, intended, table, offset, actions.span); });
-  return actions.array;
+  const Output<double> left(shared.rows, shared.cols);
+  run(kernels, [&](const Context&) {
+    std::ranges::copy(intended, actions.span.begin());
+    std::copy_n(shared.data, left.span.size(), left.span.data());
+    deal_actions(current, table, turns, offset, left.rows, actions.span);
+  });
+  return py::make_tuple(actions.array, left.array);
 }
 
 }  // namespace

@@ -39,14 +39,6 @@ def test_residuals_have_unit_variance_less_the_floor_and_a_constant_has_none(ker
     np.testing.assert_allclose(scales, [0.5, 0, 0.2])
 
 
-@pytest.mark.parametrize("width", [1, 9, 70])
-def test_scatter_follows_the_definition(kernels, width):
-    rng = np.random.default_rng(width)
-    table, rows = floats(rng.normal(size=(50, width))), rng.integers(50, size=700)
-    expected = sum(np.outer(table[row], table[row].astype(float)) for row in rows)
-    np.testing.assert_allclose(kernels.scatter(table, rows), expected, atol=1e-3)
-
-
 @pytest.mark.parametrize("dtype", [np.float32, np.uint8])
 @pytest.mark.parametrize(("rows", "width"), [(9, 3), (3000, 200)])
 def test_running_sums_equal_sums_from_scratch(kernels, dtype, rows, width):
@@ -132,25 +124,6 @@ def test_the_backends_agree_on_random_cuts(kernels, count):
 def test_ranks_count_the_equal_keys_before(kernels):
     keys = np.array([7, 3, -1, 7, 2**50, 7, -5, 3, 2**50])
     assert kernels.ranks_within(keys).tolist() == [0, 0, 0, 1, 0, 2, 1, 1, 1]
-
-
-@pytest.mark.parametrize(
-    ("count", "expected"), [(0, []), (1, [5]), (3, [0, 2, 5]), (4, [0, 2, 3, 5]), (6, [*range(6)])]
-)
-def test_an_even_spread_takes_the_first_of_each_kind_first(kernels, count, expected):
-    # By priority the best ranks are 0, 1, 0, 1, 2 and 0.
-    kinds = np.array([[0, 0, 0, 0, 0, 1], [0, 0, 1, 1, 1, 0]])
-    priorities, draws = np.array([0.1, 0.2, 3, 4, 50, 60]), np.array([6, 5, 4, 3, 2, 1]) / 10
-    assert kernels.spread_evenly(kinds, priorities, draws, count).tolist() == expected
-
-
-def test_an_even_spread_follows_priorities_that_are_in_no_order(kernels):
-    rng = np.random.default_rng(0)
-    kinds, priorities = rng.integers(20, size=3000), rng.random(3000) ** 9
-    own = (np.flatnonzero(kinds == kind) for kind in range(20))
-    expected = np.sort(np.concatenate([each[priorities[each].argsort()[:7]] for each in own]))
-    chosen = kernels.spread_evenly(kinds[None], priorities, rng.random(3000), 140)
-    np.testing.assert_array_equal(chosen, expected)
 
 
 def test_neighbours_are_the_nearest_of_their_own_group(kernels):

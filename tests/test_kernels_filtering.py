@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from pcid_fast._model.dynamics import Dynamics, Tally
-from pcid_fast._model.filtering import Candidates, Filter, labels_of
+from pcid_fast._model.filtering import Candidates, Classifier, Filter, labels_of
 
 STATES, ACTIONS, HORIZON = 3, 2, 3
 
@@ -85,12 +85,25 @@ def test_an_observation_that_fits_no_state_has_no_label(kernels):
 def test_the_likeliest_classes_are_those_of_a_full_sort(kernels, dtype, classes):
     rng = np.random.default_rng(classes)
     table, rows = rng.integers(9, size=(40, 21)).astype(dtype), rng.integers(40, size=333)
-    weights = rng.standard_normal((21, classes), np.float32)
-    bias, floors = rng.standard_normal((2, classes), np.float32)
-    expected = candidates_of(table[rows] @ weights.astype(float) + bias)
-    best, scores = kernels.likeliest(table, rows, weights, bias, floors, 3)
-    np.testing.assert_array_equal(best, expected.states[:, :3])
-    np.testing.assert_allclose(scores + floors[best[:, :1]], expected.scores[:, :3], atol=1e-3)
+    weights = rng.standard_normal((classes, 21), np.float32)
+    bias, priors, floors = rng.standard_normal((3, classes), np.float32)
+    values = table[rows] @ weights.T.astype(float) + bias
+    expected = np.argsort(-values - priors, axis=1)[:, :3]
+    best, scores = Classifier.of(weights, bias, priors, floors).best(kernels, table, rows, 3)
+    np.testing.assert_array_equal(best, expected)
+    np.testing.assert_allclose(
+        scores + floors[best[:, :1]], np.take_along_axis(values, expected, 1), atol=1e-3
+    )
     bias[1] = np.nan
     with pytest.raises(FloatingPointError):
-        kernels.likeliest(table, rows, weights, bias, floors, 3)
+        Classifier.of(weights, bias).best(kernels, table, rows, 3)
+
+
+def test_only_a_guess_that_is_proved_spares_the_other_classes(kernels):
+    classifier = Classifier.of(np.eye(3), np.zeros(3), floors=1, proofs=np.array([5, 5, 50]))
+    table = np.array([[6, 9, 7]], np.float32)
+    best, scores = classifier.best(
+        kernels, table, np.zeros(4, np.int64), 2, np.array([0, 2, -1, 3])
+    )
+    assert best.tolist() == [[0, 0], [1, 2], [1, 2], [1, 2]]
+    assert scores.tolist() == [[5, -np.inf], [8, 6], [8, 6], [8, 6]]

@@ -87,6 +87,20 @@ def test_distinct_keys_are_numbered_in_order(kernels, large):
 def test_actions_are_dealt_exactly_and_the_rest_follow_the_plan(kernels, offset):
     states = np.random.default_rng(0).permutation(np.repeat([0, 1, 2, -1, 7], [8, 3, 5, 4, 6]))
     needs = np.array([[30.0, 0, 10], [0, 0, 0], [2, 0, 1]])
-    actions = kernels.deal_actions(states, np.ones(len(states), np.int64), needs, offset)
+    planned, order = np.ones(len(states), np.int64), np.arange(len(states))
+    actions = kernels.deal_actions(states, planned, needs, 0 * needs, order, offset)[0]
     counts = [list(np.bincount(actions[states == s], minlength=3)) for s in (0, 1, 2, -1, 7)]
     assert counts == [[6, 0, 2], [0, 3, 0], [2, 2, 1], [0, 4, 0], [2, 2, 2]]
+
+
+def test_the_pool_is_dealt_in_the_given_order_and_counted_off(kernels):
+    states, planned, pool = (
+        np.array([0, 0, 0, 1]),
+        np.zeros(4, np.int64),
+        np.array([[0.0, 1], [0, 3]]),
+    )
+    actions, left = kernels.deal_actions(
+        states, planned, 0 * pool, pool, np.array([2, 0, 3, 1]), 0.5
+    )
+    assert (actions.tolist(), left.tolist()) == ([0, 0, 1, 1], [[0, 0], [0, 2]])
+    assert pool.tolist() == [[0, 1], [0, 3]]

@@ -28,20 +28,18 @@ SIGNATURES = {
     "principal_axes": "f:nw f:wk",
     "group_sums": "x:sw i:n i:n size",
     "scaled_residuals": "x:sw i:n i:n d:kw d:w",
-    "scatter": "f:sw i:n",
     "move_sums": "d:kw x:sw i:n i:n i:n",
-    "likeliest": "x:sw i:n f:wk f:k f:k 1",
+    "likeliest": "x:sw i:n f:kw f:4k i:n 1",
     "filter_step": "prior earlier l:nk f:nk f:2sw i:n",
     "label_episodes": "prior l:Ek f:Ek h:nb 1.0",
     "cell_contrasts": "f:nw i:n i:k 1",
     "cut_points": "f:nw",
     "evidence": "l:wn i:n i:k i:n i:k 1.0",
     "ranks_within": "i:n",
-    "spread_evenly": "i:2n d:n d:n size",
     "nearest_peers": "f:nn i:n size",
     "count_transitions": "i:Bn i:bn d:bn size",
     "number_distinct": "i:n",
-    "deal_actions": "i:n i:n d:bk 1.0",
+    "deal_actions": "i:n i:n d:bk d:bk i:n 1.0",
     "backward_induction": "i:B i:n d:n 1 none d:s1 1",
 }
 TUPLES = {"prior": "2 2 i:p i:s i:s", "earlier": "size l:n2 f:n2 i:n"}
@@ -95,7 +93,7 @@ def test_a_kernel_answers_or_refuses(kernels, name):
     rng, answered = np.random.default_rng(0), 0
     for _ in range(300):
         sizes = {letter: rng.choice([0, 1, 2, 3, 4, 9, 33, 70, 131]) for letter in "npswkb"}
-        sizes |= {"B": sizes["b"] + 1, "E": sizes["n"] * (sizes["b"] + 1), "1": 1, "2": 2}
+        sizes |= {"B": sizes["b"] + 1, "E": sizes["n"] * (sizes["b"] + 1), "1": 1, "2": 2, "4": 4}
         constants = {
             "stream": kernels.stream(1),
             "none": None,

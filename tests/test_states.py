@@ -11,7 +11,7 @@ from pcid_fast._adaptive.emissions.gaussians import Gaussians
 from pcid_fast._adaptive.emissions.noise import fit_drift, fit_noise
 from pcid_fast._adaptive.proposers import merges
 from pcid_fast._adaptive.proposers.clusters import clusters
-from pcid_fast._adaptive.proposers.cuts import find_cuts
+from pcid_fast._adaptive.proposers.cuts import find_cuts, worth_cutting
 from pcid_fast._adaptive.proposers.surprises import surprising_visits
 from pcid_fast._model.dynamics import Tally
 from pcid_fast._statistics.visits import Visits
@@ -174,3 +174,23 @@ def test_a_sample_keeps_all_of_a_rare_kind(context):
     rare = (np.arange(1000) % 200 == 0) * 1
     chosen = visits_after(rare).spread_evenly(context, False, 50, 0, 50)
     assert (len(chosen), rare[chosen].sum()) == (50, 5)
+
+
+@pytest.mark.parametrize("noise", [0.1, 0.4])
+def test_guesses_change_no_state_whether_they_are_right_or_wrong(context, noise):
+    states, rows = np.arange(6000) % 60, np.arange(6000)
+    table = looks(context.rng, states, 60, noise)
+    gaussians, guesses = fitted(context, table, states)[0], np.where(rows % 7, states, 5)
+    plain, guided = (gaussians.candidates(context.kernels, table, rows, e) for e in (None, guesses))
+    np.testing.assert_array_equal(guided.states[:, 0], plain.states[:, 0])
+    assert (np.isinf(guided.scores[:, 1]).mean() > 0.8) == (noise == 0.1)
+
+
+def test_among_many_states_the_mixed_ones_are_probed_first(context):
+    # States 38 and 39 are each two, which follow different actions.
+    states, actions = np.arange(4000) % 40, np.arange(4000) // 40 % 2
+    table = looks(context.rng, states + 2 * (states >= 38) * actions, 42)
+    (gaussians, residuals), due = fitted(context, table, states), np.ones(40, bool)
+    visits = visits_after(actions, states=states)
+    chosen = worth_cutting(context.kernels, visits, residuals, gaussians.noise, due, False)
+    assert set(chosen[:2]) == {38, 39} and len(chosen) < 12

@@ -108,4 +108,9 @@ std::vector<Index> number_distinct(Indices keys, std::span<Index> places) {
   return distinct;
 }
 
+void ranks_within(Indices keys, std::span<Index> ranks) {
+  std::vector<Index> seen(number_distinct(keys, ranks).size() + 1);
+  for (Index& rank : ranks) rank = seen[rank + 1]++;
+}
+
 }  // namespace pcid

@@ -5,21 +5,21 @@
 
 namespace pcid {
 
-void deal_actions(Indices states, Indices planned, Rows<const double> needs, double offset,
-                  std::span<Index> actions) {
+void deal_actions(Indices states, Rows<const double> needs, Indices order, double offset,
+                  Rows<double> pool, std::span<Index> actions) {
   struct Deal {
     Index episodes = 0, dealt = 0, action = 0;
     double total = 0, passed = 0;
   };
   const auto need = [&](Index row, Index action) {
-    return row < needs.rows ? needs[row][action] : static_cast<double>(states.size());
+    return row < needs.rows ? std::max(needs[row][action], pool[row][action])
+                            : static_cast<double>(states.size());
   };
   std::vector<Deal> deals(needs.rows + 1);
   for (const Index state : states) {
     if (state >= 0) ++deals[std::min(state, needs.rows)].episodes;
   }
-  for (std::size_t episode = 0; episode < states.size(); ++episode) {
-    actions[episode] = planned[episode];
+  for (const Index episode : order) {
     if (states[episode] < 0) continue;
     const Index row = std::min(states[episode], needs.rows);
     Deal& deal = deals[row];
@@ -35,6 +35,11 @@ void deal_actions(Indices states, Indices planned, Rows<const double> needs, dou
       deal.passed += need(row, ++deal.action);
     }
     actions[episode] = deal.action;
+  }
+  for (Index episode = 0; episode < std::ssize(states); ++episode) {
+    const Index state = states[episode], action = actions[episode];
+    if (state < 0 || state >= pool.rows || action < 0 || action >= pool.cols) continue;
+    pool[state][action] = std::max(pool[state][action] - 1, 0.0);
   }
 }
 

@@ -1,6 +1,5 @@
 #include "pcid/moments.hpp"
 
-#include <Eigen/Core>
 #include <algorithm>
 #include <cmath>
 #include <vector>
@@ -16,7 +15,9 @@ void move_sums(const Context& context, const Features& table, Indices rows, Indi
   const Index shares = std::ssize(rows) * table.cols < kFewestValues ? 1 : context.threads;
   for_each_task(context, shares, [&](Index share) {
     std::vector<float> spare(table.cols);
-    const auto is_own = [&](Index group) { return group >= 0 && group % shares == share; };
+    const auto is_own = [&](Index group) {
+      return group >= 0 && (shares == 1 || group % shares == share);
+    };
     for (Index at = 0; at < std::ssize(rows); ++at) {
       const Index source = sources.empty() ? -1 : sources[at], target = targets[at];
       if (source == target || !(is_own(source) || is_own(target))) continue;
@@ -54,22 +55,6 @@ void scaled_residuals(const Features& table, Indices rows, Indices labels, Rows<
     for (Index col = 0; col < out.cols; ++col) {
       residual[col] = static_cast<float>(residual[col] * factors[col]);
     }
-  }
-}
-
-void scatter(const Context& context, ConstRows table, Indices rows, Rows<double> out) {
-  constexpr Index kBlockRows = 256;
-  Eigen::MatrixXd total = Eigen::MatrixXd::Zero(table.cols, table.cols), block;
-  for (Index first = 0; first < std::ssize(rows); first += kBlockRows) {
-    context.poll();
-    block.resize(table.cols, std::min(kBlockRows, std::ssize(rows) - first));
-    for (Index at = 0; at < block.cols(); ++at) {
-      std::copy_n(table[rows[first + at]], table.cols, &block(0, at));
-    }
-    total.selfadjointView<Eigen::Lower>().rankUpdate(block);
-  }
-  for (Index row = 0; row < table.cols; ++row) {
-    for (Index col = 0; col <= row; ++col) out[row][col] = out[col][row] = total(row, col);
   }
 }
 

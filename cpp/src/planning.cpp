@@ -2,20 +2,23 @@
 
 #include <algorithm>
 #include <cmath>
+#include <type_traits>
 #include <vector>
 
 namespace pcid {
 namespace {
 
 // Tasks are the innermost index throughout, so that one pass over a sparse row serves them all.
+// `Count` is their number, as a constant where there is one task and those loops can vanish.
+template <class Count>
 class Induction {
  public:
   Induction(const SparseDynamics& dynamics, std::span<const double> rewards,
-            Rows<const double> terminal_values, const Solution& solution)
+            Rows<const double> terminal_values, const Solution& solution, Count tasks)
       : dynamics_(dynamics),
         rewards_(rewards),
         solution_(solution),
-        tasks_(terminal_values.rows),
+        tasks_(tasks),
         values_(dynamics.width * tasks_),
         later_values_(values_.size()),
         action_values_(dynamics.n_actions * tasks_),
@@ -49,7 +52,8 @@ class Induction {
     for (Index action = 0; action < dynamics_.n_actions; ++action) {
       const Index pair = (level * dynamics_.width + state) * dynamics_.n_actions + action;
       double* expected = action_values_.data() + action * tasks_;
-      std::fill_n(expected, tasks_, rewards_.empty() ? 0.0 : rewards_[pair]);
+      const double reward = rewards_.empty() ? 0.0 : rewards_[pair];
+      for (Index task = 0; task < tasks_; ++task) expected[task] = reward;
       for (Index k = dynamics_.row_starts[pair]; k < dynamics_.row_starts[pair + 1]; ++k) {
         const double probability = dynamics_.probabilities[k];
         const double* later = later_values_.data() + dynamics_.successors[k] * tasks_;
@@ -84,8 +88,9 @@ class Induction {
       const double* shortfall = shortfalls_.data() + task * pairs;
       const double worst = *std::max_element(shortfall, shortfall + pairs);
       float* out = solution_.advantages.data() + (level * tasks_ + task) * pairs;
+      const double scale = worst > 0 ? worst : 1;
       for (Index pair = 0; pair < pairs; ++pair) {
-        out[pair] = worst > 0 ? static_cast<float>(-shortfall[pair] / worst) : 0.0f;
+        out[pair] = static_cast<float>(-shortfall[pair] / scale);
       }
     }
   }
@@ -93,7 +98,7 @@ class Induction {
   const SparseDynamics& dynamics_;
   std::span<const double> rewards_;
   const Solution& solution_;
-  Index tasks_;
+  Count tasks_;
   std::vector<double> values_;
   std::vector<double> later_values_;
   std::vector<double> action_values_;
@@ -105,12 +110,16 @@ class Induction {
 void backward_induction(const Context& context, const SparseDynamics& dynamics,
                         std::span<const double> rewards, Rows<const double> terminal_values,
                         const Solution& solution) {
-  Induction induction(dynamics, rewards, terminal_values, solution);
-  for (Index level = dynamics.levels - 1; level >= 0; --level) {
-    context.poll();
-    induction.step_back_to(level);
-  }
-  induction.write_values();
+  const auto solve = [&](auto tasks) {
+    Induction induction(dynamics, rewards, terminal_values, solution, tasks);
+    for (Index level = dynamics.levels - 1; level >= 0; --level) {
+      context.poll();
+      induction.step_back_to(level);
+    }
+    induction.write_values();
+  };
+  if (terminal_values.rows == 1) return solve(std::integral_constant<Index, 1>());
+  solve(terminal_values.rows);
 }
 
 }  // namespace pcid

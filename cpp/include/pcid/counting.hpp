@@ -28,4 +28,7 @@ Tally count_transitions(Rows<const Index> states, Rows<const Index> actions,
 /// or −1.
 std::vector<Index> number_distinct(Indices keys, std::span<Index> places);
 
+/// How many entries with the same key come before each. All negative keys are the same one.
+void ranks_within(Indices keys, std::span<Index> ranks);
+
 }  // namespace pcid

@@ -17,7 +17,4 @@ void move_sums(const Context& context, const Features& table, Indices rows, Indi
 void scaled_residuals(const Features& table, Indices rows, Indices labels, Rows<const double> means,
                       std::span<const double> floors, Rows<float> out, std::span<double> scales);
 
-/// The sum of each row's outer product with itself, in double precision.
-void scatter(const Context& context, ConstRows table, Indices rows, Rows<double> out);
-
 }  // namespace pcid

@@ -16,6 +16,7 @@ from pcid_fast._model.parts import Parts
 from pcid_fast._model.verdict import Problem, Verdict
 from pcid_fast._statistics import judge
 from pcid_fast._statistics.context import Context
+from pcid_fast._statistics.visits import Visits
 from pcid_fast._types import Array
 from pcid_fast._verdict import measurement, neighbours, problems
 from pcid_fast._verdict.memory import what_the_past_predicts
@@ -102,7 +103,16 @@ def _interval(known: Knowledge) -> tuple[float, float]:
     return measurement.mean_interval(known.measured, returns.min(), returns.max())
 
 
-def level_with_missed_states(context: Context, known: Knowledge) -> int | None:
+def with_closing_checks(context: Context, known: Knowledge) -> Knowledge:
+    steps = known.steps()
+    common = steps[np.flatnonzero(_common_states(known)[steps.levels, steps.states])]
+    return known.scheduling(
+        missed_level=_level_with_missed_states(context, known, steps),
+        past_predicts=what_the_past_predicts(context.kernels, common, known.labels) or "",
+    )
+
+
+def _level_with_missed_states(context: Context, known: Knowledge, steps: Visits) -> int | None:
     if not known.noisy:
         return None
     episodes, kernels, by_level = known.episodes, context.kernels, {}
@@ -115,10 +125,10 @@ def level_with_missed_states(context: Context, known: Knowledge) -> int | None:
             cells = [visits.past(kernels, True), visits.future(kernels, True)]
             by_level[level] = neighbours.agreements(context, features, visits.states, cells)
     missed = neighbours.first_missed_level(by_level)
-    return 0 if missed is None and _repeated_looks_matter(context, known) else missed
+    return 0 if missed is None and _repeated_looks_matter(context, known, steps) else missed
 
 
-def _repeated_looks_matter(context: Context, known: Knowledge) -> bool:
+def _repeated_looks_matter(context: Context, known: Knowledge, steps: Visits) -> bool:
     """Whether equal observations share a future that others of their decoded state do not."""
     episodes, width = known.episodes, known.episodes.table.shape[1]
     rows = episodes.looks[-1 - _COMPARED_VALUES // (width * (known.horizon + 1)) :]
@@ -126,18 +136,12 @@ def _repeated_looks_matter(context: Context, known: Knowledge) -> bool:
     _, numbers, counts = np.unique(digests, return_inverse=True, return_counts=True)
     if counts.max() == 1:
         return False
-    looks, steps = np.full(known.labels.shape, -1), known.steps()
+    looks = np.full(known.labels.shape, -1)
     looks[-len(rows) :] = np.where(counts[numbers] > 1, numbers, -1).reshape(rows.shape)
     now, then = (looks[steps.episodes, steps.levels + ahead] for ahead in (0, 1))
     gain = judge.of_detail(context.kernels, steps, now, then)
     allowed = MISSING_STATES * len(steps)
     return judge.accepts("say that equal observations show more", gain, to_beat=allowed)
-
-
-def needs_memory_for(context: Context, known: Knowledge) -> str | None:
-    steps = known.steps()
-    common = np.flatnonzero(_common_states(known)[steps.levels, steps.states])
-    return what_the_past_predicts(context.kernels, steps[common], known.labels)
 
 
 def _common_states(known: Knowledge) -> Array:
@@ -192,14 +196,14 @@ def _wrong(agenda: Agenda, parts: Parts) -> Iterator[Problem]:
     context, known, dynamics = agenda.context, agenda.known, parts.dynamics
     rewards, logged = known.episodes.rewards, known.schedule.ending == "logged"
     more = "Record more episodes" if logged else "Lower epsilon"
-    predicted = None
+    predicted = known.schedule.past_predicts
     if known.schedule.missed_level is not None:
         yield problems.too_few_states(
             known.schedule.missed_level, f'{more}, or try regressor="mlp"'
         )
     elif logged and _log_is_too_small(agenda):
         yield problems.small_log(known.logged)
-    elif predicted := needs_memory_for(context, known):
+    elif predicted:
         yield problems.not_markov(predicted)
     if rewards.min() == rewards.max():
         remedy = f"Raise the horizon, {more.lower()}"

@@ -10,10 +10,11 @@ from pcid_fast._adaptive.episodes import Batch
 from pcid_fast._adaptive.knowledge import Knowledge
 from pcid_fast._adaptive.needs import Need
 from pcid_fast._adaptive.steering import Request
-from pcid_fast._adaptive.witnesses import Witness
+from pcid_fast._adaptive.witnesses import Witness, sketched
 from pcid_fast._encoder import Encoder, EncoderSample
 from pcid_fast._features import require_finite
-from pcid_fast._model.filtering import Candidates, Filter
+from pcid_fast._kernels import Kernels
+from pcid_fast._model.filtering import Candidates, Divert, Filter
 from pcid_fast._model.lookup import row_keys
 from pcid_fast._model.policy import Policy
 from pcid_fast._protocol import BatchEnv
@@ -48,20 +49,22 @@ class Collector:
     def repeat(self, context: Context, known: Knowledge, witness: Witness) -> Knowledge:
         """Runs a batch again as a probe, and notes a breach if it comes out differently."""
         sampler = self._sampler(context, known)
-        differs = witness.difference(witness.again(sampler))
+        differs = witness.difference(witness.again(context.kernels, sampler))
         return _probed(known, sampler, "unrepeatable" if differs else known.breach)
 
-    def replay(self, known: Knowledge, witness: Witness) -> Witness:
+    def replay(self, kernels: Kernels, known: Knowledge, witness: Witness) -> Witness:
         """Runs a batch again to check a checkpoint. These episodes alone are not counted."""
         unused = np.random.default_rng(0)
-        return witness.again(Sampler(self.env, unused, known.featurizer, self.encoder))
+        return witness.again(kernels, Sampler(self.env, unused, known.featurizer, self.encoder))
 
     def measure(self, context: Context, known: Knowledge, policy: Policy, n: int) -> Knowledge:
         """Notes the returns of a policy. Nothing is learned from them."""
         sampler, witnesses = self._sampler(context, known), known.witnesses
         for rows in sampler.batches(n, LARGEST_BATCH):
             size = rows.stop - rows.start
-            witness = Witness.of(sampler, size, sampler.new_seed(), policy.start(size)._act)
+            witness = Witness.of(
+                context.kernels, sampler, size, sampler.new_seed(), policy.start(size)._act
+            )
             witnesses = replace(witnesses, measuring=witness)
         measurements = known.measurements.plus(sampler.returns, len(known.episodes))
         return replace(known, measurements=measurements, witnesses=witnesses)
@@ -71,51 +74,62 @@ class Collector:
     ) -> tuple[Knowledge, Batch]:
         """The batch is not stored yet. What is known gains only its featurizer and its witness."""
         kernels, n, horizon = context.kernels, request.episodes, known.horizon
-        advantages, table = request.plan.advantages, known.episodes.table
+        advantages = request.plan.advantages
         assert advantages is not None
         tracker = Filter(kernels, request.prior, np.arange(n) % advantages.shape[1])
-        dealer = request.need and _Dealer(context, request.need)
-        sampler, looks = self._sampler(context, known), np.full((horizon + 1, n), -1, np.int32)
+        deal = _dealer(context, request.need, n) if request.need else None
+        sampler, table = self._sampler(context, known), known.episodes.table
+        lengths = np.full(n, horizon) if logged is None else logged.lengths
+        present = lengths >= np.arange(horizon + 1)[:, None]
+        # Unless observations repeat, each gets a new row.
+        looks = np.where(present, len(table) + present.cumsum().reshape(-1, n) - 1, -1)
+        actions, rewards = np.empty((horizon, n), np.int16), np.empty((horizon, n))
         sample = known.featurizer.sample if known.featurizer else None
-        sampling = self.encoder is not None and sample is None
+        sampling, noisy = self.encoder is not None and sample is None, known.noisy
         observations: list[Features] = []
-        guesses: list[Candidates] = []
-        stored = len(table)
+        seen: list[Candidates] = []
 
         def perceive(level: int, features: Features) -> Indices:
-            nonlocal sample, stored
+            nonlocal sample
             if sampling:
                 encoded = sampler.featurizer.restore(features)
                 sample = EncoderSample.most_varied(sample, sampler.observations, encoded)
-            own = slice(None) if logged is None else logged.lengths >= level
-            if known.noisy:
+            own = slice(None) if logged is None else present[level]
+            if noisy:
                 new = features[own].copy()
-                looks[level, own] = np.arange(stored, stored + len(new))
             else:
                 new, looks[level, own] = self._distinct(level, table, features[own])
-            stored += len(new)
             observations.append(new)
-            guesses.append(known.emissions.candidates(kernels, level, features, looks[level]))
+            seen.append(known.emissions.candidates(kernels, level, features, looks[level], tracker))
             return looks[level]
 
         def act(level: int, features: Features) -> Indices:
             perceive(level, features)
             if logged is not None:
-                return logged.actions[:, level]
-            states, actions = tracker.step(guesses[-1], advantages[level])
-            if dealer:
-                dealer.divert(level, states, actions)
-            return actions
+                chosen = logged.actions[:, level]
+            else:
+                chosen = tracker.step(seen[-1], advantages[level], deal)[1]
+            actions[level] = chosen
+            return chosen
 
-        witness = Witness.of(sampler, n, sampler.new_seed(), act, perceive)
-        states, scores = (np.stack(each, axis=1) for each in zip(*guesses, strict=True))
+        seed = sampler.new_seed()
+        sampler.run(n, horizon, act, rewards, perceive, seed)
+        states, scores = (
+            np.concatenate(each, axis=1).reshape(n, horizon + 1, -1)
+            for each in zip(*seen, strict=True)
+        )
+        new, witnesses = np.concatenate(observations), known.witnesses
         if logged is not None:
-            states[looks.T < 0], scores[looks.T < 0] = -1, -1
-        steps, seen = (witness.actions.T, witness.rewards.T), np.concatenate(observations)
+            states[~present.T], scores[~present.T] = -1, -1
+        else:
+            first = int(looks.min())
+            rows = [sketched(kernels, each) for each in (table[first:], new) if len(each)]
+            sketches = np.concatenate(rows)[looks - first]
+            witnesses = witnesses.plus(Witness(seed, actions, rewards, sketches))
         featurizer = replace(sampler.featurizer, sample=sample)
-        witnesses = known.witnesses if logged else known.witnesses.plus(witness)
         known = replace(known, featurizer=featurizer, witnesses=witnesses)
-        return known, Batch(*steps, looks.T, seen, Candidates(states, scores))
+        numbers = looks.T.astype(np.int32)
+        return known, Batch(actions.T, rewards.T, numbers, new, Candidates(states, scores))
 
     def _sampler(self, context: Context, known: Knowledge) -> Sampler:
         self.samplers.append(Sampler(self.env, context.rng, known.featurizer, self.encoder))
@@ -140,26 +154,21 @@ class Collector:
         return new, rows
 
 
-class _Dealer:
+def _dealer(context: Context, need: Need, n: int) -> Divert:
     """Hands out the actions that are needed, and counts off those that any level may take."""
+    horizon, pool = len(need.by_level), need.anywhere
+    # In a fixed order, an episode would be dealt the same action at every step.
+    orders = context.rng.permuted(np.tile(np.arange(n), (horizon, 1)), axis=1)
+    offsets = context.rng.random(horizon).tolist()
 
-    def __init__(self, context: Context, need: Need) -> None:
-        self._context, self._by_level, self._anywhere = context, need.by_level, need.anywhere.copy()
-        self._counting = bool(need.anywhere.any())
-
-    def divert(self, level: int, states: Indices, actions: Indices) -> None:
-        rng, wanted = self._context.rng, self._by_level[level]
-        if self._counting:
-            wanted = np.maximum(wanted, self._anywhere)
-        # In a fixed order, an episode would be dealt the same action at every step.
-        order = rng.permutation(len(states))
-        actions[order] = self._context.kernels.deal_actions(
-            states[order], actions[order], wanted, rng.random()
+    def deal(level: int, states: Indices, planned: Indices) -> Indices:
+        nonlocal pool
+        actions, pool = context.kernels.deal_actions(
+            states, planned, need.by_level[level], pool, orders[level], offsets[level]
         )
-        if self._counting:
-            known = (states >= 0) & (states < len(wanted))
-            np.subtract.at(self._anywhere, (states[known], actions[known]), 1)
-            np.maximum(self._anywhere, 0, out=self._anywhere)
+        return actions
+
+    return deal
 
 
 def _probed(known: Knowledge, sampler: Sampler, breach: str) -> Knowledge:

@@ -13,8 +13,9 @@ from pcid_fast._adaptive.emissions.learned import SURE_LEAD, Codebook
 from pcid_fast._adaptive.emissions.noise import fit_noise
 from pcid_fast._adaptive.episodes import Episodes
 from pcid_fast._adaptive.proposers import sharpening
+from pcid_fast._kernels.filtering import OUT_OF_REACH
 from pcid_fast._model.embeddings import Embedding
-from pcid_fast._model.filtering import CANDIDATES
+from pcid_fast._model.filtering import CANDIDATES, Candidates
 from pcid_fast._statistics.context import Context
 from pcid_fast._statistics.visits import Visits
 from pcid_fast._types import Array, Features, Indices, Singles
@@ -126,6 +127,16 @@ class Draft:
         ranks = self.kernels.ranks_within(self.states[own, 0].astype(np.int64))
         return own[ranks < _LEAST_SAMPLE[0]][::-1]
 
+    def leads(self, own: Indices) -> Singles:
+        """In log likelihood, over the second candidate if that is another state."""
+        states, scores = self.states.take(own, axis=0), self.scores.take(own, axis=0)
+        return np.where(states[:, 0] == states[:, 1], np.inf, scores[:, 0] - scores[:, 1])
+
+    def in_doubt(self) -> Indices:
+        """The visits that better means or a better noise could label otherwise."""
+        own = self.recorded
+        return own[(self.leads(own) < OUT_OF_REACH) | (self.scores[own, 0] < 0)]
+
     def untaught(self, own: Indices) -> Indices:
         lesson = self.notes.lesson
         return own[~lesson.drew_on(self._episode_numbers(own))] if lesson else own
@@ -171,7 +182,7 @@ class Draft:
 
     def reassign(self, own: Indices, neighbours: Callable[[], Visits] | None = None) -> int:
         """Finds the candidates of some visits afresh. Returns how many changed their state."""
-        found = self.gaussians.candidates(self.kernels, self.scope.episodes.table, self.rows(own))
+        found = self._candidates(own)
         if neighbours and (found.scores[:, 0] - found.scores[:, 1] < SURE_LEAD).any():
             by_level = self.scope.levels_differ
             found.states[:, 0] = sharpening.likeliest(self.kernels, found, neighbours(), by_level)
@@ -182,7 +193,7 @@ class Draft:
 
     def give_to_nearest(self, own: Indices) -> None:
         """By their looks alone, however rare a state is. Their candidates are left out of date."""
-        found = self.gaussians.candidates(self.kernels, self.scope.episodes.table, self.rows(own))
+        found = self._candidates(own)
         self._assign(own, found.states[np.arange(len(own)), found.scores.argmax(axis=1)])
         self._drop_empty()
 
@@ -212,6 +223,12 @@ class Draft:
         self.note(drift=None)
         self._drop_empty()
 
+    def _candidates(self, own: Indices) -> Candidates:
+        # Checking guesses takes a comparison of every two states.
+        guesses = self.states[own, 0].astype(np.int64) if len(own) > 2 * len(self) else None
+        table = self.scope.episodes.table
+        return self.gaussians.candidates(self.kernels, table, self.rows(own), guesses)
+
     def _spread_evenly(self, visits: Callable[[], Visits], count: int) -> Indices:
         scope = self.scope
         effort = _FIRST_CUT_EFFORT if len(self) == 1 else scope.effort
@@ -231,6 +248,7 @@ class Draft:
         names = np.append(targets, -1)
         self.gaussians = self.gaussians.regrouped(targets, count)
         self.successors = names[self.successors]
+        self.note(settled=False)
         if count < len(targets):
             self._own_candidates()
             np.take(names.astype(np.int32), np.minimum(self.states, len(targets)), out=self.states)

@@ -47,6 +47,8 @@ class Schedule:
     work_until: int = 0
     missed_level: int | None = None
     """Where the closing checks found that states are still missing."""
+    past_predicts: str = ""
+    """What they found that the past predicts, beyond the states."""
     ending: str = ""
     """Why the exploration is over, or nothing while it goes on."""
 

@@ -43,6 +43,8 @@ class LatentMDP:
     @functools.cached_property
     def by_era(self) -> Tally:
         """The counts, with an era in place of each level."""
+        if np.array_equal(self.eras, np.arange(len(self.eras))):
+            return self.own.tally
         levels, *rest = self.own.tally.fields
         return Tally.of([self.eras[levels], *rest], *self.own.tally.columns[1:])
 

@@ -106,8 +106,8 @@ def concluded(reviewer: Reviewer, known: Knowledge) -> Knowledge:
         known = reviewed(reviewer, _unsearched(known), audit=True)
         if known.n_states == before:
             break
-    missed = checking.level_with_missed_states(reviewer.context, known)
-    return known.scheduling(ending=hopeless(reviewer, known) or "logged", missed_level=missed)
+    known = checking.with_closing_checks(reviewer.context, known)
+    return known.scheduling(ending=hopeless(reviewer, known) or "logged")
 
 
 def _unsearched(known: Knowledge) -> Knowledge:

@@ -22,6 +22,7 @@ from pcid_fast._checks import logger
 from pcid_fast._statistics import judge
 from pcid_fast._statistics.visits import Visits
 from pcid_fast._types import Array
+from pcid_fast._verdict.memory import what_the_past_predicts
 
 _FIRST_EPISODES = 150
 """Before this, every way finds too little for a comparison."""
@@ -192,7 +193,10 @@ def without_distractors(trial: _Trial) -> Knowledge | None:
     now, then = (looks[steps.episodes, steps.levels + ahead].astype(np.int64) for ahead in (0, 1))
     slack = MISSING_STATES * (hidden > _HIDDEN_ENTROPY[1])
     gain = judge.of_detail(trial.context.kernels, steps, now, then, slack)
-    return None if judge.accepts("keep exact observations", gain) else rival
+    if judge.accepts("keep exact observations", gain):
+        return None
+    # A cue matters only later.
+    return None if what_the_past_predicts(trial.context.kernels, steps, looks) else rival
 
 
 def clustered(trial: _Trial) -> Knowledge | None:

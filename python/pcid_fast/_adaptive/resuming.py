@@ -83,7 +83,7 @@ def resumed(
         featurizer = npz.with_encoder(known.featurizer, collector.encoder, path)
         known = replace(known, featurizer=featurizer)
     with exclusively(collector.env), _kernels.using(kernels), single_blas_thread():
-        if difference := _difference(collector, known):
+        if difference := _difference(kernels, collector, known):
             raise PCIDError(
                 f"{_source(path)} is of another problem: the seed and actions of its episodes now "
                 f"give {difference}. Perhaps an option or the layout differs. {_REMEDY}"
@@ -96,14 +96,14 @@ def resumed(
     return known.scheduling(ending="") if raised and known.schedule.ending == "budget" else known
 
 
-def _difference(collector: Collector, known: Knowledge) -> str:
+def _difference(kernels: _kernels.Kernels, collector: Collector, known: Knowledge) -> str:
     """An environment that never repeats itself cannot be known again, and has to be trusted."""
     for witness in known.witnesses.distinct if known.breach != "unrepeatable" else ():
-        replayed = collector.replay(known, witness)
+        replayed = collector.replay(kernels, known, witness)
         if difference := witness.difference(replayed):
             # The opening probe showed that batches such as the first did repeat.
             probed = witness is known.witnesses.first and known.measurements.probes
-            if probed or not replayed.difference(collector.replay(known, witness)):
+            if probed or not replayed.difference(collector.replay(kernels, known, witness)):
                 return difference
     return ""
 

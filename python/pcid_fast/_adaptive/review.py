@@ -10,7 +10,7 @@ from pcid_fast import _kernels
 from pcid_fast._adaptive import search
 from pcid_fast._adaptive.draft import Draft, Scope
 from pcid_fast._adaptive.emissions.exact import Exact
-from pcid_fast._adaptive.emissions.learned import Codebook, Learned
+from pcid_fast._adaptive.emissions.learned import STALE, Codebook, Learned
 from pcid_fast._adaptive.episodes import Batch, extended
 from pcid_fast._adaptive.knowledge import Knowledge, Schedule
 from pcid_fast._adaptive.proposers.sharing import find_eras
@@ -37,7 +37,7 @@ _LAST_EFFORT = 3
 """Times the sample just before stopping, when a missed state would be missed for good."""
 _FEW_STATES = 12
 """Up to this many, a new state has a thorough search repeated at once, since that is cheap."""
-_ERAS_GROWTH = 1.15, 1.5
+_ERAS_GROWTH = 1.15, 3
 """Of the episodes between tests of sharing: while anything is shared, and when nothing is."""
 
 
@@ -92,7 +92,8 @@ class Reviewer:
                 changed |= renumbered
             if not changed or known.crowded_level(self.settings.most_states) is not None:
                 break
-            known, record = self._share(known, True, True), max(known.n_states) > most
+            record = max(known.n_states) > most
+            known = self._share(known, audit or max(known.n_states) <= _FEW_STATES, True)
             logger.debug(
                 "Up to %d states after %d episodes", max(known.n_states), len(known.episodes)
             )
@@ -144,8 +145,9 @@ class Reviewer:
         if not known.emissions.same_numbers or self.settings.stationary is False:
             return replace(known, eras=np.arange(known.horizon))
         checked = known.schedule.eras_checked_at
-        due = (due and not known.levels_differ) or episodes >= growth * checked
-        if self.settings.stationary or not (due or new_states):
+        # More data alone seldom makes levels alike that have differed.
+        due = (due and (new_states or not known.levels_differ)) or episodes >= growth * checked
+        if self.settings.stationary or not due:
             return known
         eras = find_eras(self.context.kernels, known.tally, known.steps, known.horizon)
         return replace(known, eras=eras).scheduling(eras_checked_at=episodes)
@@ -163,7 +165,7 @@ class Reviewer:
         low, high = book.searched / _EVIDENCE_GROWTH[0], book.searched * growth
         thorough, last = not low <= evidence <= high, bool(known.schedule.settled_at)
         # Visits in doubt add nothing to the evidence, however many there are.
-        thorough |= book.is_stale(known.episodes)
+        thorough |= len(known.episodes) >= STALE ** (2 - book.fruitful) * book.searched_at
         if not (thorough or pooled):
             return known, False
         self.tick()
@@ -186,7 +188,10 @@ class Reviewer:
             # New states may hold more, and are new pasts that can tell the next level's apart.
             again = len(book) < len(revised) and (len(revised) <= _FEW_STATES or audit)
             books[index] = replace(
-                revised, searched=0 if again else evidence, fruitful=draft.renumbered
+                revised,
+                searched=0 if again else evidence,
+                searched_at=len(known.episodes),
+                fruitful=draft.renumbered,
             )
             if len(book) < len(revised) and not pooled and index < known.horizon:
                 later = books[index + 1]

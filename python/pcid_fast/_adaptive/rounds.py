@@ -26,7 +26,8 @@ _FEWEST_MEASURED = 20
 _RETRIES = 2
 """How often the closing checks may double the episodes, before the fit warns instead."""
 _DISCOVERY = 1.001, 1.03
-"""The growth that counts as one: of exact pairs, which are all real, and of learned states."""
+"""The growth that counts as one: of exact pairs, which are all real; and of learned states, or
+where the model's promises have failed."""
 _STAGE_NAMES = (*(stage.name for stage in STAGES), "doubt", "patience")
 
 
@@ -68,7 +69,8 @@ def reviewed(reviewer: Reviewer, known: Knowledge, audit: bool) -> Knowledge:
     known = readings.reconsidered(reviewer, reviewer.review(known, audit), audit)
     # Every exact observation is a state at once, so what is slow to be found is the pairs.
     found = sum(known.n_states) if known.noisy else int(known.dynamics.visits.any(axis=0).sum())
-    if found <= _DISCOVERY[known.noisy] * known.schedule.discoveries:
+    doubted = known.noisy or bool(known.schedule.abandoned)
+    if found <= _DISCOVERY[doubted] * known.schedule.discoveries:
         return known
     now = len(known.episodes)
     return known.scheduling(discoveries=found, discovered_at=now, settled_at=0, abandoned=())
@@ -101,18 +103,16 @@ def _concluded(reviewer: Reviewer, collector: Collector, known: Knowledge, room:
     """Checks the model, and goes back to work if more data might mend it."""
     schedule = known.schedule
     may_retry = schedule.retries < _RETRIES and room > 0
-    missed = checking.level_with_missed_states(reviewer.context, known)
+    checked = checking.with_closing_checks(reviewer.context, known).schedule
     # What seems to need memory may be two states that were taken for one.
-    lacking = missed is not None or (
-        may_retry and known.noisy and checking.needs_memory_for(reviewer.context, known)
-    )
+    lacking = checked.missed_level is not None or (known.noisy and checked.past_predicts)
     if not (lacking and may_retry):
         known, predicted = _measured(reviewer, collector, known)
         refuted = len(known.measured) and (
             checking.overestimates(known, predicted) or checking.unclaimed_prizes(known)
         )
         if not (refuted and may_retry):
-            return known.scheduling(ending="done", level=known.horizon, missed_level=missed)
+            return replace(known, schedule=replace(checked, ending="done", level=known.horizon))
     cause = "states are missing" if lacking else "the plan fell short"
     logger.debug("Doubling the episodes, since %s", cause)
     return known.scheduling(

@@ -6,7 +6,7 @@ import numpy as np
 
 from pcid_fast._adaptive.draft import VISITS_TO_KNOW, Draft, Scope
 from pcid_fast._adaptive.emissions.features import Lesson, fit_folds
-from pcid_fast._adaptive.emissions.learned import SURE_LEAD
+from pcid_fast._adaptive.emissions.learned import STALE, SURE_LEAD
 from pcid_fast._adaptive.emissions.noise import fit_drift
 from pcid_fast._adaptive.proposers import cuts, surprises
 from pcid_fast._adaptive.settling import OVERLAPPING, join_lookalikes, try_states
@@ -18,8 +18,8 @@ _GROWTH = 1.5
 """Of the data, before a test or a fit that they have already had is repeated."""
 _SHARPENING = 1.03
 """The factor by which a regressor may seem to say more, only by drawing a sharper border."""
-_FEWEST_TO_TEACH = 100
-"""Visits. From fewer, a flexible regressor only learns the noise."""
+_FEWEST_TO_TEACH = 100, 1000
+"""Visits, for one level and for all. From fewer, a flexible regressor only learns the noise."""
 
 
 def afresh(scope: Scope, folded: bool, states: Array | None = None) -> Draft:
@@ -66,7 +66,7 @@ def at_the_frontier(draft: Draft, n_actions: int) -> None:
 def thoroughly(draft: Draft, regressor: Any, retest_growth: float) -> None:
     """Fits the features and the noise again, and seeks cuts and surprises in an even sample."""
     scope, body = draft.scope, draft.gaussians.body
-    stale = draft.notes.is_stale(scope.episodes)
+    stale = len(scope.episodes) >= STALE * draft.notes.refreshed
     if regressor != "linear":
         _teach(draft, regressor)
     elif draft.notes.folded and stale:
@@ -84,8 +84,9 @@ def thoroughly(draft: Draft, regressor: Any, retest_growth: float) -> None:
     del residuals
     try_states(draft, [sample[each] for each in groups], thorough=True)
     if stale or draft.gaussians.body is not body:
-        draft.reassign(draft.recorded)
-        draft.note(refreshed=len(scope.episodes))
+        settled = draft.notes.settled and draft.gaussians.body is body
+        draft.reassign(draft.in_doubt() if settled else draft.recorded)
+        draft.note(refreshed=len(scope.episodes), settled=not draft.renumbered)
 
 
 def _cuts(draft: Draft, visits: Visits, residuals: Singles, retest_growth: float) -> list[Indices]:
@@ -94,12 +95,12 @@ def _cuts(draft: Draft, visits: Visits, residuals: Singles, retest_growth: float
     sizes = np.sqrt(np.bincount(visits.states, minlength=len(draft)) * draft.gaussians.counts)
     sizes, before = sizes.astype(np.int64), draft.notes.cut_at
     due = (np.maximum(sizes, before) >= retest_growth * np.minimum(sizes, before)) & (sizes > 0)
-    draft.note(cut_at=np.where(due, sizes, before))
-    # Mistakes on the border of two states would pass for a third.
-    states, scores = draft.states[draft.sample], draft.scores[draft.sample]
-    clear = (scores[:, 0] - scores[:, 1] >= SURE_LEAD) | (states[:, 0] == states[:, 1])
     scope, noise, groups = draft.scope, draft.gaussians.noise, []
-    for state in np.flatnonzero(due):
+    chosen = cuts.worth_cutting(draft.kernels, visits, residuals, noise, due, scope.levels_differ)
+    draft.note(cut_at=np.where(np.isin(np.arange(len(draft)), chosen), sizes, before))
+    # Mistakes on the border of two states would pass for a third.
+    clear = draft.leads(draft.sample) >= SURE_LEAD
+    for state in np.sort(chosen):
         if len(own := np.flatnonzero((visits.states == state) & clear)):
             centred = residuals[own]
             centred -= centred.mean(axis=0)
@@ -145,11 +146,15 @@ def _teach(draft: Draft, regressor: Any) -> None:
     One that is taught overlapping states draws a line between them, and its mistakes then look
     certain.
     """
-    scope, old, sample = draft.scope, draft.notes.lesson, draft.sample
+    scope, old = draft.scope, draft.notes.lesson
     table, episodes, kernels = scope.episodes.table, len(scope.episodes), draft.kernels
     growth = _GROWTH if scope.level is None else _GROWTH**3
-    if len(sample) < _FEWEST_TO_TEACH or (old and episodes < growth * old.episodes):
+    fewest = _FEWEST_TO_TEACH[scope.level is None]
+    if len(draft.recorded) < fewest or (old and episodes < growth * old.episodes):
         return
+    # The new lesson may reuse the old one's episodes, which the sample leaves out.
+    draft.note(lesson=None)
+    sample = draft.sample
     lesson = Lesson.of(scope.context, table, draft.rows(sample), draft.visits(sample), episodes)
     draft.note(lesson=lesson)
     del draft.sample

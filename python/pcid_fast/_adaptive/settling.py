@@ -39,8 +39,11 @@ def try_states(draft: Draft, groups: list[Indices], thorough: bool) -> None:
     first_new, apart = len(draft.successors), set[tuple[_Mark, _Mark]]()
     if members:
         logger.debug("Trying %d new states beside %d", len(members), len(draft))
+        # A new state's other visits went where its members did, unless they fit no state.
+        sources = np.bincount(draft.states[taken, 0] + 1, minlength=len(draft) + 1) > 0
+        suspects = sources[draft.states[:, 0] + 1] | (draft.scores[:, 0] < 0)
         draft.add(members)
-        in_play = _settle(draft, taken, first_new, thorough)
+        in_play = _settle(draft, taken, suspects, first_new, thorough)
     while _join_alike(draft, first_new, parents, apart, thorough):
         pass
     if members:
@@ -64,10 +67,12 @@ def join_lookalikes(draft: Draft, states: Indices, judged: bool) -> bool:
     return len(draft) < count
 
 
-def _settle(draft: Draft, taken: Array, first_new: int, thorough: bool) -> Indices:
+def _settle(draft: Draft, taken: Array, suspects: Array, first_new: int, thorough: bool) -> Indices:
     """Moves visits to and from the new states. Returns those that any of them could claim."""
     own, new, table = draft.recorded, draft.successors[first_new:], draft.scope.episodes.table
-    if thorough and _overlap(draft, new):
+    if not thorough:
+        own = own[suspects[own]]
+    elif _overlap(draft, new):
         # Until now their difference from their parents was counted as noise.
         draft.fit_noise()
     in_play = own[taken[own] | draft.gaussians.fit_any(draft.kernels, table, draft.rows(own), new)]

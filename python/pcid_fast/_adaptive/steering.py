@@ -54,19 +54,22 @@ def toward(context: Context, mdp: LatentMDP, need: Need, most: int) -> Request:
     places = int(np.count_nonzero(anywhere) + np.count_nonzero(by_level))
     tasks = min(episodes, _PLAN_VALUES // dynamics.visits.size, places)
     tasks = max(1, min(tasks, _MOST_TASKS // int(np.sqrt(mdp.n_eras))))
-    needy, by_its_level = need.states, need.by_level.any(axis=2)
-    eagerness, going_on = 1.0 + (dynamics.visits == 0), np.where(needy, _ONWARD_DISCOUNT, 1)
-    plans = []
-    for _ in range(tasks):
-        worth = np.where(
-            by_its_level, *(rng.exponential(size=e.shape) for e in (by_level, anywhere))
-        )
+    needy = need.states
+    at, going_on = np.flatnonzero(needy), np.where(needy, _ONWARD_DISCOUNT, 1)
+    eagerness = 1.0 + (dynamics.visits[needy] == 0)
+    # A state that is needed at whichever level is worth the same at all.
+    draws = np.where(need.by_level[needy].any(axis=1), dynamics.width + at, at % dynamics.width)
+    distinct, draws = context.kernels.number_distinct(draws)
+
+    def bonus() -> Doubles:
         # The jitter makes equally good routes take turns, so that all of them are tested.
         paid = _JITTER * rng.random(dynamics.shape)
-        paid += ((0.1 + worth) * needy)[..., None] * eagerness
-        plans.append(dynamics.steer(context.kernels, paid, going_on, True))
-    level = int((needy & within_reach).any(axis=1).argmax())
-    return Request(episodes, Plan.joined(plans), dynamics, need, level)
+        worth = 0.1 + rng.exponential(size=len(distinct))[draws, None]
+        paid.reshape(-1, dynamics.n_actions)[at] += worth * eagerness
+        return paid
+
+    plan = dynamics.steer(context.kernels, (bonus() for _ in range(tasks)), going_on, True)
+    return Request(episodes, plan, dynamics, need, int((needy & within_reach).any(axis=1).argmax()))
 
 
 def _within_reach(mdp: LatentMDP) -> Array:

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pcid_fast._kernels import Kernels
+from pcid_fast._model.embeddings import Linear
 from pcid_fast._sampler import Act, Sampler
 from pcid_fast._types import Array, Doubles, Features, Indices, Singles
 
@@ -24,36 +26,31 @@ class Witness:
     """(horizon + 1, episodes): one number for each observation, a fixed sum of its features."""
 
     @classmethod
-    def of(
-        cls, sampler: Sampler, n: int, seed: int, act: Act, last_look: Act | None = None
-    ) -> "Witness":
+    def of(cls, kernels: Kernels, sampler: Sampler, n: int, seed: int, act: Act) -> "Witness":
         """Runs `n` whole episodes."""
         horizon = sampler.horizon
         actions, rewards = np.empty((horizon, n), np.int16), np.empty((horizon, n))
         sketches = np.empty((horizon + 1, n), np.float32)
 
         def watch(level: int, features: Features) -> Indices:
-            with np.errstate(all="ignore"):
-                sketches[level] = features @ _weights(features.shape[1])
-            if level == horizon:
-                return last_look(level, features) if last_look else np.zeros(0, np.int64)
+            sketches[level] = sketched(kernels, features)
             actions[level] = chosen = act(level, features)
             return chosen
 
-        sampler.run(n, horizon, watch, rewards, watch, seed)
-        return cls(seed, actions, rewards, np.nan_to_num(sketches))
+        sketches[-1] = sketched(kernels, sampler.run(n, horizon, watch, rewards, seed=seed)[0])
+        return cls(seed, actions, rewards, sketches)
 
-    def again(self, sampler: Sampler) -> "Witness":
-        actions = self.actions.astype(np.int64)
-        return Witness.of(sampler, actions.shape[1], self.seed, lambda level, _: actions[level])
+    def again(self, kernels: Kernels, sampler: Sampler) -> "Witness":
+        actions, n = self.actions.astype(np.int64), self.actions.shape[1]
+        return Witness.of(kernels, sampler, n, self.seed, lambda level, _: actions[level])
 
     def difference(self, other: "Witness") -> str:
         """Where the same seed and actions first gave something else, or nothing."""
-        sketches = self.sketches.astype(np.float64)
+        sketches, others = (np.nan_to_num(e.sketches).astype(np.float64) for e in (self, other))
         typical = np.sqrt(np.square(sketches).mean(axis=1, keepdims=True))
         # One level's features may happen to cancel out.
         typical = np.maximum(typical, np.median(typical))
-        looks = np.abs(sketches - other.sketches) > _SKETCH_TOLERANCE * typical
+        looks = np.abs(sketches - others) > _SKETCH_TOLERANCE * typical
         allowed = _REWARD_TOLERANCE * np.ptp(self.rewards) + 8 * np.spacing(np.abs(self.rewards))
         pays = np.abs(self.rewards - other.rewards) > allowed
         for level, differs in enumerate(looks.any(axis=1)):
@@ -86,7 +83,12 @@ class Witnesses:
         return list({witness.seed: witness for witness in each}.values())
 
 
+def sketched(kernels: Kernels, features: Features) -> Singles:
+    return _sketching(features.shape[1])(kernels, features)[:, 0]
+
+
 @functools.lru_cache(maxsize=4)
-def _weights(width: int) -> Singles:
+def _sketching(width: int) -> Linear:
     """Irregular, and the same in every release, which a generator's numbers need not be."""
-    return np.cos(np.arange(1.0, width + 1) ** 2).astype(np.float32)
+    weights = np.cos(np.arange(1.0, width + 1) ** 2).astype(np.float32)
+    return Linear(weights[:, None], np.zeros(1, np.float32))

@@ -82,10 +82,6 @@ class DiscoveryKernels:
         scales = np.divide(1, np.sqrt(variances), out=np.zeros_like(variances), where=variances > 0)
         return np.multiply(residuals, scales, out=residuals, casting="same_kind"), scales
 
-    def scatter(self, table: Singles, rows: Indices, /) -> Doubles:
-        chosen = table.take(rows, axis=0).astype(np.float64)
-        return chosen.T @ chosen
-
     def move_sums(
         self, sums: Doubles, table: Features, rows: Indices, sources: Indices, targets: Indices, /
     ) -> Doubles:
@@ -174,13 +170,6 @@ class DiscoveryKernels:
         is_first = np.diff(slots[order], prepend=-1) != 0
         ranks[order] = places - np.maximum.accumulate(places * is_first)
         return ranks
-
-    def spread_evenly(
-        self, kinds: Indices, priorities: Doubles, draws: Doubles, count: int, /
-    ) -> Indices:
-        order = np.argsort(priorities)
-        ranks = np.min([self.ranks_within(each[order]) for each in kinds], axis=0)
-        return np.sort(order[np.argpartition(ranks + draws[order], count - 1)[:count]])
 
     def nearest_peers(self, products: Singles, groups: Indices, count: int, /) -> Indices:
         rows, nearest = np.arange(len(groups)), np.empty((len(groups), count), np.int64)

@@ -1,5 +1,7 @@
 """NumPy twins of the filter's kernels."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from pcid_fast._types import Array, Doubles, Features, Indices, Singles
@@ -9,13 +11,14 @@ Prior = tuple[int, int, Indices, Indices, Indices]
 Earlier = tuple[int, Array, Singles, Indices]
 """The level before, with its candidates, their chances, and the actions taken."""
 
-_OUT_OF_REACH = 25.0
+OUT_OF_REACH = 25.0
+"""Nats. No count can outweigh a candidate that trails by so many."""
 _BLOCK_VALUES = 1 << 20
 
 
 def _likelihoods(scores: Singles) -> Doubles:
     gaps = (scores - scores[..., :1]).astype(np.float64)
-    return np.where(gaps > -_OUT_OF_REACH, np.exp(gaps), 0)
+    return np.where(gaps > -OUT_OF_REACH, np.exp(gaps), 0)
 
 
 def _normalised(weights: Doubles) -> Doubles:
@@ -50,24 +53,35 @@ class FilteringKernels:
         table: Features,
         rows: Indices,
         weights: Singles,
-        bias: Singles,
-        floors: Singles,
+        terms: Singles,
+        guesses: Indices,
         count: int,
         /,
     ) -> tuple[Array, Singles]:
+        (bias, priors, floors, proofs), waiting = terms, np.arange(len(rows))
         classes = np.empty((len(rows), count), np.int32)
-        scores = np.empty((len(rows), count), np.float32)
+        scores = np.full((len(rows), count), -np.inf, np.float32)
         step = max(1, _BLOCK_VALUES // max(weights.shape))
-        for first in range(0, len(rows), step):
-            block = slice(first, first + step)
-            with np.errstate(all="ignore"):
-                values = np.asarray(table.take(rows[block], axis=0), np.float32) @ weights + bias
-            if not np.isfinite(values).all():
-                raise FloatingPointError("a value is not finite")
-            each = np.arange(len(values))
-            for rank in range(count):
-                classes[block, rank] = best = values.argmax(axis=1)
-                scores[block, rank], values[each, best] = values[each, best], -np.inf
+
+        def blocks(places: Indices) -> Iterator[tuple[Indices, Singles]]:
+            for own in (places[first : first + step] for first in range(0, len(places), step)):
+                yield own, np.asarray(table.take(rows[own], axis=0), np.float32)
+
+        with np.errstate(all="ignore"):
+            if len(guesses):
+                for own, inputs in blocks(waiting[(guesses >= 0) & (guesses < len(bias))]):
+                    classes[own] = (guess := guesses[own])[:, None]
+                    values = np.einsum("ij,ij->i", inputs, weights[guess]) + bias[guess]
+                    scores[own, 0] = np.where(values > proofs[guess], values, -np.inf)
+                waiting = waiting[~np.isfinite(scores[:, 0])]
+            for own, inputs in blocks(waiting):
+                values, each = inputs @ weights.T + bias, np.arange(len(own))
+                if not np.isfinite(values).all():
+                    raise FloatingPointError("a value is not finite")
+                ranks = values + priors
+                for place in range(count):
+                    classes[own, place] = best = ranks.argmax(axis=1)
+                    scores[own, place], ranks[each, best] = values[each, best], -np.inf
         return classes, scores - floors[classes[:, :1]]
 
     def filter_step(

@@ -32,9 +32,16 @@ class PlanningKernels:
         return np.flatnonzero(present) - 1, (present.cumsum() - 1)[slots]
 
     def deal_actions(
-        self, states: Indices, planned: Indices, needs: Doubles, offset: float, /
-    ) -> Indices:
-        known = np.flatnonzero(states >= 0)
+        self,
+        states: Indices,
+        planned: Indices,
+        needs: Doubles,
+        pool: Doubles,
+        order: Indices,
+        offset: float,
+        /,
+    ) -> tuple[Indices, Doubles]:
+        known, needs = order[states[order] >= 0], np.maximum(needs, pool)
         rows = np.minimum(states[known], len(needs))
         order, sizes = rows.argsort(kind="stable"), np.bincount(rows)
         rows = rows[order]
@@ -44,7 +51,9 @@ class PlanningKernels:
         positions = (rank + offset) / np.maximum(diverted, 1) * passed[:, -1]
         actions, dealt = planned.astype(np.int64), rank < diverted
         actions[known[order[dealt]]] = (passed[dealt, :-1] <= positions[dealt, None]).sum(axis=1)
-        return actions
+        pairs = (states * pool.shape[1] + actions)[known[states[known] < len(pool)]]
+        taken = np.bincount(pairs, minlength=pool.size).reshape(pool.shape)
+        return actions, np.maximum(pool - taken, 0)
 
     def backward_induction(
         self,

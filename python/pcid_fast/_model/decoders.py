@@ -14,7 +14,7 @@ from pcid_fast._kernels.discovery import beliefs_of
 from pcid_fast._kernels.learning import LinearDecoding
 from pcid_fast._model.dynamics import Plan
 from pcid_fast._model.embeddings import Embedding, Linear, finite
-from pcid_fast._model.filtering import CANDIDATES, Candidates
+from pcid_fast._model.filtering import CANDIDATES, Candidates, Classifier
 from pcid_fast._types import Features, Indices, Singles
 
 
@@ -99,6 +99,10 @@ class Discriminant(Decoder):
         return int(self.states.max()) + 1
 
     @functools.cached_property
+    def _classifier(self) -> Classifier:
+        return Classifier.of(self.head.weights.T, self.head.bias)
+
+    @functools.cached_property
     def _renumbers(self) -> bool:
         return not np.array_equal(self.states, np.arange(len(self.states)))
 
@@ -109,9 +113,8 @@ class Discriminant(Decoder):
         return self.states[self.embed(kernels, features).argmax(axis=1)]
 
     def candidates(self, kernels: Kernels, features: Features) -> Candidates:
-        head, rows = self.head, np.arange(len(features))
-        scoring = head.weights, head.bias, np.zeros_like(head.bias), min(CANDIDATES, len(head.bias))
-        classes, scores = kernels.likeliest(self._inputs(kernels, features), rows, *scoring)
+        inputs, count = self._inputs(kernels, features), min(CANDIDATES, len(self.states))
+        classes, scores = self._classifier.best(kernels, inputs, np.arange(len(inputs)), count)
         return Candidates(self.states[classes].astype(np.int32), scores)
 
     def beliefs(self, kernels: Kernels, features: Features) -> Singles:

@@ -1,7 +1,7 @@
 """Transition counts between decoded states, and planning on them."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -145,6 +145,13 @@ class Dynamics:
         """The counts as the filter takes them."""
         return self.width, self.n_actions, self._row_starts, self._successors, self.tally.counts
 
+    @functools.cached_property
+    def usual_successors(self) -> Indices:
+        """For each level, state and action, the outcome that is likelier than not, or −1."""
+        table, likely = np.full(self.shape, -1), self.probabilities > 0.5
+        table.ravel()[self._rows[likely]] = self._successors[likely]
+        return table
+
     def sum_by_pair(self, entries: Array) -> Doubles:
         """Adds up one number for each entry of the tally, by level, state and action."""
         sums = np.bincount(self._rows, entries, len(self._row_starts) - 1)
@@ -229,16 +236,20 @@ class Dynamics:
         solution = self._solve(kernels, len(paid), paid, np.zeros((1, self.width)), False)
         return float(self.reach(solution)[0])
 
-    def steer(self, kernels: Kernels, bonus: Doubles, going_on: Array, advantages: bool) -> Plan:
-        """The plan that gathers most bonus, if what follows each level and state is discounted."""
+    def steer(
+        self, kernels: Kernels, bonuses: Iterable[Doubles], going_on: Array, advantages: bool
+    ) -> Plan:
+        """A task for each bonus, to gather most if what follows a level and state is discounted."""
         chances = self.probabilities * going_on.ravel()[self._rows // self.n_actions]
         last = np.zeros((1, self.width))
-        return self._solve(kernels, len(bonus), bonus, last, advantages, chances)
+        return Plan.joined(
+            [self._solve(kernels, len(each), each, last, advantages, chances) for each in bonuses]
+        )
 
     def chance_of_entering(self, kernels: Kernels, marked: Array) -> float:
         """The best chance that an episode acts in any of the marked levels and states."""
         paid = np.repeat(marked[..., None] * 1.0, self.n_actions, axis=2)
-        return float(self.reach(self.steer(kernels, paid, ~marked, False))[0])
+        return float(self.reach(self.steer(kernels, [paid], ~marked, False))[0])
 
     def _wary(self, rewards: Doubles) -> Doubles:
         # An untried pair ends the model's episode, which must not pass for a way out of costs.

@@ -1,5 +1,6 @@
 """The filter: which state each episode is in, given all that it has seen and done."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -7,12 +8,16 @@ import numpy as np
 from pcid_fast._kernels import Kernels
 from pcid_fast._kernels.filtering import Earlier
 from pcid_fast._model.dynamics import Dynamics
-from pcid_fast._types import Array, Indices, Singles
+from pcid_fast._types import Array, Features, Indices, Singles
 
 CANDIDATES = 3
 """States that are weighed for each observation. More than three are seldom close."""
 _CERTAINTY = 0.98
 """A label with less is not counted, or decoding errors would pass for rare transitions."""
+_NO_GUESSES = np.zeros(0, np.int64)
+
+Divert = Callable[[int, Indices, Indices], Indices]
+"""From a level, the states and the planned actions, to those that are played."""
 
 
 class Candidates(NamedTuple):
@@ -29,22 +34,65 @@ class Candidates(NamedTuple):
         return cls(column.astype(np.int32), -(column < 0).astype(np.float32))
 
 
+class Classifier(NamedTuple):
+    """Linear log likelihoods, as `likeliest.hpp` describes them."""
+
+    weights: Singles
+    """(classes, features)."""
+    terms: Singles
+
+    @classmethod
+    def of(
+        cls,
+        weights: Array,
+        bias: Array,
+        priors: Array | float = 0,
+        floors: Array | float = 0,
+        proofs: Array | float = np.inf,
+    ) -> "Classifier":
+        terms = np.array(np.broadcast_arrays(bias, priors, floors, proofs), np.float32)
+        return cls(np.ascontiguousarray(weights, np.float32), terms)
+
+    def best(
+        self,
+        kernels: Kernels,
+        table: Features,
+        rows: Indices,
+        count: int,
+        guesses: Indices | None = None,
+    ) -> Candidates:
+        guesses = _NO_GUESSES if guesses is None else guesses
+        return Candidates(*kernels.likeliest(table, rows, self.weights, self.terms, guesses, count))
+
+
 class Filter:
     """Follows a batch of episodes forward, and chooses their actions."""
 
     def __init__(self, kernels: Kernels, dynamics: Dynamics, tasks: Indices) -> None:
-        self._kernels, self._prior, self._tasks = kernels, dynamics.prior, tasks
+        self._kernels, self._dynamics, self._tasks = kernels, dynamics, tasks
+        self._prior = dynamics.prior
         self._earlier: Earlier | None = None
         self.level = 0
 
-    def step(self, seen: Candidates, advantages: Singles) -> tuple[Indices, Indices]:
-        """Each episode's likeliest state, and the action of the best expected advantage.
+    def expected(self) -> Indices | None:
+        """The state that each episode's last look and action usually lead to, or −1."""
+        if self._earlier is None:
+            return None
+        level, states, _, actions = self._earlier
+        return self._dynamics.usual_successors[level, states[:, 0], actions]
 
-        That array of actions is taken as played. A caller that plays others must write them in.
+    def step(
+        self, seen: Candidates, advantages: Singles, divert: Divert | None = None
+    ) -> tuple[Indices, Indices]:
+        """Each episode's likeliest state, and the action that is taken as played.
+
+        That is the one of the best expected advantage, unless it is diverted.
         """
         beliefs, states, actions = self._kernels.filter_step(
             self._prior, self._earlier, *seen, advantages, self._tasks
         )
+        if divert:
+            actions = divert(self.level, states, actions)
         self._earlier = self.level, seen.states, beliefs, actions
         self.level += 1
         return states, actions

@@ -31,6 +31,23 @@ class Cells:
     def only(self, rows: Array) -> "Cells":
         return Cells(np.where(rows, self.of_row, -1), self.groups)
 
+    def within(self, kernels: Kernels, parts: Indices) -> "Cells":
+        """With every cell and group divided by the part that each row is in."""
+        groups = packed(parts, np.append(self.groups, -1)[self.of_row])
+        return Cells.of(kernels, groups, self.of_row, self.of_row >= 0)
+
+    @property
+    def examples(self) -> Indices:
+        """A row of each cell."""
+        rows = np.zeros(len(self.groups) + 1, np.int64)
+        rows[self.of_row] = np.arange(len(self.of_row))
+        return rows[:-1]
+
+    def comparable(self, fewest: int) -> Array:
+        """Whether each cell has so many rows, and is not alone in its group."""
+        sizes = np.bincount(self.of_row + 1, minlength=len(self.groups) + 1)[1:]
+        return (sizes >= fewest) & (sizes < np.bincount(self.groups, sizes)[self.groups])
+
 
 @dataclass(frozen=True)
 class Visits:
@@ -120,13 +137,15 @@ class Visits:
         own, kernels = packed(self.levels * by_level, self.states), context.kernels
         arrivals = packed(own, self.previous_states, self.previous_actions)
         departures = packed(own, self.actions, self.rewards, self.next_states)
-        kinds = np.stack([kernels.number_distinct(keys)[1] for keys in (arrivals, departures)])
+        kinds = [kernels.number_distinct(keys)[1] for keys in (arrivals, departures)]
         size = min(most, max(least, each * (int(kinds[0].max(initial=0)) + 1)))
         if len(self) <= size:
             return np.arange(len(self))
         # A level's states can only be found after those before it.
-        draws = context.rng.random(len(self))
-        return kernels.spread_evenly(kinds, draws * (self.levels + _EARLY_LEVELS), draws, size)
+        weights = 1 / (self.levels + _EARLY_LEVELS)
+        rivals = np.minimum(*(np.bincount(kind, weights)[kind] for kind in kinds))
+        expected_ranks = context.rng.random(len(self)) * rivals / weights
+        return np.sort(np.argpartition(expected_ranks, size - 1)[:size])
 
 
 def packed(*columns: Array) -> Indices:

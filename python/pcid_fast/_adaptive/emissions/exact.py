@@ -9,7 +9,7 @@ from pcid_fast._adaptive.episodes import Batch, Episodes
 from pcid_fast._kernels import Kernels
 from pcid_fast._model.decoders import Decoder
 from pcid_fast._model.dynamics import Tally
-from pcid_fast._model.filtering import Candidates
+from pcid_fast._model.filtering import Candidates, Filter
 from pcid_fast._model.lookup import Looks, Lookup
 from pcid_fast._types import Array, Doubles, Features, Indices
 
@@ -45,7 +45,7 @@ class Exact:
         return (self.numbers.max(axis=1, initial=0) + 1).tolist()
 
     def candidates(
-        self, kernels: Kernels, level: int, features: Features, looks: Indices
+        self, kernels: Kernels, level: int, features: Features, looks: Indices, tracker: Filter
     ) -> Candidates:
         return Candidates.certain(self._states(level, looks))
 

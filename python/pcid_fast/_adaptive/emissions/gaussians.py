@@ -9,7 +9,7 @@ import numpy as np
 from pcid_fast._adaptive.emissions.noise import Noise
 from pcid_fast._kernels import Kernels
 from pcid_fast._model.embeddings import Embedding, Linear, finite
-from pcid_fast._model.filtering import CANDIDATES, Candidates
+from pcid_fast._model.filtering import CANDIDATES, Candidates, Classifier
 from pcid_fast._types import Array, Doubles, Features, Indices, Singles
 
 NEVER = -1e30
@@ -18,6 +18,10 @@ _MISFIT_DEVIATIONS = 5.0
 """A score this far below those of a state's own visits is of a state that is not yet known."""
 _CLAIM_DEVIATIONS = 2.5
 """The same for the visits that are offered to a new state. It misses under 1% of its own."""
+_PROOF_DEVIATIONS = 4.5
+"""Above another state's scores, for a guess to be right. Three wrong ones in a million pass."""
+_MANY_STATES = 48
+"""With fewer, comparing a row with all of them takes no longer than making a guess."""
 _PERFECT_SEPARATION = 1000.0
 """Stands for anything larger, so that a file holds no infinity."""
 _EMBEDDED_VALUES = 1 << 22
@@ -46,21 +50,26 @@ class Gaussians:
 
     @functools.cached_property
     def means(self) -> Doubles:
-        return (self.sums[::2] + self.sums[1::2]) / self.counts.clip(1)[:, None]
+        means = self.sums[::2] + self.sums[1::2]
+        means /= self.counts.clip(1)[:, None]
+        return means
 
     @functools.cached_property
     def errors(self) -> Doubles:
         """The squared distance from each mean to the true one, in deviations of the noise."""
         even, odd = self.sizes[::2], self.sizes[1::2]
-        gaps = (self.sums[::2] / even.clip(1)[:, None] - self.means) * self.noise.scales
-        whitened = self.noise.whiten(gaps.astype(self.noise.precision))
-        seen = np.einsum("ij,ij->i", whitened, whitened) * even / odd.clip(1)
+        gaps = self.sums[::2] * (1 / even.clip(1))[:, None]
+        gaps -= self.means
+        seen = self.noise.squared_lengths(self.noise.scaled(gaps)) * even / odd.clip(1)
         return np.where(even * odd > 0, seen, self.noise.dimensions / self.counts.clip(1))
 
     @functools.cached_property
+    def _centre(self) -> Doubles:
+        return self.means.mean(axis=0)
+
+    @functools.cached_property
     def _centres(self) -> Array:
-        centres = (self.means - self.means.mean(axis=0)) * self.noise.scales
-        return centres.astype(self.noise.precision, copy=False)
+        return self.noise.scaled(self.means - self._centre)
 
     @functools.cached_property
     def _directions(self) -> Array:
@@ -89,53 +98,87 @@ class Gaussians:
         return np.sqrt(squares.clip(0, _PERFECT_SEPARATION**2)).astype(np.float32)
 
     @functools.cached_property
+    def _log_likelihoods(self) -> tuple[Singles, Doubles]:
+        """A row of weights and a bias for each state, up to a term that is the same for all."""
+        weights = self._directions * self.noise.scales.astype(self._directions.dtype)
+        bias = -np.einsum("ij,j->i", weights, self._centre) - self._lengths / 2
+        return weights.astype(np.float32, copy=False), bias
+
+    @functools.cached_property
     def head(self) -> Linear:
-        """Each state's log likelihood, up to a term that is the same for all."""
-        weights = self._directions * self.noise.scales
-        bias = -weights @ self.means.mean(axis=0) - self._lengths / 2
-        return Linear(np.ascontiguousarray(weights.T, np.float32), bias.astype(np.float32))
+        weights, bias = self._log_likelihoods
+        return Linear(np.ascontiguousarray(weights.T), bias.astype(np.float32))
 
-    def _floors(self, deviations: float) -> Singles:
+    @property
+    def _deviations(self) -> Doubles:
+        """Of each state's log likelihood."""
+        return np.sqrt((self._lengths + self.errors).clip(0))
+
+    def _floors(self, deviations: float) -> Doubles:
         """An observation that is nearer to a state than to the centre fits it in any case."""
-        spread = np.sqrt((self._lengths + self.errors).clip(0))
-        return (np.minimum(self._lengths / 2 - deviations * spread, 0) - 1).astype(np.float32)
+        return np.minimum(self._lengths / 2 - deviations * self._deviations, 0) - 1
+
+    @property
+    def _log_shares(self) -> Doubles:
+        return np.log(self.counts.clip(1) / self.counts.max(initial=1))
 
     @functools.cached_property
-    def _scoring(self) -> tuple[Singles, Singles, Singles]:
-        """The head with its floors, and with enough states that are never there to fill a row."""
-        parts = self.head.weights, self.head.bias, self._floors(_MISFIT_DEVIATIONS)
+    def _classifier(self) -> Classifier:
+        """With enough states that are never there to fill a row of candidates."""
+        floors = self._floors(_MISFIT_DEVIATIONS)
+        own = Classifier.of(*self._log_likelihoods, self._log_shares, floors)
         if (spare := CANDIDATES - len(self)) <= 0:
-            return parts
-        zeros = np.zeros((len(parts[0]), spare), np.float32)
-        never = zeros[0] + np.float32(NEVER)
-        return np.hstack([parts[0], zeros]), np.append(parts[1], never), np.append(parts[2], never)
+            return own
+        absent = Classifier.of(np.zeros((spare, self.sums.shape[1])), np.full(spare, NEVER))
+        return Classifier(*map(np.concatenate, zip(own, absent, strict=True), (0, 1)))
 
     @functools.cached_property
-    def _log_shares(self) -> Singles:
-        counts = np.append(self.counts, [1] * (CANDIDATES - len(self))).clip(1)
-        return np.log(counts / counts.max()).astype(np.float32)
+    def _checker(self) -> Classifier:
+        """Also knows the log likelihood of each state that no other's observations reach."""
+        products = self._directions @ self._centres.T
+        np.fill_diagonal(products, -np.inf)
+        margins = _PROOF_DEVIATIONS * self._deviations
+        proofs = products.max(axis=1) - self._lengths / 2 + margins
+        weights, terms = self._classifier
+        return Classifier.of(weights, *terms[:-1], proofs)
 
-    def candidates(self, kernels: Kernels, table: Features, rows: Indices) -> Candidates:
-        """In order of their chances, or the tail of a common state would swamp a rare one."""
-        (weights, bias, floors), shares = self._scoring, self._log_shares
-        parts = [
-            kernels.likeliest(inputs, own, weights, bias + shares, floors, CANDIDATES)
-            for inputs, own, _ in self._read(kernels, table, rows)
-        ]
-        states, scores = (
-            parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
-        )
-        return Candidates(states, scores - shares[states])
+    @property
+    def likes_guesses(self) -> bool:
+        return len(self) >= _MANY_STATES
+
+    def candidates(
+        self, kernels: Kernels, table: Features, rows: Indices, guesses: Indices | None = None
+    ) -> Candidates:
+        """In order of their chances, or the tail of a common state would swamp a rare one.
+
+        A right guess spares a row the comparison with every state.
+        """
+        guesses = guesses if self.likes_guesses else None
+        classifier = self._classifier if guesses is None else self._checker
+        return self._best(kernels, classifier, table, rows, CANDIDATES, guesses)
 
     def fit_any(self, kernels: Kernels, table: Features, rows: Indices, states: Indices) -> Array:
         """Whether each row could be one of a few states. That is far cheaper than `candidates`."""
-        weights, bias = self.head.weights[:, states], self.head.bias[states]
-        floors = self._floors(_CLAIM_DEVIATIONS)[states]
-        parts = (
-            kernels.likeliest(inputs, own, weights, bias - floors, 0 * floors, 1)[1][:, 0] >= 0
-            for inputs, own, _ in self._read(kernels, table, rows)
-        )
-        return np.concatenate(list(parts))
+        weights, bias = self._log_likelihoods
+        few = Classifier.of(weights[states], (bias - self._floors(_CLAIM_DEVIATIONS))[states])
+        return self._best(kernels, few, table, rows, 1, None).scores[:, 0] >= 0
+
+    def _best(
+        self,
+        kernels: Kernels,
+        classifier: Classifier,
+        table: Features,
+        rows: Indices,
+        count: int,
+        guesses: Indices | None,
+    ) -> Candidates:
+        if self.body is None:
+            return classifier.best(kernels, table, rows, count, guesses)
+        parts = [
+            classifier.best(kernels, inputs, own, count, None if guesses is None else guesses[part])
+            for inputs, own, part in self._read(kernels, table, rows)
+        ]
+        return Candidates(*map(np.concatenate, zip(*parts, strict=True)))
 
     def inputs(self, kernels: Kernels, table: Features, rows: Indices) -> tuple[Features, Indices]:
         """A table of the features in which states are Gaussian, and those rows' places in it."""

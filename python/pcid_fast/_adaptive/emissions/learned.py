@@ -10,12 +10,14 @@ from pcid_fast._adaptive.episodes import Batch, Episodes, extended
 from pcid_fast._kernels import Kernels
 from pcid_fast._model.decoders import Decoder, Discriminant
 from pcid_fast._model.embeddings import Linear
-from pcid_fast._model.filtering import Candidates
+from pcid_fast._model.filtering import Candidates, Filter
 from pcid_fast._model.lookup import Looks
 from pcid_fast._types import Array, Features, Indices, Singles
 
 SURE_LEAD = 4.0
 """In log likelihood, which is odds of about fifty to one."""
+STALE = 2
+"""The growth of the episodes before work on all is redone, which in all costs twice the last."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,10 +34,14 @@ class Codebook:
     """What its regressor was fitted to, if it has one."""
     searched: float = 0.0
     """How much evidence there was at the last thorough search."""
+    searched_at: int = 0
+    """The episodes at that time."""
     fruitful: bool = True
-    """Whether that changed the states. If not, the next waits twice as long."""
+    """Whether it changed the states. If not, the next waits twice as long."""
     refreshed: int = 0
     """The episodes so far when all the candidates were last found afresh."""
+    settled: bool = False
+    """Whether the states have stayed the same since before that."""
     cut_at: Indices = field(default_factory=lambda: np.zeros(1, np.int64))
     """For each state, how much was known of it when cuts through it were last tried."""
     examined_at: Indices = field(default_factory=lambda: np.zeros((1, 1), np.int64))
@@ -46,10 +52,6 @@ class Codebook:
 
     def __len__(self) -> int:
         return len(self.gaussians)
-
-    def is_stale(self, episodes: Episodes) -> bool:
-        """Refreshing it each time the episodes double costs twice the last time in all."""
-        return len(episodes) >= 2 * self.refreshed
 
     def plus(self, kernels: Kernels, episodes: Episodes, batch: Batch, levels: slice) -> "Codebook":
         rows, (states, scores) = batch.looks[:, levels], (e[:, levels] for e in batch.candidates)
@@ -90,9 +92,11 @@ class Learned:
         return [len(book) for book in self.books] * (horizon + 1 if self.same_numbers else 1)
 
     def candidates(
-        self, kernels: Kernels, level: int, features: Features, looks: Indices
+        self, kernels: Kernels, level: int, features: Features, looks: Indices, tracker: Filter
     ) -> Candidates:
-        return self.at(level).gaussians.candidates(kernels, features, np.arange(len(features)))
+        gaussians = self.at(level).gaussians
+        guesses = tracker.expected() if gaussians.likes_guesses else None
+        return gaussians.candidates(kernels, features, np.arange(len(features)), guesses)
 
     def plus(
         self, kernels: Kernels, episodes: Episodes, batch: Batch

@@ -1,7 +1,6 @@
 """What varies within a state. Measured in units of that, noise and distractors drop out."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -16,10 +15,10 @@ _FLOOR = 1e-3
 """Of the variance between states, in every direction. It caps separations at about 60."""
 _NARROW = 128, 400
 """Features up to which a full covariance is always cheap; and affordable, if a few axes fail."""
-_ROWS = 8000
-"""For a full covariance: twenty for each feature at that width."""
-_WIDE_ROWS = 2400
-"""For the strong axes alone, which show in fewer."""
+_ROWS = 2400
+"""Are enough for the strong axes, and the least for a full covariance."""
+_ROWS_PER_FEATURE = 20
+"""For a full covariance. Its axes then miss a few percent of a separation."""
 _STRONG_AXES = 32, 160
 """How many to look for: at first, and if all those are strong and the features are too many."""
 _STRONG = 2.0
@@ -56,26 +55,34 @@ class Noise:
         """Under which no feature says anything."""
         return cls(np.zeros(width), np.zeros((width, 0)), np.zeros(0), 1.0, 1.0)
 
-    @property
-    def precision(self) -> type[np.floating[Any]]:
-        """That it has itself, and so the most that is worth computing in."""
-        return np.float64 if self.rest is None else np.float32
+    def scaled(self, gaps: Doubles) -> Array:
+        """In the precision that it has itself, which is the most that is worth computing in."""
+        out = np.empty(gaps.shape, np.float64 if self.rest is None else np.float32)
+        return np.multiply(gaps, self.scales, out=out, casting="same_kind")
+
+    def squared_lengths(self, scaled: Array) -> Doubles:
+        """That the rows would have once whitened."""
+        elsewhere = 1 / self.rest if self.rest else 0
+        along = np.square(scaled @ self.axes.astype(scaled.dtype), dtype=np.float64)
+        everywhere = np.einsum("ij,ij->i", scaled, scaled) * elsewhere if elsewhere else 0
+        return along @ (1 / self.variances - elsewhere) + everywhere
 
     def whiten(self, scaled: Array) -> Array:
         """To unit variance in every direction."""
-        return self._raise(scaled, -0.5, turn_back=self.rest is not None)
+        return self._raise(scaled, -0.5, turn_back=False)
 
     def solve(self, scaled: Array) -> Array:
         """Each row times the inverse of the covariance."""
         return self._raise(scaled, -1, turn_back=True)
 
     def _raise(self, rows: Array, power: float, turn_back: bool) -> Array:
-        elsewhere = self.rest**power if self.rest else 0
-        result = rows @ (self.axes * (self.variances**power - elsewhere)).astype(rows.dtype)
-        if turn_back:
-            result = result @ self.axes.T.astype(rows.dtype)
-        if elsewhere:
-            result += elsewhere * rows
+        if self.rest is None:
+            along = rows @ (self.axes * self.variances**power).astype(rows.dtype)
+            return along @ self.axes.T.astype(rows.dtype) if turn_back else along
+        axes, changes = self.axes.astype(rows.dtype), (self.variances / self.rest) ** power - 1
+        result = (rows @ axes * changes.astype(rows.dtype)) @ axes.T
+        result += rows
+        result *= float(self.rest) ** power
         return result
 
 
@@ -98,7 +105,8 @@ def fit_noise(
     """
     shares = np.bincount(labels, minlength=len(means)) / len(labels)
     cheap, affordable = (table.shape[1] <= each for each in _NARROW)
-    sample = context.rng.permutation(len(rows))[: _ROWS if affordable else _WIDE_ROWS]
+    wanted = _ROWS_PER_FEATURE * table.shape[1] * affordable
+    sample = context.rng.permutation(len(rows))[: max(_ROWS, wanted)]
     held = folds[sample] % 3 == 0
     if held.all() or not held.any():
         held = np.arange(len(sample)) % 3 == 0
@@ -112,7 +120,7 @@ def fit_noise(
     # In a constant feature, the rounding of the means would be scaled up into a signal.
     constant = scales * np.abs(means[0]) > 1 / _ROUNDING
     scales[constant], residuals[:, constant] = 0, 0
-    floor, few = floor * scales, np.arange(len(sample)) < _WIDE_ROWS
+    floor, few = floor * scales, np.arange(len(sample)) < _ROWS
     if not cheap:
         for count in _STRONG_AXES[: 2 - affordable]:
             own, other = (residuals[sample[each & few]] for each in (~held, held))
@@ -121,7 +129,7 @@ def fit_noise(
                 break
         if enough or not affordable:
             return noise, residuals
-    return _all_axes(context, residuals, sample[~held], sample[held], floor, scales), residuals
+    return _all_axes(residuals, sample[~held], sample[held], floor, scales), residuals
 
 
 def fit_drift(
@@ -149,16 +157,14 @@ def principal_axes(context: Context, rows: Singles, most: int) -> Singles:
 
 
 def _all_axes(
-    context: Context,
     residuals: Singles,
     fitting: Indices,
     held: Indices,
     floor: Doubles,
     scales: Doubles,
 ) -> Noise:
-    own, other = (
-        context.kernels.scatter(residuals, rows) / max(1, len(rows)) for rows in (fitting, held)
-    )
+    parts = (residuals[rows].astype(np.float64) for rows in (fitting, held))
+    own, other = (each.T @ each / max(1, len(each)) for each in parts)
     fitted, axes = np.linalg.eigh(own + floor.T @ floor)
     measured = np.maximum(((other @ axes) * axes).sum(axis=0), 0)
     variances = np.maximum(measured + np.square(floor @ axes).sum(axis=0), _HELD_OUT_SHARE * fitted)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Protocol
 from pcid_fast._adaptive.episodes import Batch, Episodes
 from pcid_fast._kernels import Kernels
 from pcid_fast._model.decoders import Decoder
-from pcid_fast._model.filtering import Candidates
+from pcid_fast._model.filtering import Candidates, Filter
 from pcid_fast._model.lookup import Looks
 from pcid_fast._types import Features, Indices
 
@@ -25,7 +25,7 @@ class Emissions(Protocol):
     def n_states(self, horizon: int) -> list[int]: ...
 
     def candidates(
-        self, kernels: Kernels, level: int, features: Features, looks: Indices
+        self, kernels: Kernels, level: int, features: Features, looks: Indices, tracker: Filter
     ) -> Candidates:
         """For new observations, which will be those rows of the table."""
 

@@ -6,6 +6,7 @@ may still fall into tight clusters, which are states if the actions move episode
 
 import numpy as np
 
+from pcid_fast._model.filtering import Classifier
 from pcid_fast._statistics.context import Context
 from pcid_fast._types import Features, Indices
 
@@ -20,14 +21,14 @@ def clusters(
 
     Angles do not favour large clusters, whose means are shorter for holding less noise.
     """
-    kernels, floors = context.kernels, np.zeros(count, np.float32)
+    kernels = context.kernels
     centre = kernels.group_sums(table, rows, np.zeros_like(rows), 1) / len(rows)
 
     def nearest(means: Features, chosen: Indices) -> Indices:
         axes = means - centre
         axes /= np.linalg.norm(axes, axis=1, keepdims=True).clip(1e-300)
-        head = np.ascontiguousarray(axes.T, np.float32), (-axes @ centre[0]).astype(np.float32)
-        return kernels.likeliest(table, chosen, *head, floors, 1)[0][:, 0].astype(np.int64)
+        best = Classifier.of(axes, -axes @ centre[0]).best(kernels, table, chosen, 1)
+        return best.states[:, 0].astype(np.int64)
 
     means = table[context.rng.choice(rows, count, replace=False)]
     for _ in range(_STEPS - 1):

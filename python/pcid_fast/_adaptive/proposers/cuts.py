@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pcid_fast._adaptive.emissions.noise import Noise, principal_axes
+from pcid_fast._kernels import Kernels
 from pcid_fast._kernels.discovery import unit_columns
 from pcid_fast._statistics import judge
 from pcid_fast._statistics.context import Context
@@ -14,6 +15,10 @@ from pcid_fast._types import Array, Indices, Singles
 
 FEWEST_VISITS = 12
 """Even a perfect cut of fewer could not convince the judge."""
+_ALWAYS_CUT = 8
+"""States in each search. Probes find a fainter mixture than an analysis of variance does."""
+_MIXED_DEVIATIONS = 3.0
+"""In that analysis, for any other state to be probed. Chance gives it one time in 700."""
 _COMPONENTS = 3
 """Principal axes that are cut, of each kind. Later searches reach the others."""
 _EXEMPLARS = 4
@@ -34,6 +39,29 @@ class _Cut(NamedTuple):
     contexts: list[Cells]
     price: float
     """Of naming it among all that were tried. The gain has paid it."""
+
+
+def worth_cutting(
+    kernels: Kernels, visits: Visits, residuals: Singles, noise: Noise, due: Array, by_level: bool
+) -> Indices:
+    """Of the states that are due, those whose mean differs most between pasts or futures.
+
+    This analysis of variance takes one pass over all states, and spares most of them the probes.
+    """
+    if np.count_nonzero(due) <= _ALWAYS_CUT:
+        return np.flatnonzero(due)
+    states, count, scores = visits.states, len(due), np.zeros(len(due))
+    spreads = np.bincount(states, noise.squared_lengths(residuals), count).clip(1e-30)
+    spreads /= np.bincount(states, minlength=count).clip(1)
+    for cells in (visits.past(kernels, by_level), visits.future(kernels, by_level)):
+        cells = cells.only(due[states]).within(kernels, states)
+        contrasts = kernels.cell_contrasts(residuals, cells.of_row, cells.groups, 2)
+        owners = states[cells.examples[cells.comparable(2)]]
+        excess = np.bincount(owners, noise.squared_lengths(contrasts) / spreads[owners] - 1, count)
+        freedom = np.bincount(owners, minlength=count).clip(1)
+        scores = np.maximum(scores, excess * np.sqrt(noise.dimensions / (2 * freedom)))
+    ranked = np.argsort(np.where(due, -scores, np.inf), kind="stable")
+    return ranked[: max(_ALWAYS_CUT, np.count_nonzero(scores > _MIXED_DEVIATIONS))]
 
 
 def find_cuts(

@@ -32,11 +32,9 @@ def find_eras(kernels: Kernels, tally: Tally, steps: Callable[[], Visits], horiz
     while eras.max() <= _MOST_UNTIED:
         groups = kernels.number_distinct(packed(eras[levels], pairs))[1]
         cells = Cells.of(kernels, groups, levels, levels >= 0)
-        level_of = np.zeros(len(cells.groups), np.int64)
-        level_of[cells.of_row] = levels
         each, together = (
             judge.gains(kernels, successors, cells, _TOLERANCE, tally.counts, parts)[0]
-            for parts in (level_of, None)
+            for parts in (levels[cells.examples], None)
         )
         gain, worst = max(each.max() - np.log(horizon), together[0]), int(each.argmax())
         # Where the last action lingers, levels may differ only by how they were explored.
