@@ -176,7 +176,7 @@ def _doubtful(context: Context, settings: Settings, known: Knowledge) -> Iterato
         yield problems.blurred(blurred)
     if (
         settings.stationary
-        and find_eras(context.kernels, known.tally, known.steps, known.horizon).any()
+        and find_eras(context.kernels, known.tally, known.steps, known.horizon, known.noisy).any()
     ):
         yield problems.not_stationary()
 

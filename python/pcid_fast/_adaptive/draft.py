@@ -29,7 +29,7 @@ _MOST_SAMPLE = 60_000
 _MOST_SAMPLE_VALUES = 1 << 24
 """Bounds a sample's residuals to 64 MiB. Cutting them takes several copies."""
 _FIRST_CUT_EFFORT = 8
-"""Times the sample while there is one state. The first cut has no known past to help it."""
+"""Times the sample for the first cut of all, which has no known past to help it."""
 
 
 @dataclass(frozen=True)
@@ -231,7 +231,7 @@ class Draft:
 
     def _spread_evenly(self, visits: Callable[[], Visits], count: int) -> Indices:
         scope = self.scope
-        effort = _FIRST_CUT_EFFORT if len(self) == 1 else scope.effort
+        effort = _FIRST_CUT_EFFORT if len(self) == 1 and (scope.level or 0) <= 1 else scope.effort
         least, each = effort * _LEAST_SAMPLE[scope.level is None], effort * VISITS_TO_KNOW
         most = min(_MOST_SAMPLE, self.most_rows, least * len(self))
         if count <= min(least, most):

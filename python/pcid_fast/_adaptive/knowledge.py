@@ -34,6 +34,8 @@ class Schedule:
     """When nothing was first needed, or 0 if there was a discovery since."""
     eras_checked_at: int = 0
     reading_checked_at: int = 0
+    reading_states: int = 0
+    """The most that a level had then."""
     touching_at: int = 0
     """Since when many states have touched, or 0 if they do not."""
     stage: int = 0

@@ -28,6 +28,8 @@ _FIRST_EPISODES = 150
 """Before this, every way finds too little for a comparison."""
 _FIRST_UNTYING = 600
 """Before this, one codebook may only lag behind. Waiting costs far less than untying wrongly."""
+_LAGGING_STATES = 24
+"""A codebook with more is not lagging, which it does for want of known pasts."""
 _GROWTH = 2.0, 1.3
 """Of the episodes between comparisons, so that all cost twice the last; and before stopping."""
 _MARGIN = 1.2
@@ -83,10 +85,9 @@ def reconsidered(reviewer: Reviewer, known: Knowledge, audit: bool) -> Knowledge
         return reviewer.afresh(known, pooled=True, folded=False)
     schedule = known.schedule
     growth = _GROWTH[audit and schedule.settled_at > 0]
-    if (
-        len(known.episodes) < max(_FIRST_EPISODES, growth * schedule.reading_checked_at)
-        and not stuck
-    ):
+    bred = known.noisy and max(known.n_states) > 2 * max(_LAGGING_STATES, schedule.reading_states)
+    due = bred or len(known.episodes) >= growth * schedule.reading_checked_at
+    if not (stuck or (due and len(known.episodes) >= _FIRST_EPISODES)):
         return known
     # When each level has its own looks, one codebook's states touch too. They are no
     # continuum while each could have a direction to itself.
@@ -95,7 +96,9 @@ def reconsidered(reviewer: Reviewer, known: Knowledge, audit: bool) -> Knowledge
     proposers = (clustered, *both, tied) if known.noisy else (without_distractors,)
     trial = _Trial(reviewer, known)
     rival = next(filter(None, (propose(trial) for propose in proposers)), known)
-    return _noting_touch(rival).scheduling(reading_checked_at=len(known.episodes))
+    return _noting_touch(rival).scheduling(
+        reading_checked_at=len(known.episodes), reading_states=max(rival.n_states)
+    )
 
 
 def is_sliced(known: Knowledge) -> bool:
@@ -255,13 +258,15 @@ def untied(trial: _Trial) -> Knowledge | None:
     if recur and sliced and trial.folded and known.n_states[0] > _TOO_MANY_TO_UNTIE:
         return None
     recur &= not sliced
-    if recur and not trial.poor:
+    # With new looks at each level, one codebook keeps on finding states.
+    many = known.n_states[0] > max(_LAGGING_STATES, known.schedule.reading_states * _MARGIN)
+    if recur and not trial.poor and not (many and known.eras.any()):
         return None
     # Looks that do not recur gain nothing from one codebook, so it is enough to do about as well.
     bar = trial.present * (_MARGIN if recur else 1 / _MARGIN**2)
     if not judge.accepts("give each level a codebook", trial.gain_apart(trial.folded), to_beat=bar):
         return None
-    if recur and (book := _with_their_states(trial)):
+    if recur and not many and (book := _with_their_states(trial)):
         return reviewer.adopting(known, (book,))
     apart = reviewer.afresh(known, pooled=False, folded=trial.folded)
     return tied(_Trial(reviewer, apart)) or apart

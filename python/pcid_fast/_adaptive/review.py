@@ -51,9 +51,9 @@ def absorb(
     labels = extended(
         known.labels[:first], labels_of(kernels, prior, seen, episodes.actions[first:])
     )
-    if emissions.books:
-        episodes = episodes.within_memory()
-        emissions = Learned(tuple(book.of_kept(episodes) for book in emissions.books))
+    if emissions.books and (fewer := episodes.within_memory()) is not episodes:
+        books = Learned(emissions.books).summed(kernels, episodes).books
+        episodes, emissions = fewer, Learned(tuple(book.of_kept(fewer) for book in books))
     known = replace(known, episodes=episodes, emissions=emissions, labels=labels)
     new = known.counted(kernels, first, range(known.horizon))
     return replace(known, tally=known.tally + new if first else new), new
@@ -149,7 +149,7 @@ class Reviewer:
         due = (due and (new_states or not known.levels_differ)) or episodes >= growth * checked
         if self.settings.stationary or not due:
             return known
-        eras = find_eras(self.context.kernels, known.tally, known.steps, known.horizon)
+        eras = find_eras(self.context.kernels, known.tally, known.steps, known.horizon, known.noisy)
         return replace(known, eras=eras).scheduling(eras_checked_at=episodes)
 
     def _search(self, known: Knowledge, index: int, audit: bool) -> tuple[Knowledge, bool]:
@@ -173,7 +173,8 @@ class Reviewer:
         scope = Scope(
             self.context, known.episodes, known.labels, level, known.levels_differ, effort
         )
-        draft = Draft(scope, book)
+        own = Learned(known.emissions.books).levels_of(index)
+        draft = Draft(scope, book.summed(self.context.kernels, known.episodes, own))
         try:
             if thorough:
                 search.thoroughly(
@@ -199,11 +200,7 @@ class Reviewer:
         emissions = Learned(tuple(books))
         if not draft.relabelled:
             return replace(known, emissions=emissions), False
-        labels, first, own = (
-            known.labels.copy(),
-            known.episodes.first_kept,
-            emissions.levels_of(index),
-        )
+        labels, first = known.labels.copy(), known.episodes.first_kept
         labels[:first, own] = np.append(draft.renamed, -1)[labels[:first, own]]
         prior = known.dynamics if pooled and not draft.renumbered else None
         labels[first:, own] = self._labels(known, revised, prior)

@@ -16,6 +16,8 @@ from pcid_fast._types import Array, Features, Indices, Singles
 
 SURE_LEAD = 4.0
 """In log likelihood, which is odds of about fifty to one."""
+_WAITING_SHARE = 0.3
+"""Of the episodes, where each level has a codebook. Updating all after each batch is slow."""
 STALE = 2
 """The growth of the episodes before work on all is redone, which in all costs twice the last."""
 
@@ -30,6 +32,8 @@ class Codebook:
     scores: Singles
     folded: bool = False
     """Whether it reads folds of the features besides the features themselves."""
+    waiting: int = 0
+    """So many of the latest episodes are not in the sums yet."""
     lesson: Lesson | None = None
     """What its regressor was fitted to, if it has one."""
     searched: float = 0.0
@@ -53,18 +57,22 @@ class Codebook:
     def __len__(self) -> int:
         return len(self.gaussians)
 
-    def plus(self, kernels: Kernels, episodes: Episodes, batch: Batch, levels: slice) -> "Codebook":
-        rows, (states, scores) = batch.looks[:, levels], (e[:, levels] for e in batch.candidates)
+    def plus(self, batch: Batch, levels: slice) -> "Codebook":
+        states, scores = (each[:, levels] for each in batch.candidates)
+        states, scores = extended(self.states, states), extended(self.scores, scores)
+        return replace(self, states=states, scores=scores, waiting=self.waiting + len(batch.looks))
+
+    def summed(self, kernels: Kernels, episodes: Episodes, levels: slice) -> "Codebook":
+        """With every episode in its sums."""
+        if not self.waiting:
+            return self
+        rows, best = episodes.looks[-self.waiting :, levels], self.states[-self.waiting :, :, 0]
         numbers = np.arange(len(episodes) - len(rows), len(episodes)).repeat(rows.shape[1])
-        best, rows = states[..., 0].ravel(), rows.ravel().clip(0).astype(np.int64)
-        return replace(
-            self,
-            gaussians=self.gaussians.moved(
-                kernels, episodes.table, rows, numbers, np.full_like(best, -1), best
-            ),
-            states=extended(self.states, states),
-            scores=extended(self.scores, scores),
+        best, rows = best.ravel(), rows.ravel().clip(0).astype(np.int64)
+        gaussians = self.gaussians.moved(
+            kernels, episodes.table, rows, numbers, np.full_like(best, -1), best
         )
+        return replace(self, gaussians=gaussians, waiting=0)
 
     def of_kept(self, episodes: Episodes) -> "Codebook":
         """Without the candidates of episodes that have lost their observations. The sums stay."""
@@ -101,11 +109,19 @@ class Learned:
     def plus(
         self, kernels: Kernels, episodes: Episodes, batch: Batch
     ) -> tuple["Learned", Candidates]:
-        books = (
-            book.plus(kernels, episodes, batch, self.levels_of(index))
-            for index, book in enumerate(self.books)
+        books = [book.plus(batch, self.levels_of(at)) for at, book in enumerate(self.books)]
+        most = _WAITING_SHARE * len(episodes) * (not self.same_numbers)
+        return Learned(tuple(books)).summed(kernels, episodes, most), batch.candidates
+
+    def summed(self, kernels: Kernels, episodes: Episodes, most_waiting: float = 0) -> "Learned":
+        return Learned(
+            tuple(
+                book.summed(kernels, episodes, self.levels_of(at))
+                if book.waiting > most_waiting
+                else book
+                for at, book in enumerate(self.books)
+            )
         )
-        return Learned(tuple(books)), batch.candidates
 
     def decoder(self, level: int, numbers: Indices, looks: Looks) -> Decoder:
         gaussians = self.at(level).gaussians

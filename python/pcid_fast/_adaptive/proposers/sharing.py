@@ -15,6 +15,8 @@ from pcid_fast._types import Array, Indices
 
 _TOLERANCE = 0.1
 """Nats a visit by which levels may differ anyway, as decoding errors make them do."""
+_MISLABELLING = 0.1
+"""Nats for each pair, where states are learned. Among many, a few are always still mixed up."""
 _MOST_UNTIED = 4
 """Eras besides the first. With more, no level shares with another."""
 _VALUES = 1 << 20
@@ -25,10 +27,13 @@ _EXACT_REPEATS = 6
 """After so many repeats without any noise, every difference between levels is real."""
 
 
-def find_eras(kernels: Kernels, tally: Tally, steps: Callable[[], Visits], horizon: int) -> Indices:
+def find_eras(
+    kernels: Kernels, tally: Tally, steps: Callable[[], Visits], horizon: int, noisy: bool = False
+) -> Indices:
     """The era of each level. All share the first, until the judge unties some or all of them."""
     levels, states, actions, successors = tally.fields
     eras, pairs = np.zeros(horizon, np.int64), packed(states, actions)
+    allowed = _MISLABELLING * len(kernels.number_distinct(pairs)[0]) * noisy
     while eras.max() <= _MOST_UNTIED:
         groups = kernels.number_distinct(packed(eras[levels], pairs))[1]
         cells = Cells.of(kernels, groups, levels, levels >= 0)
@@ -39,7 +44,7 @@ def find_eras(kernels: Kernels, tally: Tally, steps: Callable[[], Visits], horiz
         gain, worst = max(each.max() - np.log(horizon), together[0]), int(each.argmax())
         # Where the last action lingers, levels may differ only by how they were explored.
         rival = _from_last_action(kernels, steps()) if gain > judge.ODDS and not eras.any() else 0
-        if not judge.accepts(f"untie level {worst}", gain, to_beat=rival):
+        if not judge.accepts(f"untie level {worst}", gain, to_beat=max(rival, allowed)):
             return eras
         outcomes = Cells.of(kernels, groups, successors, eras[levels] == eras[worst])
         eras[_best_part(kernels, tally, outcomes, worst, eras == eras[worst])] = eras.max() + 1
