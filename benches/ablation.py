@@ -17,7 +17,15 @@ import pcid_fast as pf
 from pcid_fast._adaptive import needs, readings, review, search
 from pcid_fast._adaptive.agenda import Agenda
 from pcid_fast._adaptive.emissions.gaussians import Gaussians
-from pcid_fast._adaptive.proposers import cuts, merges, sharing, sharpening, surprises, twins
+from pcid_fast._adaptive.proposers import (
+    cuts,
+    ladders,
+    merges,
+    sharing,
+    sharpening,
+    surprises,
+    twins,
+)
 from pcid_fast._model.dynamics import Dynamics
 from worlds import WORLDS
 
@@ -47,6 +55,7 @@ MECHANISMS = {
     "shares": [(Gaussians, "_log_shares", property(equal_shares))],
     "surprises": [(surprises, "surprising_visits", lambda *_: [])],
     "cuts": [(cuts, "find_cuts", lambda *_: [])],
+    "ladders": [(ladders, "rungs", lambda *_: [])],
     "drift": [(search, "fit_drift", nothing)],
     "sharpening": [(sharpening, "likeliest", lambda kernels, seen, *_: seen.states[:, 0])],
     "lookalikes": [(merges, "by_looks", lambda gaussians, *_: np.arange(len(gaussians)))],
@@ -56,8 +65,10 @@ MECHANISMS = {
         (twins, "at_all_levels", unjoined),
         (twins, "by_level", lambda _, known: np.tile(unjoined(_, known), (known.horizon + 1, 1))),
     ],
-    "sharing": [(review, "find_eras", lambda kernels, tally, steps, horizon, noisy: np.arange(horizon))],
-    "eras": [(review, "find_eras", lambda kernels, tally, steps, horizon, noisy: np.zeros(horizon, int))],
+    "sharing": [(review, "find_eras", lambda _, tally, steps, horizon, noisy: np.arange(horizon))],
+    "eras": [
+        (review, "find_eras", lambda kernels, tally, steps, horizon, noisy: np.zeros(horizon, int))
+    ],
     "last action": [(sharing, "_from_last_action", lambda *_: 0)],
     "distractors": [(readings, "without_distractors", nothing)],
     "clusters": [(readings, "clustered", nothing)],

@@ -8,7 +8,7 @@ from pcid_fast._adaptive.draft import VISITS_TO_KNOW, Draft, Scope
 from pcid_fast._adaptive.emissions.features import Lesson, fit_folds
 from pcid_fast._adaptive.emissions.learned import STALE, SURE_LEAD
 from pcid_fast._adaptive.emissions.noise import fit_drift
-from pcid_fast._adaptive.proposers import cuts, surprises
+from pcid_fast._adaptive.proposers import cuts, ladders, surprises
 from pcid_fast._adaptive.settling import OVERLAPPING, join_lookalikes, try_states
 from pcid_fast._statistics import judge
 from pcid_fast._statistics.visits import Visits
@@ -75,39 +75,45 @@ def thoroughly(draft: Draft, regressor: Any, retest_growth: float) -> None:
         return
     visits, residuals = draft.visits(sample), draft.fit_noise(keep_residuals=True)
     _fit_drift(draft, visits, residuals)
-    groups = _cuts(draft, visits, residuals, retest_growth)
+    groups, any_ladder = _cuts(draft, visits, residuals, retest_growth)
     for by_level in (False, True) if scope.levels_differ and visits.spans_levels else (False,):
         past = visits.past(draft.kernels, by_level)
         groups += surprises.surprising_visits(
             draft.kernels, visits, residuals, draft.gaussians, past
         )
     del residuals
-    try_states(draft, [sample[each] for each in groups], thorough=True)
+    try_states(draft, [sample[each] for each in groups], thorough=True, on_trust=any_ladder)
     if stale or draft.gaussians.body is not body:
         settled = draft.notes.settled and draft.gaussians.body is body
         draft.reassign(draft.in_doubt() if settled else draft.recorded)
         draft.note(refreshed=len(scope.episodes), settled=not draft.renumbered)
 
 
-def _cuts(draft: Draft, visits: Visits, residuals: Singles, retest_growth: float) -> list[Indices]:
-    """Through each state whose sample has changed enough since it was last cut."""
+def _cuts(
+    draft: Draft, visits: Visits, residuals: Singles, retest_growth: float
+) -> tuple[list[Indices], bool]:
+    """Through each state whose sample has changed enough. Also says whether any is a ladder."""
     # A sample that has stopped growing still changes as new visits come.
     sizes = np.sqrt(np.bincount(visits.states, minlength=len(draft)) * draft.gaussians.counts)
     sizes, before = sizes.astype(np.int64), draft.notes.cut_at
     due = (np.maximum(sizes, before) >= retest_growth * np.minimum(sizes, before)) & (sizes > 0)
     scope, noise, groups = draft.scope, draft.gaussians.noise, []
-    chosen = cuts.worth_cutting(draft.kernels, visits, residuals, noise, due, scope.levels_differ)
+    by_level = scope.levels_differ
+    chosen = cuts.worth_cutting(draft.kernels, visits, residuals, noise, due, by_level)
     draft.note(cut_at=np.where(np.isin(np.arange(len(draft)), chosen), sizes, before))
     # Mistakes on the border of two states would pass for a third.
     clear = draft.leads(draft.sample) >= SURE_LEAD
+    any_ladder = False
     for state in np.sort(chosen):
         if len(own := np.flatnonzero((visits.states == state) & clear)):
-            centred = residuals[own]
+            centred, some = residuals[own], visits[own]
             centred -= centred.mean(axis=0)
-            found = cuts.find_cuts(scope.context, visits[own], centred, noise, scope.levels_differ)
+            found = cuts.find_cuts(scope.context, some, centred, noise, by_level)
+            rungs = found and ladders.rungs(draft.kernels, some, centred, found[0], by_level)
             # Folds are far from Gaussian, and a second cut through them drifts toward a sector.
-            groups += [own[each] for each in found[: 1 if draft.notes.folded else None]]
-    return groups
+            groups += [own[each] for each in rungs or found[: 1 if draft.notes.folded else None]]
+            any_ladder |= bool(rungs)
+    return groups, any_ladder
 
 
 def _fit_drift(draft: Draft, visits: Visits, residuals: Singles) -> None:

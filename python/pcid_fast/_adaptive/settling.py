@@ -27,8 +27,13 @@ _Mark = tuple[int, int]
 """Names a state through changes of numbers: the first state that joined it, and how many have."""
 
 
-def try_states(draft: Draft, groups: list[Indices], thorough: bool) -> None:
-    """Each group of visits becomes a state. Only a thorough try also joins the old states."""
+def try_states(draft: Draft, groups: list[Indices], thorough: bool, on_trust: bool = False) -> None:
+    """Each group of visits becomes a state. Only a thorough try also joins the old states.
+
+    Args:
+        on_trust: For groups that were judged as a whole. Two of them need not differ in behaviour
+            yet, since their neighbours still have the old labels.
+    """
     taken, parents, members = np.zeros(len(draft.states), bool), [], []
     for own in groups:
         if len(free := own[~taken[own]]) >= max(merges.SMALLEST_STATE, len(own) / 2):
@@ -40,11 +45,14 @@ def try_states(draft: Draft, groups: list[Indices], thorough: bool) -> None:
     if members:
         logger.debug("Trying %d new states beside %d", len(members), len(draft))
         # A new state's other visits went where its members did, unless they fit no state.
-        sources = np.bincount(draft.states[taken, 0] + 1, minlength=len(draft) + 1) > 0
-        suspects = sources[draft.states[:, 0] + 1] | (draft.scores[:, 0] < 0)
+        states = draft.states[:, 0].astype(np.int64) + 1
+        sources = np.bincount(states[taken], minlength=len(draft) + 1) > 0
+        suspects = sources[states] | (draft.scores[:, 0] < 0)
         draft.add(members)
         in_play = _settle(draft, taken, suspects, first_new, thorough)
-    while _join_alike(draft, first_new, parents, apart, thorough):
+    if on_trust:
+        join_lookalikes(draft, np.arange(len(draft)), judged=False)
+    while not on_trust and _join_alike(draft, first_new, parents, apart, thorough):
         pass
     if members:
         draft.reassign(in_play)

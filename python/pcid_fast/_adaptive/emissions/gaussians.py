@@ -139,8 +139,8 @@ class Gaussians:
         np.fill_diagonal(products, -np.inf)
         margins = _PROOF_DEVIATIONS * self._deviations
         proofs = products.max(axis=1) - self._lengths / 2 + margins
-        weights, terms = self._classifier
-        return Classifier.of(weights, *terms[:-1], proofs)
+        weights, (bias, priors, floors, _) = self._classifier
+        return Classifier.of(weights, bias, priors, floors, proofs)
 
     @property
     def likes_guesses(self) -> bool:
