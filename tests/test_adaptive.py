@@ -166,7 +166,11 @@ def test_looks_that_no_linear_decoder_can_read(regressor):
 @pytest.mark.filterwarnings("ignore::pcid_fast.PCIDWarning")
 def test_a_network_reads_what_neither_the_features_nor_their_folds_can():
     def behind_loud_noise(level, states, rng):
-        signed = rng.choice([-1, 1], (len(states), 1)) * np.eye(3)[states]
+        signs, sizes = (
+            rng.choice([-1, 1], (len(states), 1)),
+            rng.uniform(0.5, 1.5, (len(states), 1)),
+        )
+        signed = signs * sizes * np.eye(3)[states]
         return np.c_[noisy(signed, rng), rng.normal(0, 3, (len(states), 7))]
 
     env = with_emission(lock(4), behind_loud_noise)

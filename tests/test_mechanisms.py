@@ -26,7 +26,8 @@ from test_states import fitted, looks, visits_after
 @pytest.mark.parametrize(
     ("mechanism", "world"),
     [
-        ("surprises", "exact walkers"),
+        ("surprises", "maze"),
+        ("ladders", "rings"),
         ("cuts", "disguises"),
         ("drift", "clock"),
         ("merges", "disguises"),

@@ -94,8 +94,8 @@ def find_cuts(
                 price = math.log(2 * len(probes) * values.shape[1])
                 gains = judge.of_cuts(kernels, sides, cells, visits.episodes) - price
                 cuts += [_Cut(*each, cells, price) for each in zip(gains, sides, strict=True)]
-    best = max((each.gain for each in cuts), default=0)
-    return _disjoint(context, visits, [e for e in cuts if e.gain > judge.ODDS or e.gain == best])
+    cuts.sort(key=lambda cut: -cut.gain)
+    return _disjoint(context, visits, [e for e in cuts if e.gain > judge.ODDS] or cuts[:1])
 
 
 def _blind_probes(context: Context, residuals: Singles, whitened: Singles) -> Singles:
@@ -155,7 +155,7 @@ def _cut(context: Context, values: Singles, judged: Array | slice) -> Array:
 def _disjoint(context: Context, visits: Visits, cuts: list[_Cut]) -> list[Indices]:
     """Each cut after the best must convince the judge among the visits that are left."""
     left, found = np.ones(len(visits), bool), list[Indices]()
-    for gain, side, contexts, price in sorted(cuts, key=lambda cut: -cut.gain):
+    for gain, side, contexts, price in cuts:
         if len(rows := np.flatnonzero(side & left)) < _FRESH_SHARE * np.count_nonzero(side):
             continue
         if found and gain > judge.ODDS:

@@ -20,6 +20,8 @@ _STRAYS = 0.002
 """The share of the visits that may lie in a gap."""
 _FEATURES = 3
 """That are tried: those which differ most between the two sides of a cut."""
+_IN_A_ROW = 2 / 3
+"""The share of the rungs' variance along one axis. Three at right angles have half."""
 
 
 def rungs(
@@ -30,6 +32,10 @@ def rungs(
     features = np.argsort(-np.abs(residuals[side].mean(axis=0)), kind="stable")[:_FEATURES]
     labels = max((_between_gaps(residuals[:, each]) for each in features), key=np.max)
     if (count := int(labels.max()) + 1) < _FEWEST_RUNGS:
+        return []
+    sums = kernels.group_sums(residuals, np.arange(len(labels)), labels, count)
+    means = sums / np.sqrt(np.bincount(labels).clip(1))[:, None]
+    if np.linalg.eigvalsh(products := means @ means.T)[-1] < _IN_A_ROW * products.trace():
         return []
     gain, rival = (judge.from_neighbours(kernels, e, visits, by_level) for e in (labels, cut))
     if not judge.accepts(f"cut state {visits.states[0]} in {count}", gain, to_beat=rival):
