@@ -60,7 +60,7 @@ class Visits:
     states: Indices
     actions: Indices
     rewards: Indices
-    """The rank of the reward that followed, among a few ranges."""
+    """The rank of the reward that followed, among a few ranges, or −1 after the last step."""
     next_states: Indices
 
     @classmethod
@@ -75,7 +75,7 @@ class Visits:
             actions.take(steps - 1) * later,
             labels.take(places),
             actions.take(steps - ~goes_on) * goes_on,
-            reward_ranks(rewards.take(steps - ~goes_on) * goes_on),
+            np.where(goes_on, reward_ranks(rewards.take(steps - ~goes_on) * goes_on), -1),
             np.where(goes_on, labels.take(places + goes_on), -1),
         )
         return cls(episodes, levels, *(each.astype(np.int64) for each in columns))
@@ -110,7 +110,10 @@ class Visits:
         """By the next state and the reward, for each action."""
         groups = packed(self.levels * by_level, self.actions)
         causes = packed(self.next_states, self.rewards)
-        return Cells.of(kernels, groups, causes, self.next_states >= 0)
+        # A prize may be paid only between observations that fit no state yet.
+        usual = np.bincount(self.rewards + 1, minlength=1).argmax() - 1
+        unusual = (self.rewards >= 0) & (self.rewards != usual)
+        return Cells.of(kernels, groups, causes, (self.next_states >= 0) | unusual)
 
     def renamed(self, names: Indices) -> "Visits":
         """With a new number for each state before and after the visits."""
