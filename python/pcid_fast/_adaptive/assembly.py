@@ -75,7 +75,7 @@ def _occurring(settings: Settings, known: Knowledge, mdp: LatentMDP) -> Array:
     """For each level and state, whether it was seen there, or follows from shared counts."""
     counts = known.state_counts
     occurs = counts > 0
-    if len(books := known.emissions.books) == 1:
+    if len(books := known.emissions.books) == 1 and not known.traced:
         mistakes = counts @ _confusion(books[0].gaussians.separations)
         occurs = counts > mistakes + _PRESENCE_DEVIATIONS * np.sqrt(mistakes)
     occurs[np.arange(len(counts)), counts.argmax(axis=1)] = True
@@ -117,7 +117,7 @@ def _examples(
         return [Examples(looks.features, each.places, each.states) for each in lookups]
     store, pooled = known.episodes, known.emissions.same_numbers
     ranks_within, kept = context.kernels.ranks_within, known.labels[store.first_kept :]
-    places = np.flatnonzero(kept >= 0)
+    places = np.flatnonzero((kept >= 0) & (store.looks >= 0))
     rows, labels = store.looks.take(places), kept.take(places).astype(np.int64)
     levels = places % (known.horizon + 1)
     room = examples_room(store.table.shape[1], int((numbers.max(axis=1) + 1).sum()))

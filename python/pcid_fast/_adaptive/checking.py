@@ -117,7 +117,8 @@ def _level_with_missed_states(context: Context, known: Knowledge, steps: Visits)
         return None
     episodes, kernels, by_level = known.episodes, context.kernels, {}
     for level in np.unique(np.linspace(0, known.horizon, _CHECKED[0]).round()).astype(int).tolist():
-        own = np.flatnonzero(known.labels[episodes.first_kept :, level] >= 0)
+        labelled = known.labels[episodes.first_kept :, level] >= 0
+        own = np.flatnonzero(labelled & (episodes.looks[:, level] >= 0))
         if len(places := own * (known.horizon + 1) + level):
             visits = episodes.kept_visits(known.labels, places)
             chosen = visits.spread_evenly(context, False, _CHECKED[1], 0, _CHECKED[1])
@@ -138,6 +139,7 @@ def _repeated_looks_matter(context: Context, known: Knowledge, steps: Visits) ->
         return False
     looks = np.full(known.labels.shape, -1)
     looks[-len(rows) :] = np.where(counts[numbers] > 1, numbers, -1).reshape(rows.shape)
+    looks[-len(rows) :][rows < 0] = -1
     now, then = (looks[steps.episodes, steps.levels + ahead] for ahead in (0, 1))
     gain = judge.of_detail(context.kernels, steps, now, then)
     allowed = MISSING_STATES * len(steps)
@@ -168,7 +170,7 @@ def _unfinished(settings: Settings, known: Knowledge) -> Iterator[Problem]:
 
 def _doubtful(context: Context, settings: Settings, known: Knowledge) -> Iterator[Problem]:
     blurred, books = [], known.emissions.books
-    for level, common in enumerate(_common_states(known) if books else ()):
+    for level, common in enumerate(_common_states(known) if books and not known.traced else ()):
         own = np.flatnonzero(common)
         gaps = books[level % len(books)].gaussians.separations[own][:, own]
         blurred += [level] * bool(np.triu(gaps < _BLURRED, 1).any())

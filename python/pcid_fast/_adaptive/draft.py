@@ -10,7 +10,7 @@ import numpy as np
 
 from pcid_fast._adaptive.emissions.gaussians import Gaussians
 from pcid_fast._adaptive.emissions.learned import SURE_LEAD, Codebook
-from pcid_fast._adaptive.emissions.noise import fit_noise
+from pcid_fast._adaptive.emissions.noise import fit_noise, shrunk_noise
 from pcid_fast._adaptive.episodes import Episodes
 from pcid_fast._adaptive.proposers import sharpening
 from pcid_fast._kernels.filtering import OUT_OF_REACH
@@ -167,8 +167,14 @@ class Draft:
         count, new = len(self), len(self) + np.arange(len(members))
         self._regroup(np.arange(count), count + len(members))
         self.successors = np.append(self.successors, new)
-        self._assign(np.concatenate(members), np.repeat(new, list(map(len, members))))
+        self.assign(np.concatenate(members), np.repeat(new, list(map(len, members))))
         self._drop_empty()
+
+    def start_again(self) -> None:
+        """With one state that has no visits yet. The noise stays."""
+        self._regroup(np.full(len(self), -1), 1)
+        self._own_candidates()
+        self.states[:] = -1
 
     def join(self, targets: Indices) -> Indices | None:
         """Joins each state to its target. Returns their new numbers, unless nothing changes."""
@@ -186,7 +192,7 @@ class Draft:
         if neighbours and (found.scores[:, 0] - found.scores[:, 1] < SURE_LEAD).any():
             by_level = self.scope.levels_differ
             found.states[:, 0] = sharpening.likeliest(self.kernels, found, neighbours(), by_level)
-        moved = self._assign(own, found.states[:, 0])
+        moved = self.assign(own, found.states[:, 0])
         self.states[own], self.scores[own] = found
         self._drop_empty()
         return moved
@@ -194,7 +200,7 @@ class Draft:
     def give_to_nearest(self, own: Indices) -> None:
         """By their looks alone, however rare a state is. Their candidates are left out of date."""
         found = self._candidates(own)
-        self._assign(own, found.states[np.arange(len(own)), found.scores.argmax(axis=1)])
+        self.assign(own, found.states[np.arange(len(own)), found.scores.argmax(axis=1)])
         self._drop_empty()
 
     def fit_noise(self, keep_residuals: bool = False) -> Singles:
@@ -203,6 +209,12 @@ class Draft:
         if not len(own):
             return np.zeros((0, 0), np.float32)
         states, folds = self.states[own, 0].astype(np.int64), self._episode_numbers(own)
+        if self.notes.traced:
+            table, rows = self.inputs(own)
+            residuals = table[rows] - self.gaussians.means.astype(np.float32)[states]
+            noise = shrunk_noise(self.scope.context, residuals)
+            self.gaussians = replace(self.gaussians, noise=noise)
+            return residuals
         noise, residuals = fit_noise(
             self.scope.context,
             *self.inputs(own),
@@ -258,7 +270,7 @@ class Draft:
             np.maximum.at(new, targets, old)
             self.note(**{name: new[:-1]})
 
-    def _assign(self, own: Indices, states: Array) -> int:
+    def assign(self, own: Indices, states: Array) -> int:
         self._own_candidates()
         moving = np.flatnonzero(self.states[own, 0] != states)
         own, states = own[moving], states[moving]

@@ -2,6 +2,7 @@
 
 import functools
 import weakref
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -99,13 +100,23 @@ class Episodes:
             extended(self.looks, batch.looks),
         )
 
-    def within_memory(self) -> "Episodes":
-        """When it is full, the older episodes lose their observations, until it is half full."""
+    def within_memory(self, ranks: Callable[[], Array] | None = None) -> "Episodes":
+        """When it is full, the older episodes lose their observations, until it is half full.
+
+        Args:
+            ranks: One for each kept observation. The highest are then lost instead.
+        """
         spare = max(KEPT_BYTES - 3 * self.actions.nbytes - self.rewards.nbytes, KEPT_BYTES // 2)
         room = min(_KEPT_ROWS, spare // max(self.table[:1].nbytes, 1))
         if max(len(self.table), self.looks.size) <= room:
             return self
-        looks = self.looks[-max(1, room // 2 // (self.horizon + 1)) :]
+        if ranks is None or self.looks.size > _KEPT_ROWS:
+            looks = self.looks[-max(1, room // 2 // (self.horizon + 1)) :]
+        elif len(self.table) > room:
+            looks = self.looks.copy()
+            looks.ravel()[np.argsort(ranks(), axis=None, kind="stable")[room // 2 :]] = -1
+        else:
+            return self
         used = np.flatnonzero(np.bincount(looks[looks >= 0]))
         table = _buffer(2 * room + len(used), self.table, len(used))
         np.take(self.table, used, axis=0, out=table, mode="clip")

@@ -129,6 +129,11 @@ class Knowledge:
         return bool(self.emissions.books)
 
     @property
+    def traced(self) -> bool:
+        """Whether its labels follow from the actions, since looks often mislead."""
+        return any(book.traced for book in self.emissions.books)
+
+    @property
     def levels_differ(self) -> bool:
         """Whether no two levels share their transitions."""
         return bool(0 < self.eras.max() == len(self.eras) - 1)

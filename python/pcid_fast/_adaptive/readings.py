@@ -1,7 +1,8 @@
 """Now and then, proposes another way of reading the observations, and puts it to the judge.
 
 The ways are a state for each distinct observation, one codebook for all levels, and a codebook for
-each level. Codebooks read the features as they are, or with folds added.
+each level. Codebooks read the features as they are, or with folds added. One codebook for all levels
+may also be traced, as `tracing` describes.
 """
 
 import math
@@ -9,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pcid_fast._adaptive import search
+from pcid_fast._adaptive import search, tracing
 from pcid_fast._adaptive.draft import Draft, Scope
 from pcid_fast._adaptive.emissions.exact import agreement, looks_recur
 from pcid_fast._adaptive.emissions.learned import Codebook
@@ -94,8 +95,10 @@ def reconsidered(reviewer: Reviewer, known: Knowledge, audit: bool) -> Knowledge
     spacious = stuck and known.n_states[0] <= known.episodes.table.shape[1]
     both = (untied, with_folds) if spacious else (with_folds, untied)
     proposers = (clustered, *both, tied) if known.noisy else (without_distractors,)
-    trial = _Trial(reviewer, known)
-    rival = next(filter(None, (propose(trial) for propose in proposers)), known)
+    rival = (tracing.unless_refuted if known.traced else tracing.traced)(reviewer, known)
+    if not rival:
+        trial = _Trial(reviewer, known)
+        rival = next(filter(None, (propose(trial) for propose in proposers)), known)
     return _noting_touch(rival).scheduling(
         reading_checked_at=len(known.episodes), reading_states=max(rival.n_states)
     )
@@ -120,7 +123,7 @@ def _noting_touch(known: Knowledge) -> Knowledge:
 
 
 def _many_touch(known: Knowledge) -> bool:
-    for book in sorted(known.emissions.books, key=len)[-_LEVELS:]:
+    for book in sorted(known.emissions.books, key=len)[-_LEVELS:] if not known.traced else ():
         if book.folded and len(book) > _MANY_SLICES[1]:
             return True
         if len(book) >= _MANY_SLICES[0]:

@@ -1,5 +1,6 @@
 """Takes in a batch, and revises the states and the eras where the evidence has grown."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,6 +14,7 @@ from pcid_fast._adaptive.emissions.exact import Exact
 from pcid_fast._adaptive.emissions.learned import STALE, Codebook, Learned
 from pcid_fast._adaptive.episodes import Batch, extended
 from pcid_fast._adaptive.knowledge import Knowledge, Schedule
+from pcid_fast._adaptive.proposers import paths
 from pcid_fast._adaptive.proposers.sharing import find_eras
 from pcid_fast._adaptive.settings import Settings
 from pcid_fast._checks import logger
@@ -51,9 +53,11 @@ def absorb(
     labels = extended(
         known.labels[:first], labels_of(kernels, prior, seen, episodes.actions[first:])
     )
-    if emissions.books and (fewer := episodes.within_memory()) is not episodes:
-        books = Learned(emissions.books).summed(kernels, episodes).books
-        episodes, emissions = fewer, Learned(tuple(book.of_kept(fewer) for book in books))
+    ranks = functools.partial(paths.ranks, kernels, episodes, labels) if known.traced else None
+    if emissions.books and (fewer := episodes.within_memory(ranks)) is not episodes:
+        summed = Learned(emissions.books).summed(kernels, episodes)
+        books = (book.of_kept(fewer, summed.levels_of(at)) for at, book in enumerate(summed.books))
+        episodes, emissions = fewer, Learned(tuple(books))
     known = replace(known, episodes=episodes, emissions=emissions, labels=labels)
     new = known.counted(kernels, first, range(known.horizon))
     return replace(known, tally=known.tally + new if first else new), new
@@ -175,8 +179,11 @@ class Reviewer:
         )
         own = Learned(known.emissions.books).levels_of(index)
         draft = Draft(scope, book.summed(self.context.kernels, known.episodes, own))
+        traced = None
         try:
-            if thorough:
+            if book.traced:
+                traced = paths.trace(draft, known.n_actions, thorough)
+            elif thorough:
                 search.thoroughly(
                     draft, self.regressor, 1 if audit and last else _RETEST_GROWTH[audit]
                 )
@@ -198,6 +205,9 @@ class Reviewer:
                 later = books[index + 1]
                 books[index + 1] = replace(later, searched=0, cut_at=0 * later.cut_at)
         emissions = Learned(tuple(books))
+        if traced is not None:
+            known = replace(known, emissions=emissions, labels=traced)
+            return known.recounted(self.context.kernels), len(revised) != len(book)
         if not draft.relabelled:
             return replace(known, emissions=emissions), False
         labels, first = known.labels.copy(), known.episodes.first_kept
@@ -209,6 +219,8 @@ class Reviewer:
         return known.recounted(self.context.kernels, steps), draft.renumbered
 
     def _labels(self, known: Knowledge, book: Codebook, prior: Dynamics | None) -> Array:
+        if book.traced:
+            return book.states[..., 0]
         actions = known.episodes.actions[known.episodes.first_kept :, : book.states.shape[1] - 1]
         return labels_of(self.context.kernels, prior, Candidates(book.states, book.scores), actions)
 

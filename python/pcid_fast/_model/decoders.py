@@ -19,6 +19,9 @@ from pcid_fast._types import Features, Indices, Singles
 
 
 class Decoder(ABC):
+    bounded: bool = False
+    """Whether the filter gives each observation a bounded say."""
+
     @property
     @abstractmethod
     def n_states(self) -> int: ...
@@ -93,6 +96,7 @@ class Discriminant(Decoder):
     """The lead that each class needs for its label to be sure."""
     states: Indices
     """The state of each class. Classes that differ only in looks have the same one."""
+    bounded: bool = False
 
     @functools.cached_property
     def n_states(self) -> int:

@@ -14,6 +14,13 @@ CANDIDATES = 3
 """States that are weighed for each observation. More than three are seldom close."""
 _CERTAINTY = 0.98
 """A label with less is not counted, or decoding errors would pass for rare transitions."""
+_SAY = 2.0
+"""The degrees of freedom of a bounded say. One covered frame then never overrules the actions, and
+two or three clear ones do."""
+_FITS = 200.0
+"""Is added to a bounded say, so that every observation fits."""
+_UNSEEN_START = 1e-3
+"""The chance that it gives a start which was never counted."""
 _NO_GUESSES = np.zeros(0, np.int64)
 
 Divert = Callable[[int, Indices, Indices], Indices]
@@ -72,14 +79,28 @@ class Filter:
         self._kernels, self._dynamics, self._tasks = kernels, dynamics, tasks
         self._prior = dynamics.prior
         self._earlier: Earlier | None = None
+        self._likeliest = tasks[:0]
         self.level = 0
 
     def expected(self) -> Indices | None:
         """The state that each episode's last look and action usually lead to, or −1."""
         if self._earlier is None:
             return None
-        level, states, _, actions = self._earlier
-        return self._dynamics.usual_successors[level, states[:, 0], actions]
+        level, _, _, actions = self._earlier
+        return self._dynamics.usual_successors[level, self._likeliest, actions]
+
+    def bounded(self, seen: Candidates) -> Candidates:
+        """For observations that may hide their state. The expected one is always a candidate, and
+        one that trails the best by Δ nats has (1 + Δ / 2)⁻² of its likelihood."""
+        start, expected, states = self._dynamics.start, self.expected(), seen.states.copy()
+        usual = np.full(len(states), start.argmax()) if expected is None else expected
+        absent = (usual >= 0) & (states != usual[:, None]).all(axis=1)
+        states[absent, -1] = usual[absent]
+        gaps = seen.scores.max(axis=1, keepdims=True) - seen.scores
+        scores = _FITS - _SAY * np.log1p(gaps / _SAY)
+        if expected is None:
+            scores += np.log(np.append(start, 0)[np.minimum(states, len(start))] + _UNSEEN_START)
+        return Candidates(states, scores)
 
     def step(
         self, seen: Candidates, advantages: Singles, divert: Divert | None = None
@@ -93,7 +114,7 @@ class Filter:
         )
         if divert:
             actions = divert(self.level, states, actions)
-        self._earlier = self.level, seen.states, beliefs, actions
+        self._earlier, self._likeliest = (self.level, seen.states, beliefs, actions), states
         self.level += 1
         return states, actions
 

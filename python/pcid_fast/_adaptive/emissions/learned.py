@@ -32,6 +32,8 @@ class Codebook:
     scores: Singles
     folded: bool = False
     """Whether it reads folds of the features besides the features themselves."""
+    outcomes: Indices = field(default_factory=lambda: np.zeros((0, 0), np.int64))
+    """If it is traced: where each state and action leads, or −1."""
     waiting: int = 0
     """So many of the latest episodes are not in the sums yet."""
     lesson: Lesson | None = None
@@ -57,6 +59,11 @@ class Codebook:
     def __len__(self) -> int:
         return len(self.gaussians)
 
+    @property
+    def traced(self) -> bool:
+        """Whether visits get their states from the actions, since looks often mislead."""
+        return len(self.outcomes) > 0
+
     def plus(self, batch: Batch, levels: slice) -> "Codebook":
         states, scores = (each[:, levels] for each in batch.candidates)
         states, scores = extended(self.states, states), extended(self.scores, scores)
@@ -74,12 +81,11 @@ class Codebook:
         )
         return replace(self, gaussians=gaussians, waiting=0)
 
-    def of_kept(self, episodes: Episodes) -> "Codebook":
-        """Without the candidates of episodes that have lost their observations. The sums stay."""
-        if len(self.states) == len(episodes.looks):
-            return self
+    def of_kept(self, episodes: Episodes, levels: slice) -> "Codebook":
+        """Without the candidates of observations that are no longer kept. The sums stay."""
         kept = np.s_[-len(episodes.looks) :]
-        return replace(self, states=self.states[kept].copy(), scores=self.scores[kept].copy())
+        states = np.where(episodes.looks[:, levels, None] < 0, -1, self.states[kept])
+        return replace(self, states=states, scores=self.scores[kept].copy())
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,9 +108,11 @@ class Learned:
     def candidates(
         self, kernels: Kernels, level: int, features: Features, looks: Indices, tracker: Filter
     ) -> Candidates:
-        gaussians = self.at(level).gaussians
-        guesses = tracker.expected() if gaussians.likes_guesses else None
-        return gaussians.candidates(kernels, features, np.arange(len(features)), guesses)
+        book, rows = self.at(level), np.arange(len(features))
+        if book.traced:
+            return tracker.bounded(book.gaussians.candidates(kernels, features, rows))
+        guesses = tracker.expected() if book.gaussians.likes_guesses else None
+        return book.gaussians.candidates(kernels, features, rows, guesses)
 
     def plus(
         self, kernels: Kernels, episodes: Episodes, batch: Batch
@@ -128,4 +136,5 @@ class Learned:
         numbers, head = numbers[: len(gaussians)], gaussians.head
         head = Linear(head.weights, np.where(numbers < 0, np.float32(NEVER), head.bias))
         margins = np.full(len(numbers), SURE_LEAD, np.float32)
-        return Discriminant(gaussians.body, head, margins, np.maximum(numbers, 0))
+        states, traced = np.maximum(numbers, 0), self.at(level).traced
+        return Discriminant(gaussians.body, head, margins, states, traced)

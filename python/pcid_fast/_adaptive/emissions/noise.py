@@ -31,6 +31,8 @@ _LEAST_WIDE_VARIANCE = 1e-6
 """The same for the strong axes, which are found in single precision."""
 _PRECISE = 100
 """Times that least variance, from which its rounding no longer matters."""
+_SHRINKAGE = 0.01
+"""The share of the mean variance that every direction has under clutter, however many the rows."""
 _LEAST_DRIFT = 4.0
 """Times what chance explains of a feature. Over ten levels, chance gives that once in 60,000."""
 _DRIFT_PENALTY = 0.1
@@ -130,6 +132,21 @@ def fit_noise(
         if enough or not affordable:
             return noise, residuals
     return _all_axes(residuals, sample[~held], sample[held], floor, scales), residuals
+
+
+def shrunk_noise(context: Context, residuals: Singles) -> Noise:
+    """Some axes, drawn toward one variance for all features in their own units.
+
+    Under clutter that is safer, since a pixel which has hardly varied yet may soon be covered.
+    """
+    n, width = residuals.shape
+    axes = _leading_axes(context, residuals, min(_STRONG_AXES[1], n, width))
+    along = np.square(residuals @ axes.astype(np.float32)).mean(axis=0, dtype=np.float64)
+    total = float(np.einsum("ij,ij->j", residuals, residuals).sum(dtype=np.float64)) / n
+    share = min(_SHRINKAGE + width / (width + 2 * n), 1)
+    ridge, rest = share * total / width or 1.0, (total - along.sum()) / max(width - len(along), 1)
+    variances, rest = ((1 - share) * each + ridge for each in (along, max(rest, 0)))
+    return Noise(np.ones(width), axes, variances, rest, width)
 
 
 def fit_drift(

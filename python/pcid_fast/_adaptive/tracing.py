@@ -1,0 +1,126 @@
+"""Decides between labelling visits by their looks and by the actions that led to them.
+
+A world that seems random may be a deterministic one under clutter. Then the actions predict the
+next observation better than the last observation does.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pcid_fast._adaptive.draft import Draft, Scope
+from pcid_fast._adaptive.emissions.exact import agreement
+from pcid_fast._adaptive.emissions.learned import SURE_LEAD
+from pcid_fast._adaptive.knowledge import Knowledge
+from pcid_fast._adaptive.proposers import paths
+from pcid_fast._adaptive.review import Reviewer
+from pcid_fast._checks import logger
+from pcid_fast._statistics import judge
+from pcid_fast._statistics.visits import Visits, packed
+from pcid_fast._types import Array, Indices
+
+_SEEMS_RANDOM = 0.04
+"""The chance that two tries of a pair disagree. With less, the looks are good enough."""
+_TOLERANCE = 0.03
+"""Nats a step by which one way must predict better. A slip in 50 steps gives 0.05."""
+_LEAST_AGREEMENT = 0.75
+"""Of looks with paths. Where outcomes are random, paths lead to blends, which few visits resemble."""
+_RANDOM_REWARDS = 0.2
+"""The share of the rewards' variance that paths may leave unexplained."""
+_MOST_VISITS = 20_000
+
+
+def traced(reviewer: Reviewer, known: Knowledge) -> Knowledge | None:
+    """With states that are grown along paths, if those predict more and are moved by actions."""
+    doubtful = max(known.n_states) == 1 or 1 - agreement(known.tally)[0] > _SEEMS_RANDOM
+    pooled = known.noisy and known.emissions.same_numbers and not known.levels_differ
+    if not (pooled and doubtful):
+        return None
+    reviewer.tick()
+    scope, book = _scope(reviewer, known), known.emissions.books[0]
+    # The second time, the noise is that about the paths' own states.
+    for _ in range(2):
+        labels = paths.trace(draft := Draft(scope, book), known.n_actions, afresh=True)
+        book = draft.book
+    steps, kernels = _Steps.of(Draft(scope, book), labels), reviewer.context.kernels
+    if steps.refutation(reviewer):
+        return None
+    own = steps.visits
+    now, then = (known.labels[own.episodes, own.levels + ahead] for ahead in (0, 1))
+    now, sure = packed(known.eras[own.levels], now), (now >= 0) & (then >= 0)
+    # A clock is predicted by the path too, but no action changes it.
+    control, present = (
+        judge.dependence(kernels, outcomes[sure], own.actions[sure], states[sure])
+        for outcomes, states in ((steps.looks[1], own.states), (then, now))
+    )
+    gain, rival = (steps.gain(reviewer, each, steps.looks[1], sure) for each in (own.states, now))
+    bar = rival + _TOLERANCE * np.count_nonzero(sure)
+    if control > present and judge.accepts("label visits by their paths", gain, to_beat=bar):
+        return reviewer.adopting(known, (book,))
+    return None
+
+
+def unless_refuted(reviewer: Reviewer, known: Knowledge) -> Knowledge:
+    """As it is, or with states learned anew from looks if the world has proved random."""
+    draft = Draft(_scope(reviewer, known), known.emissions.books[0])
+    if not (reason := _Steps.of(draft, known.labels).refutation(reviewer)):
+        return known
+    logger.debug("Visits are labelled by their looks again, since %s", reason)
+    return reviewer.afresh(known, pooled=True, folded=False)
+
+
+def _scope(reviewer: Reviewer, known: Knowledge) -> Scope:
+    return Scope(reviewer.context, known.episodes, known.labels, None)
+
+
+@dataclass(frozen=True)
+class _Steps:
+    """Some steps with the states that their paths give, and those that they look like."""
+
+    visits: Visits
+    rewards: Array
+    looks: tuple[Indices, Indices]
+    """Before the step and after it."""
+    plain_looks: Indices
+    """After it, but the path's own state unless the observation plainly shows another."""
+
+    @classmethod
+    def of(cls, draft: Draft, labels: Array) -> "_Steps":
+        episodes = draft.scope.episodes
+        usable = ((labels[episodes.first_kept :] >= 0) & (episodes.looks >= 0)).ravel()
+        own = np.flatnonzero(usable[:-1] & usable[1:])
+        own = own[own % labels.shape[1] < episodes.horizon]
+        own = own[:: 1 + len(own) // min(_MOST_VISITS, draft.most_rows)]
+        visits, gaussians = episodes.kept_visits(labels, own), draft.gaussians
+        now, then = (
+            gaussians.head(draft.kernels, table[rows])
+            for table, rows in map(draft.inputs, (own, own + 1))
+        )
+        leads = then.max(axis=1) - then[np.arange(len(own)), visits.next_states]
+        plain = np.where(leads > SURE_LEAD, then.argmax(axis=1), visits.next_states)
+        rewards = episodes.rewards[visits.episodes, visits.levels].astype(np.float64)
+        return cls(visits, rewards, (now.argmax(axis=1), then.argmax(axis=1)), plain)
+
+    def gain(self, reviewer: Reviewer, states: Array, outcomes: Array, rows: Array) -> float:
+        """What some states and the actions say of what follows."""
+        pairs = np.where(rows, packed(states, self.visits.actions), -1)
+        return judge.dependence(reviewer.context.kernels, outcomes, pairs, 0 * pairs)
+
+    def refutation(self, reviewer: Reviewer) -> str:
+        """Why the actions do not determine the states, if they do not."""
+        visits = self.visits
+        if not len(visits):
+            return ""
+        if np.mean(self.looks[1] == visits.next_states) < _LEAST_AGREEMENT:
+            return "few look as their paths say"
+        cells = reviewer.context.kernels.number_distinct(visits.situations)[1]
+        unexplained = self.rewards - (np.bincount(cells, self.rewards) / np.bincount(cells))[cells]
+        if np.ptp(self.rewards) and unexplained.var() > _RANDOM_REWARDS * self.rewards.var():
+            return "the rewards are random"
+        by_looks, by_paths = (
+            self.gain(reviewer, each, self.plain_looks, cells >= 0)
+            for each in (self.looks[0], visits.states)
+        )
+        bar = by_paths + _TOLERANCE * len(visits)
+        strays = judge.accepts("say that episodes stray from their paths", by_looks, to_beat=bar)
+        return "episodes stray from their paths" * strays
