@@ -22,6 +22,8 @@ _BATCH_SHARE = 0.1
 """Of the episodes so far, so rounds grow as their logarithm and little is overspent."""
 _BATCH_BYTES = 64 << 20
 """A batch's observations are all held until it is stored."""
+_STEP_VALUES = 1 << 23
+"""Of large pictures at one step. An environment holds several copies while it draws them."""
 _DOUBT = 0.25
 """Times ε: the share of the value that chance in the counts may still cost."""
 _DOUBT_EPISODES = 100.0
@@ -131,6 +133,8 @@ class Agenda:
         size = int(np.clip(len(episodes) * _BATCH_SHARE, SMALLEST_BATCH, LARGEST_BATCH))
         if self.known.noisy:
             room = _BATCH_BYTES // (episodes.table[0].nbytes * (episodes.horizon + 1))
+            if episodes.lens:
+                room = min(room, _STEP_VALUES // episodes.originals.shape[2])
             size = min(size, max(room, SMALLEST_BATCH // 4))
         return size
 

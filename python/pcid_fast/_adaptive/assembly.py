@@ -11,9 +11,10 @@ from pcid_fast._adaptive.knowledge import Knowledge
 from pcid_fast._adaptive.latent import LatentMDP
 from pcid_fast._adaptive.proposers import twins
 from pcid_fast._adaptive.settings import Settings
-from pcid_fast._model.decoders import Decoder
+from pcid_fast._model.decoders import Decoder, Discriminant
 from pcid_fast._model.diagnostics import LevelDiagnostics
 from pcid_fast._model.dynamics import Dynamics, Tally
+from pcid_fast._model.embeddings import Coarse
 from pcid_fast._model.lookup import Looks, Lookup
 from pcid_fast._model.parts import EXAMPLES_PER_STATE, Examples, Parts, SharedStates, examples_room
 from pcid_fast._model.verdict import Verdict
@@ -47,7 +48,10 @@ def assemble(
     table = known.episodes.table
     looks = Looks(table[: 0 if known.noisy else None].copy())
     tables = np.vstack([numbers, shared]) if stationary else numbers
-    decoders = [known.emissions.decoder(level, own, looks) for level, own in enumerate(tables)]
+    decoders = [
+        _behind(known.episodes.lens, known.emissions.decoder(level, own, looks))
+        for level, own in enumerate(tables)
+    ]
     examples = [Examples(table[:0], tables[0, :0], tables[0, :0])] * len(tables)
     if described:
         examples = _examples(context, known, looks, decoders, tables)
@@ -69,6 +73,12 @@ def assemble(
         Verdict(),
         whole,
     )
+
+
+def _behind(lens: Coarse | None, decoder: Decoder) -> Decoder:
+    if lens and isinstance(decoder, Discriminant):
+        return replace(decoder, body=replace(lens, then=decoder.body))
+    return decoder
 
 
 def _occurring(settings: Settings, known: Knowledge, mdp: LatentMDP) -> Array:
@@ -118,12 +128,13 @@ def _examples(
     store, pooled = known.episodes, known.emissions.same_numbers
     ranks_within, kept = context.kernels.ranks_within, known.labels[store.first_kept :]
     places = np.flatnonzero((kept >= 0) & (store.looks >= 0))
-    rows, labels = store.looks.take(places), kept.take(places).astype(np.int64)
-    levels = places % (known.horizon + 1)
-    room = examples_room(store.table.shape[1], int((numbers.max(axis=1) + 1).sum()))
+    # Only the latest large pictures are kept as they were.
+    places, width = (places[::-1], store.originals.shape[2]) if store.lens else (places, store.table.shape[1])
+    levels, labels = places % (known.horizon + 1), kept.take(places).astype(np.int64)
+    room = examples_room(width, int((numbers.max(axis=1) + 1).sum()))
     ranks = ranks_within(levels * numbers.shape[1] + labels)
     own = np.flatnonzero(ranks < (room if pooled else max(room, 1)))
-    spare_room = max(1, examples_room(store.table.shape[1], numbers.shape[1])) if pooled else 0
+    spare_room = max(1, examples_room(width, numbers.shape[1])) if pooled else 0
     spare = np.flatnonzero(ranks_within(labels) < spare_room)
     chosen = []
     for level, states in enumerate(numbers):
@@ -132,7 +143,7 @@ def _examples(
         both = both[states[labels[both]] >= 0]
         chosen.append(both[ranks_within(states[labels[both]]) < EXAMPLES_PER_STATE])
     used = np.unique(np.concatenate(chosen))
-    table = store.table[rows[used]]
+    table = store.pictures(places[used])
     return [
         Examples(table, np.searchsorted(used, each), states[labels[each]])
         for each, states in zip(chosen, numbers, strict=True)

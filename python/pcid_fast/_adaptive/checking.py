@@ -30,6 +30,8 @@ _COMMON_SHARE = 0.2
 """Of an even share of a level's visits. A rarer state may be the decoder's own mistake."""
 _BLURRED = 3.3
 """A separation. States closer than this are confused more than 5% of the time."""
+_MISLEADING = 0.005, 8000
+"""The share of looks that history may overrule before it matters, and the visits that show it."""
 _CHECKED = 16, 400
 """Levels, and rows at each, that are searched by nearest neighbours. Time grows as rows squared."""
 _COMPARED_VALUES = 1 << 23
@@ -38,7 +40,22 @@ _COMPARED_VALUES = 1 << 23
 
 def judged_parts(context: Context, settings: Settings, known: Knowledge) -> Parts:
     parts = assemble(context, settings, known)
-    return replace(parts, verdict=_verdict(context, settings, known, parts))
+    verdict = _verdict(context, settings, known, parts)
+    return replace(parts, verdict=replace(verdict, needs_history=_looks_mislead(context, known)))
+
+
+def _looks_mislead(context: Context, known: Knowledge) -> bool:
+    episodes, books = known.episodes, known.emissions.books
+    labels = known.labels[episodes.first_kept :]
+    if not books or not len(own := np.flatnonzero((labels >= 0) & (episodes.looks >= 0))):
+        return False
+    own = own[:: 1 + len(own) // _MISLEADING[1]]
+    if known.traced:
+        rows = episodes.looks.take(own).astype(np.int64)
+        looks = books[0].gaussians.candidates(context.kernels, episodes.table, rows).states[:, 0]
+    else:
+        looks = np.hstack([book.states[..., 0] for book in books]).take(own)
+    return bool(np.mean(looks != labels.take(own)) > _MISLEADING[0])
 
 
 def _verdict(context: Context, settings: Settings, known: Knowledge, parts: Parts) -> Verdict:

@@ -14,10 +14,12 @@ from pcid_fast._adaptive.episodes import Episodes
 from pcid_fast._adaptive.knowledge import Knowledge, Measurements, Schedule
 from pcid_fast._adaptive.settings import Settings
 from pcid_fast._adaptive.witnesses import Witnesses
+from pcid_fast._features import Featurizer
 from pcid_fast._kernels import Kernels
 from pcid_fast._model import npz, typed
 from pcid_fast._model.dynamics import Tally
-from pcid_fast._model.loading import read_featurizer
+from pcid_fast._model.embeddings import Coarse
+from pcid_fast._model.loading import read_coarse, read_featurizer
 from pcid_fast._model.npz import require
 from pcid_fast._model.saving import Writer
 from pcid_fast._overwriting import Work
@@ -26,7 +28,7 @@ from pcid_fast._verdict.problems import BREACHES
 from pcid_fast._version import __version__
 
 FORMAT_VERSION = 2
-CACHE_LAYOUT = 2
+CACHE_LAYOUT = 3
 """Of what is derived from the episodes. A cache of any other layout is derived again."""
 
 
@@ -84,6 +86,8 @@ def save(path: _files.PathLike, checkpoint: Checkpoint, work: Work) -> None:
         "store": writer.describe(Store(*steps, episodes.table, places, episodes.looks[kept])),
         **{name: writer.describe(getattr(known, name)) for name in (*_HISTORY, "featurizer")},
     }
+    if episodes.lens:
+        history |= {name: writer.describe(getattr(episodes, name)) for name in ("lens", "originals")}
     cache = writer.describe(Cache(*(getattr(known, name) for name in Cache.__annotations__)))
     cache["digest"] = _digest(history, cache, writer.arrays)
     manifest = {
@@ -162,15 +166,21 @@ def _known_from(history: dict[str, Any], arrays: dict[str, Array], has_sample: b
         known = replace(
             known, featurizer=read_featurizer(history["featurizer"], arrays, has_sample)
         )
-    _require_whole(known, store)
+    lens, originals = None, known.episodes.originals
+    if "lens" in history and known.featurizer:
+        lens = read_coarse(history["lens"], width := known.featurizer.width)
+        originals = arrays[history["originals"]]
+        fits = originals.shape[1:] == (horizon + 1, width)
+        require(fits and 0 < len(originals) <= len(store.actions), "its pictures do not fit")
+    _require_whole(known, store, lens or known.featurizer)
     first = int(store.places.min(initial=store.actions.size * 2)) // (horizon + 1)
     looks = np.full((max(len(store.actions) - first, 0), horizon + 1), -1, np.int32)
     looks.ravel()[store.places - first * (horizon + 1)] = store.rows
     steps = store.actions.astype(np.int16), store.rewards, store.lengths
-    return replace(known, episodes=Episodes(*steps, store.table, looks))
+    return replace(known, episodes=Episodes(*steps, store.table, looks, lens, originals))
 
 
-def _require_whole(known: Knowledge, store: Store) -> None:
+def _require_whole(known: Knowledge, store: Store, source: Coarse | Featurizer | None) -> None:
     aside, horizon, n = known.measurements, known.horizon, len(store.actions)
     n_actions = _checks.integer("n_actions", known.n_actions, 1, _checks.MAX_ACTIONS)
     require(known.breach in ("", *BREACHES), f"breach cannot be {known.breach!r:.40}")
@@ -180,7 +190,7 @@ def _require_whole(known: Knowledge, store: Store) -> None:
         and aside.returns.shape == aside.after.shape == (len(aside.after),)
         and aside.probes <= len(aside.after)
         and known.logged <= n
-        and (not n or store.table.shape[1:] == (known.featurizer and known.featurizer.width,))
+        and (not n or store.table.shape[1:] == (source and source.width,))
         and all(
             each.actions.shape == each.rewards.shape == (horizon, each.sketches.shape[1])
             and each.sketches.shape[:-1] == (horizon + 1,)

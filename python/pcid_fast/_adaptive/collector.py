@@ -88,12 +88,18 @@ class Collector:
         sampling, noisy = self.encoder is not None and sample is None, known.noisy
         observations: list[Features] = []
         seen: list[Candidates] = []
+        lens, last = known.episodes.lens, min(n, known.episodes.most_originals)
+        originals = np.empty((last, horizon + 1, known.episodes.originals.shape[2]), table.dtype)
+        sketches = np.empty((horizon + 1, n), np.float32)
 
         def perceive(level: int, features: Features) -> Indices:
             nonlocal sample
             if sampling:
                 encoded = sampler.featurizer.restore(features)
                 sample = EncoderSample.most_varied(sample, sampler.observations, encoded)
+            if lens:
+                originals[:, level], sketches[level] = features[-last:], sketched(kernels, features)
+                features = lens(kernels, features)
             own = slice(None) if logged is None else present[level]
             if noisy:
                 new = features[own].copy()
@@ -122,14 +128,15 @@ class Collector:
         if logged is not None:
             states[~present.T], scores[~present.T] = -1, -1
         else:
-            first = int(looks.min())
-            rows = [sketched(kernels, each) for each in (table[first:], new) if len(each)]
-            sketches = np.concatenate(rows)[looks - first]
+            if not lens:
+                first = int(looks.min())
+                rows = [sketched(kernels, each) for each in (table[first:], new) if len(each)]
+                sketches = np.concatenate(rows)[looks - first]
             witnesses = witnesses.plus(Witness(seed, actions, rewards, sketches))
         featurizer = replace(sampler.featurizer, sample=sample)
         known = replace(known, featurizer=featurizer, witnesses=witnesses)
         numbers = looks.T.astype(np.int32)
-        return known, Batch(actions.T, rewards.T, numbers, new, Candidates(states, scores))
+        return known, Batch(actions.T, rewards.T, numbers, new, Candidates(states, scores), originals)
 
     def _sampler(self, context: Context, known: Knowledge) -> Sampler:
         self.samplers.append(Sampler(self.env, context.rng, known.featurizer, self.encoder))

@@ -3,17 +3,21 @@
 import functools
 import weakref
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from pcid_fast._kernels import Kernels
 from pcid_fast._model.dynamics import reward_origin
+from pcid_fast._model.embeddings import Coarse
 from pcid_fast._model.filtering import Candidates
 from pcid_fast._statistics.visits import Visits
 from pcid_fast._types import Array, Doubles, Features, Indices
 
 KEPT_BYTES = 256 << 20
 """For observations. Actions, rewards and labels may take up to half of it."""
+_ORIGINAL_BYTES = 48 << 20
+"""For the latest large pictures, which show whether their coarse versions lose anything."""
 _KEPT_ROWS = 400_000
 """For narrow ones. Reading them all again is the cost of a change of states."""
 _MOST_STEPS = 100_000
@@ -35,6 +39,8 @@ class Batch:
     observations: Features
     candidates: Candidates
     """(episodes, levels, candidates), as they were decoded at the time."""
+    originals: Features
+    """(its last few episodes, levels, features), if the observations have been through a lens."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +57,10 @@ class Episodes:
     """Observations. While they repeat exactly, each is here once."""
     looks: Array
     """(kept episodes, horizon + 1): each observation's row in the table, or −1."""
+    lens: Coarse | None = None
+    """What large pictures went through on their way to the table."""
+    originals: Features = field(default_factory=lambda: np.zeros((0, 0, 0), np.uint8))
+    """(the last few episodes, horizon + 1, features), as they were before that."""
 
     @classmethod
     def none(cls, horizon: int) -> "Episodes":
@@ -98,7 +108,40 @@ class Episodes:
             extended(self.lengths, (batch.looks[:, 1:] >= 0).sum(axis=1, dtype=np.int16)),
             extended(self.table, batch.observations),
             extended(self.looks, batch.looks),
+            self.lens,
+            self._with_originals(batch.originals),
         )
+
+    @property
+    def most_originals(self) -> int:
+        """In episodes."""
+        return max(_ORIGINAL_BYTES // self.originals[0].nbytes, 1) if self.lens else 0
+
+    def through(self, kernels: Kernels, lens: Coarse) -> "Episodes":
+        """With another lens. After one, only the originals are left to go through it."""
+        if self.lens is None:
+            whole = replace(self, lens=lens, originals=self.table[self.looks[-1:]])
+            originals = self.table[self.looks[-whole.most_originals :]]
+            return replace(whole, table=lens(kernels, self.table), originals=originals)
+        n, levels, width = self.originals.shape
+        rows, looks = self.originals.reshape(-1, width), np.arange(n * levels, dtype=np.int32)
+        finer = replace(self, table=lens(kernels, rows), looks=looks.reshape(n, -1), lens=lens)
+        return finer if lens.side > 1 else replace(finer, lens=None, originals=self.originals[:0])
+
+    def pictures(self, places: Indices) -> Features:
+        """The observations at some places in `looks`, as nearly as they are still known."""
+        rows = self.table[self.looks.take(places)]
+        if self.lens is None:
+            return rows
+        rows, (n, levels, width) = self.lens.enlarged(rows), self.originals.shape
+        recent = places - (self.looks.size - n * levels)
+        rows[recent >= 0] = self.originals.reshape(-1, width)[recent[recent >= 0]]
+        return rows
+
+    def _with_originals(self, new: Features) -> Features:
+        if not self.lens or len(new) == self.most_originals:
+            return new
+        return np.concatenate([self.originals[len(new) - self.most_originals :], new])
 
     def within_memory(self, ranks: Callable[[], Array] | None = None) -> "Episodes":
         """When it is full, the older episodes lose their observations, until it is half full.

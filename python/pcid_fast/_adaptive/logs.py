@@ -120,10 +120,12 @@ def _unsearched(known: Knowledge) -> Knowledge:
 def kept_trajectories(known: Knowledge) -> Trajectories:
     episodes = known.episodes
     whole = np.count_nonzero(episodes.looks >= 0, axis=1) > episodes.lengths[episodes.first_kept :]
+    if episodes.lens:
+        whole[: -len(episodes.originals)] = False
     if known.featurizer is None or not whole.any():
         cause = "to save memory, each has lost some observations" if episodes else "none has run"
         raise PCIDError(f"No whole episode is kept: {cause}.")
-    seen = known.featurizer.restore(episodes.table[episodes.looks[whole].ravel()])
+    seen = known.featurizer.restore(episodes.pictures(np.flatnonzero(whole.repeat(known.horizon + 1))))
     observations = seen.reshape(-1, known.horizon + 1, *known.featurizer.shape)
     own = episodes.first_kept + np.flatnonzero(whole)
     steps, lengths = (

@@ -17,9 +17,12 @@ from pcid_fast._adaptive.emissions.learned import Codebook
 from pcid_fast._adaptive.episodes import KEPT_BYTES
 from pcid_fast._adaptive.knowledge import Knowledge
 from pcid_fast._adaptive.proposers.clusters import clusters
+from pcid_fast._adaptive.proposers.lenses import finer_lens, first_lens
+from pcid_fast._adaptive.proposers.taming import taming
 from pcid_fast._adaptive.review import PASSES, Reviewer
 from pcid_fast._adaptive.settling import try_states
 from pcid_fast._checks import logger
+from pcid_fast._model.embeddings import Coarse, Tamed
 from pcid_fast._statistics import judge
 from pcid_fast._statistics.visits import Visits
 from pcid_fast._types import Array
@@ -69,6 +72,9 @@ _FIXED_COST = 100
 _CONTROL = 0.1
 """Nats a step that the action must say of the next cluster. A distractor scores 0."""
 
+_TAMING_VALUES = 1 << 19
+"""Of the latest observations, among which wild values are sought."""
+
 _MANY_SLICES = 10, 64
 """So many touching states mean a continuum. Folds bend one, so with them any more than 64 do."""
 _TOO_MANY_TO_UNTIE = 30
@@ -83,7 +89,9 @@ def reconsidered(reviewer: Reviewer, known: Knowledge, audit: bool) -> Knowledge
     stuck = known.crowded_level(reviewer.settings.most_states) is not None or is_sliced(known)
     if not known.noisy and not _looks_repeat(known, stuck):
         logger.debug("Observations do not repeat, so states are learned")
-        return reviewer.afresh(known, pooled=True, folded=False)
+        # A log cannot be asked for its pictures again.
+        lens = first_lens(known.featurizer.shape) if known.featurizer and not known.logged else None
+        return _through(reviewer, known, lens)
     schedule = known.schedule
     growth = _GROWTH[audit and schedule.settled_at > 0]
     bred = known.noisy and max(known.n_states) > 2 * max(_LAGGING_STATES, schedule.reading_states)
@@ -95,13 +103,41 @@ def reconsidered(reviewer: Reviewer, known: Knowledge, audit: bool) -> Knowledge
     spacious = stuck and known.n_states[0] <= known.episodes.table.shape[1]
     both = (untied, with_folds) if spacious else (with_folds, untied)
     proposers = (clustered, *both, tied) if known.noisy else (without_distractors,)
-    rival = (tracing.unless_refuted if known.traced else tracing.traced)(reviewer, known)
+    if lens := finer_lens(reviewer.context.kernels, known):
+        return _through(reviewer, known, lens).scheduling(reading_checked_at=len(known.episodes))
+    rival = tamed(reviewer, known)
+    rival = rival or (tracing.unless_refuted if known.traced else tracing.traced)(reviewer, known)
     if not rival:
         trial = _Trial(reviewer, known)
         rival = next(filter(None, (propose(trial) for propose in proposers)), known)
     return _noting_touch(rival).scheduling(
         reading_checked_at=len(known.episodes), reading_states=max(rival.n_states)
     )
+
+
+def _through(reviewer: Reviewer, known: Knowledge, lens: Coarse | None) -> Knowledge:
+    if lens:
+        logger.debug("Pictures are read in squares of %d pixels a side", lens.side)
+        known = replace(known, episodes=known.episodes.through(reviewer.context.kernels, lens))
+    return reviewer.afresh(known, pooled=True, folded=False)
+
+
+def tamed(reviewer: Reviewer, known: Knowledge) -> Knowledge | None:
+    """With wild values ignored, or heeded again, if their limits have changed by much."""
+    if len(known.emissions.books) != 1 or reviewer.regressor != "linear":
+        return None
+    book, scope = known.emissions.books[0], Scope(reviewer.context, known.episodes, known.labels, None)
+    draft, old = Draft(scope, book), book.gaussians.body
+    if not (old is None or isinstance(old, Tamed)):
+        return None
+    own = draft.recorded[-_TAMING_VALUES // known.episodes.table.shape[1] :]
+    new = taming(draft.kernels, known.episodes.table[draft.rows(own)], draft.visits(own))
+    if old is new or (old and new and np.median(new.limits / old.limits) < 2):
+        return None
+    draft.read_through(new)
+    draft.fit_noise()
+    draft.note(searched=0, cut_at=0 * draft.notes.cut_at)
+    return reviewer.adopting(known, (draft.book,))
 
 
 def is_sliced(known: Knowledge) -> bool:

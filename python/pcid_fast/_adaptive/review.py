@@ -135,7 +135,8 @@ class Reviewer:
         known = replace(known, spent=spent, schedule=Schedule(rounds=known.started))
         if not len(episodes):
             return known
-        if len(episodes.table) >= len(episodes) + episodes.lengths.sum() or episodes.first_kept:
+        lossy = episodes.lens or np.count_nonzero(episodes.looks >= 0) < len(episodes) + episodes.lengths.sum()
+        if len(episodes.table) >= len(episodes) + episodes.lengths.sum() or lossy:
             labels = np.zeros((len(episodes), known.horizon + 1), np.int16)
             return self.afresh(replace(known, labels=labels), pooled=True, folded=False)
         emissions, seen = Exact().grown(episodes, 0)

@@ -1,5 +1,6 @@
 """Fitted maps from features to a few numbers."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from pcid_fast import _checks
 from pcid_fast._kernels import Kernels
-from pcid_fast._types import Features, Singles
+from pcid_fast._types import Features, Indices, Singles
 
 
 def finite(values: Singles) -> Singles:
@@ -104,4 +105,57 @@ class Joined:
         return np.hstack([features, self.extra(kernels, features)], dtype=np.float32)
 
 
-Embedding = Linear | Network | Foreign | Joined | Folds | Squashed
+@dataclass(frozen=True, eq=False)
+class Tamed:
+    """Each feature, or its centre in place of a value that is further from that than its limit."""
+
+    centres: Singles
+    limits: Singles
+
+    def __call__(self, kernels: Kernels, features: Features) -> Singles:
+        return np.where(np.abs(finite(features) - self.centres) > self.limits, self.centres, features)
+
+
+@dataclass(frozen=True, eq=False)
+class Coarse:
+    """A picture with the mean of each square of pixels. Bytes stay bytes."""
+
+    LARGEST_SIDE = 256
+    """So many bytes add up within 16 bits."""
+
+    layout: tuple[int, ...]
+    """The features as frames, rows, columns and channels."""
+    side: int
+    then: "Embedding | None" = None
+    """Is applied to those means."""
+
+    @property
+    def width(self) -> int:
+        frames, rows, columns, channels = self.layout
+        return frames * -(-rows // self.side) * -(-columns // self.side) * channels
+
+    def __call__(self, kernels: Kernels, features: Features) -> Features:
+        sums, in_bytes = features.reshape(-1, *self.layout), features.dtype == np.uint8
+        for axis, total in ((2, np.uint16), (3, np.uint32)):
+            lines = sums.swapaxes(0, axis)
+            sums = lines[:: self.side].astype(total if in_bytes else np.float32)
+            for offset in range(1, self.side):
+                sums[: len(part := lines[offset :: self.side])] += part
+            sums = sums.swapaxes(0, axis)
+        sizes = np.outer(*map(np.bincount, self._squares))[..., None].astype(np.float32)
+        means = np.divide(sums, sizes, dtype=np.float32, order="C").reshape(-1, self.width)
+        means = np.rint(means).astype(np.uint8) if in_bytes else means
+        return self.then(kernels, means) if self.then else means
+
+    def enlarged(self, means: Features) -> Features:
+        """Features that have those means."""
+        (frames, *_, channels), (rows, columns) = self.layout, self._squares
+        pictures = means.reshape(-1, frames, rows[-1] + 1, columns[-1] + 1, channels)
+        return pictures.take(rows, 2).take(columns, 3).reshape(-1, math.prod(self.layout))
+
+    @property
+    def _squares(self) -> list[Indices]:
+        return [np.arange(length) // self.side for length in self.layout[1:3]]
+
+
+Embedding = Linear | Network | Foreign | Joined | Folds | Squashed | Tamed | Coarse

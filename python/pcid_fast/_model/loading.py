@@ -16,7 +16,7 @@ from pcid_fast._model import npz, typed
 from pcid_fast._model.decoders import Decoder, Discriminant, NearestCentre
 from pcid_fast._model.diagnostics import LevelDiagnostics
 from pcid_fast._model.dynamics import Dynamics, Tally
-from pcid_fast._model.embeddings import Embedding, Folds, Foreign, Joined, Linear, Network, Squashed
+from pcid_fast._model.embeddings import Coarse, Embedding, Folds, Foreign, Joined, Linear, Network, Squashed, Tamed
 from pcid_fast._model.lookup import Looks, Lookup
 from pcid_fast._model.model import Model
 from pcid_fast._model.npz import require
@@ -122,12 +122,17 @@ class _Reader:
 
     def _embedding(self, entry: Entry, width: int) -> tuple[Embedding, int]:
         """Also returns the number of outputs."""
-        kinds = "Linear", "Network", "Foreign", "Joined", "Folds", "Squashed"
+        kinds = "Linear", "Network", "Foreign", "Joined", "Folds", "Squashed", "Tamed", "Coarse"
         kind = _checks.choice("kind", entry["kind"], kinds)
-        if kind == "Squashed":
-            return Squashed(
-                *(self._array(entry[name], "f", width) for name in ("centres", "scales"))
-            ), width
+        if kind in ("Squashed", "Tamed"):
+            make, name = (Tamed, "limits") if kind == "Tamed" else (Squashed, "scales")
+            return make(*(self._array(entry[each], "f", width) for each in ("centres", name))), width
+        if kind == "Coarse":
+            coarse = read_coarse(entry, width)
+            if not entry["then"]:
+                return coarse, coarse.width
+            then, outputs = self._embedding(entry["then"], coarse.width)
+            return replace(coarse, then=then), outputs
         if kind == "Folds":
             coordinates = self._linear(entry["coordinates"], width)
             count = len(coordinates.bias)
@@ -163,7 +168,8 @@ class _Reader:
             body, width = self._embedding(entry["body"], width) if entry["body"] else (None, width)
             head = self._linear(entry["head"], width)
             margins = self._array(entry["margins"], "f", len(head.bias))
-            return Discriminant(body, head, margins, self._states(entry["states"], len(margins)))
+            states = self._states(entry["states"], len(margins))
+            return Discriminant(body, head, margins, states, entry.get("bounded") is True)
         name = entry["looks"]["features"]
         looks = self._shared.setdefault(name, Looks(self._array(name, "fB", None, width)))
         places = self._indices(entry["places"], None, len(looks.features))
@@ -227,6 +233,13 @@ def read_featurizer(entry: Entry, arrays: dict[str, Array], has_sample: bool) ->
     return replace(stored, encoder=entry["encoder"])
 
 
+def read_coarse(entry: Entry, width: int) -> Coarse:
+    """Without what follows it."""
+    layout = tuple(_checks.integer("layout", each, 1, width) for each in entry["layout"])
+    require(len(layout) == 4 and math.prod(layout) == width, "a picture's layout is wrong")
+    return Coarse(layout, _checks.integer("side", entry["side"], 1, Coarse.LARGEST_SIDE))
+
+
 def _diagnostics(entry: Entry, level: int, n_states: int) -> LevelDiagnostics:
     require((entry["level"], entry["n_states"]) == (level, n_states), "the diagnostics disagree")
     separation = entry["separation"]
@@ -254,6 +267,7 @@ def _verdict(entry: Entry) -> Verdict:
         figure("value", entry["value"]),
         interval and (figure("low", interval[0]), figure("high", interval[1])),
         figure("smallest_chance", entry["smallest_chance"]),
+        entry.get("needs_history") is True,
     )
 
 

@@ -65,6 +65,11 @@ class Model:
         return self._parts.shared is not None
 
     @property
+    def needs_history(self) -> bool:
+        """Whether an agent from `Policy.start` does better than `Policy.act`."""
+        return self._parts.verdict.needs_history
+
+    @property
     def steps(self) -> int:
         """Every action taken while learning."""
         return self._parts.steps

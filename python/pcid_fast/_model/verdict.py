@@ -28,6 +28,8 @@ class Verdict:
     """Holds the true mean with 95% confidence."""
     smallest_chance: float | None = None
     """An outcome rarer than this could have been missed, at some state and action within reach."""
+    needs_history: bool = False
+    """Whether one observation is often not enough to know the state."""
 
     @property
     def ok(self) -> bool:
@@ -49,6 +51,8 @@ class Verdict:
             lines.append(
                 f"An outcome with a chance below {self.smallest_chance:.2g} could have been missed."
             )
+        if self.needs_history:
+            lines.append("One observation often misleads, so act through policy.start.")
         return "\n".join(lines)
 
 

@@ -14,13 +14,14 @@ from pcid_fast._kernels import Kernels
 from pcid_fast._statistics.visits import packed
 from pcid_fast._types import Array, Indices
 
-_TRIES = 9, 48
-"""Of a state and action: the fewest that can show its outcome, and the most that are waited for."""
-_DEVIATIONS = 3.0
-"""Standard errors by which a new state differs from all others. Chance gives one in 2,000."""
-_SAME = 1.0, 9.0
-"""Squared separations. A new state is surely beyond the first, and a known one within the second.
-An outcome that is neither waits for more tries."""
+_TRIES = 9, 64
+"""Of a state and action: the fewest that decide its outcome, and ample ones. Waiting for more costs
+more episodes than a wrong decision does, which the next fresh start undoes."""
+_DEVIATIONS = 2.0
+"""Standard errors by which a new state differs from all others. They err on the high side, so
+chance gives about one in 300."""
+_FAINTEST = 1.0
+"""A squared separation. With many visits, a smaller one is significant and is no state."""
 
 
 def trace(draft: Draft, n_actions: int, afresh: bool) -> Array:
@@ -44,14 +45,17 @@ def trace(draft: Draft, n_actions: int, afresh: bool) -> Array:
         edges = np.full(episodes.looks.shape, -1)
         edges[:, 1:] = np.where((labels[kept, 1:] < 0) & (episodes.looks[:, 1:] >= 0), pairs, -1)
         edges = edges.clip(-1).ravel()
-        edges[np.bincount(edges + 1)[edges + 1] < _TRIES[0]] = -1
+        tries = np.bincount(edges + 1, minlength=2)
+        # The surest go first, and lead more visits to the others.
+        edges[tries[edges + 1] < np.clip(tries[1:].max() / 2, *_TRIES)] = -1
         ripe, groups = draft.kernels.number_distinct(edges)
-        if not len(ripe) or (found := _outcomes(draft, groups)).max() < 0:
+        if not len(ripe):
             break
+        found = _outcomes(draft, groups)
         outcomes = np.pad(outcomes, ((0, len(draft) - len(outcomes)), (0, 0)), constant_values=-1)
         outcomes.ravel()[ripe] = found
     draft.note(outcomes=outcomes)
-    logger.debug("The paths show %d states, and %d wait", len(draft), len(ripe))
+    logger.debug("The paths show %d states", len(draft))
     return labels
 
 
@@ -73,21 +77,18 @@ def _followed(outcomes: Indices, actions: Array, lengths: Array) -> Array:
 
 
 def _outcomes(draft: Draft, groups: Indices) -> Indices:
-    """The state that each group of visits shows, or −1. Those that are new are added."""
+    """The state that each group of visits shows. Those that are new are added."""
     own, old = np.flatnonzero(groups >= 0), len(draft)
-    inputs, rows = draft.inputs(own)
-    squares, errors, tries = compared(draft.kernels, draft.gaussians, inputs, rows, groups[own])
+    squares, errors, tries = compared(draft.kernels, draft.gaussians, *draft.inputs(own), groups[own])
     numbers = np.append(np.arange(old), np.full(len(tries), -1))
-    found, members = np.full(len(tries), -1), []
+    found, members = np.empty_like(tries), list[Indices]()
     for each in np.argsort(-tries, kind="stable").tolist():
-        alike = (numbers >= 0) & (squares[each] - _DEVIATIONS * errors[each] < _SAME[0])
-        nearest = np.where(alike, squares[each], np.inf).argmin()
-        at_most = squares[each, nearest] + (_DEVIATIONS - 1) * errors[each, nearest]
-        if not alike.any():
+        alike = (numbers >= 0) & (squares[each] - _DEVIATIONS * errors[each] < _FAINTEST)
+        if alike.any():
+            found[each] = numbers[np.where(alike, squares[each], np.inf).argmin()]
+        else:
             found[each] = numbers[old + each] = old + len(members)
             members.append(own[groups[own] == each])
-        elif at_most < _SAME[1] or tries[each] >= _TRIES[1]:
-            found[each] = numbers[nearest]
     if members:
         draft.add(members)
     return found
