@@ -129,7 +129,9 @@ def _examples(
     ranks_within, kept = context.kernels.ranks_within, known.labels[store.first_kept :]
     places = np.flatnonzero((kept >= 0) & (store.looks >= 0))
     # Only the latest large pictures are kept as they were.
-    places, width = (places[::-1], store.originals.shape[2]) if store.lens else (places, store.table.shape[1])
+    places, width = (
+        (places[::-1], store.originals.shape[2]) if store.lens else (places, store.table.shape[1])
+    )
     levels, labels = places % (known.horizon + 1), kept.take(places).astype(np.int64)
     room = examples_room(width, int((numbers.max(axis=1) + 1).sum()))
     ranks = ranks_within(levels * numbers.shape[1] + labels)

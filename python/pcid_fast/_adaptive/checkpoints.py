@@ -87,7 +87,9 @@ def save(path: _files.PathLike, checkpoint: Checkpoint, work: Work) -> None:
         **{name: writer.describe(getattr(known, name)) for name in (*_HISTORY, "featurizer")},
     }
     if episodes.lens:
-        history |= {name: writer.describe(getattr(episodes, name)) for name in ("lens", "originals")}
+        history |= {
+            name: writer.describe(getattr(episodes, name)) for name in ("lens", "originals")
+        }
     cache = writer.describe(Cache(*(getattr(known, name) for name in Cache.__annotations__)))
     cache["digest"] = _digest(history, cache, writer.arrays)
     manifest = {

@@ -86,6 +86,7 @@ class Collector:
         actions, rewards = np.empty((horizon, n), np.int16), np.empty((horizon, n))
         sample = known.featurizer.sample if known.featurizer else None
         sampling, noisy = self.encoder is not None and sample is None, known.noisy
+        bounded = known.bounded
         observations: list[Features] = []
         seen: list[Candidates] = []
         lens, last = known.episodes.lens, min(n, known.episodes.most_originals)
@@ -114,7 +115,8 @@ class Collector:
             if logged is not None:
                 chosen = logged.actions[:, level]
             else:
-                chosen = tracker.step(seen[-1], advantages[level], deal)[1]
+                now = tracker.with_bounded_say(seen[-1]) if bounded else seen[-1]
+                chosen = tracker.step(now, advantages[level], deal)[1]
             actions[level] = chosen
             return chosen
 
@@ -136,7 +138,9 @@ class Collector:
         featurizer = replace(sampler.featurizer, sample=sample)
         known = replace(known, featurizer=featurizer, witnesses=witnesses)
         numbers = looks.T.astype(np.int32)
-        return known, Batch(actions.T, rewards.T, numbers, new, Candidates(states, scores), originals)
+        return known, Batch(
+            actions.T, rewards.T, numbers, new, Candidates(states, scores), originals
+        )
 
     def _sampler(self, context: Context, known: Knowledge) -> Sampler:
         self.samplers.append(Sampler(self.env, context.rng, known.featurizer, self.encoder))

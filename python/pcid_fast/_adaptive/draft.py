@@ -237,7 +237,8 @@ class Draft:
 
     def _candidates(self, own: Indices) -> Candidates:
         # Checking guesses takes a comparison of every two states.
-        guesses = self.states[own, 0].astype(np.int64) if len(own) > 2 * len(self) else None
+        guessing = len(own) > 2 * len(self) and not self.notes.bounded
+        guesses = self.states[own, 0].astype(np.int64) if guessing else None
         table = self.scope.episodes.table
         return self.gaussians.candidates(self.kernels, table, self.rows(own), guesses)
 

@@ -129,6 +129,10 @@ class Knowledge:
         return bool(self.emissions.books)
 
     @property
+    def bounded(self) -> bool:
+        return any(book.bounded for book in self.emissions.books)
+
+    @property
     def traced(self) -> bool:
         """Whether its labels follow from the actions, since looks often mislead."""
         return any(book.traced for book in self.emissions.books)

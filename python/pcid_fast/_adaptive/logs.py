@@ -125,7 +125,9 @@ def kept_trajectories(known: Knowledge) -> Trajectories:
     if known.featurizer is None or not whole.any():
         cause = "to save memory, each has lost some observations" if episodes else "none has run"
         raise PCIDError(f"No whole episode is kept: {cause}.")
-    seen = known.featurizer.restore(episodes.pictures(np.flatnonzero(whole.repeat(known.horizon + 1))))
+    seen = known.featurizer.restore(
+        episodes.pictures(np.flatnonzero(whole.repeat(known.horizon + 1)))
+    )
     observations = seen.reshape(-1, known.horizon + 1, *known.featurizer.shape)
     own = episodes.first_kept + np.flatnonzero(whole)
     steps, lengths = (

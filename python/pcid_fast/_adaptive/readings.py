@@ -24,7 +24,7 @@ from pcid_fast._adaptive.settling import try_states
 from pcid_fast._checks import logger
 from pcid_fast._model.embeddings import Coarse, Tamed
 from pcid_fast._statistics import judge
-from pcid_fast._statistics.visits import Visits
+from pcid_fast._statistics.visits import Visits, packed
 from pcid_fast._types import Array
 from pcid_fast._verdict.memory import what_the_past_predicts
 
@@ -69,6 +69,8 @@ _CLUSTERING_WORK = 5e9
 """Multiplications in one step of k-means, which is under a second."""
 _FIXED_COST = 100
 """In features: what ranking and joining the clusters costs, however narrow the observations are."""
+_LOUD = 10.0
+"""Times the usual variance of the noise, along one axis."""
 _CONTROL = 0.1
 """Nats a step that the action must say of the next cluster. A distractor scores 0."""
 
@@ -103,14 +105,16 @@ def reconsidered(reviewer: Reviewer, known: Knowledge, audit: bool) -> Knowledge
     spacious = stuck and known.n_states[0] <= known.episodes.table.shape[1]
     both = (untied, with_folds) if spacious else (with_folds, untied)
     proposers = (clustered, *both, tied) if known.noisy else (without_distractors,)
-    if lens := finer_lens(reviewer.context.kernels, known):
-        return _through(reviewer, known, lens).scheduling(reading_checked_at=len(known.episodes))
+    stalled = stuck or max(known.n_states) <= _MARGIN * max(schedule.reading_states, 1)
+    if stalled and (lens := finer_lens(reviewer.context.kernels, known)):
+        finer = _through(reviewer, known, lens)
+        return finer.scheduling(reading_checked_at=len(known.episodes), reading_states=0)
     rival = tamed(reviewer, known)
     rival = rival or (tracing.unless_refuted if known.traced else tracing.traced)(reviewer, known)
     if not rival:
         trial = _Trial(reviewer, known)
         rival = next(filter(None, (propose(trial) for propose in proposers)), known)
-    return _noting_touch(rival).scheduling(
+    return _noting_touch(tracing.with_bounded_say(reviewer, rival)).scheduling(
         reading_checked_at=len(known.episodes), reading_states=max(rival.n_states)
     )
 
@@ -126,18 +130,25 @@ def tamed(reviewer: Reviewer, known: Knowledge) -> Knowledge | None:
     """With wild values ignored, or heeded again, if their limits have changed by much."""
     if len(known.emissions.books) != 1 or reviewer.regressor != "linear":
         return None
-    book, scope = known.emissions.books[0], Scope(reviewer.context, known.episodes, known.labels, None)
+    book, scope = (
+        known.emissions.books[0],
+        Scope(reviewer.context, known.episodes, known.labels, None),
+    )
     draft, old = Draft(scope, book), book.gaussians.body
     if not (old is None or isinstance(old, Tamed)):
         return None
     own = draft.recorded[-_TAMING_VALUES // known.episodes.table.shape[1] :]
     new = taming(draft.kernels, known.episodes.table[draft.rows(own)], draft.visits(own))
-    if old is new or (old and new and np.median(new.limits / old.limits) < 2):
+    if old is new or (old and new and np.median(new.limits / old.limits) < _MARGIN):
         return None
     draft.read_through(new)
     draft.fit_noise()
     draft.note(searched=0, cut_at=0 * draft.notes.cut_at)
-    return reviewer.adopting(known, (draft.book,))
+    rival = reviewer.adopting(known, (draft.book,))
+    if old:
+        return rival
+    gain, present = (_Trial(reviewer, each).present for each in (rival, known))
+    return rival if judge.accepts("ignore wild values", gain, to_beat=present) else None
 
 
 def is_sliced(known: Knowledge) -> bool:
@@ -242,7 +253,7 @@ def without_distractors(trial: _Trial) -> Knowledge | None:
 
 
 def clustered(trial: _Trial) -> Knowledge | None:
-    """Clusters of observations as states, if the actions move those and not the present ones."""
+    """Clusters of observations as states, if the actions move them and the present ones lack them."""
     context, known, episodes = trial.context, trial.known, trial.known.episodes
     if not trial.pooled or known.eras.any():
         return None
@@ -250,8 +261,15 @@ def clustered(trial: _Trial) -> Knowledge | None:
         math.sqrt(_CLUSTERING_WORK * _ROWS_PER_CLUSTER / (episodes.table.shape[1] + _FIXED_COST))
     )
     # Once several such samples have shown no clusters, more will not.
-    tried_enough = known.schedule.reading_checked_at * (known.horizon + 1) > 4 * most
-    if tried_enough or _control(trial, trial.kept) > _CONTROL / 2:
+    if known.schedule.reading_checked_at * (known.horizon + 1) > 4 * most:
+        return None
+    # States that the actions move may still lack something, which is then loud in their noise.
+    moved, noise = (
+        _control(trial, trial.kept) > _CONTROL / 2,
+        known.emissions.books[0].gaussians.noise,
+    )
+    loud = noise.variances.max(initial=0) > _LOUD * (noise.rest or np.median(noise.variances))
+    if moved and not (loud and _seems_random(known)):
         return None
     # The states' means come from other episodes than the clusters, or noise would pass for a gap.
     even, odd = (episodes.looks[first::2] for first in (0, 1))
@@ -265,9 +283,33 @@ def clustered(trial: _Trial) -> Knowledge | None:
     if _control(trial, states) < _CONTROL:
         return None
     book = trial.afresh(None, False, states).book
+    if moved:
+        return _if_detail_matters(trial, book)
     size = trial.kept[:, 1:].size
     gain = _control(trial, book.states[..., 0]) * size
     accepted = judge.accepts(f"read {len(book)} clusters as states", gain, to_beat=_CONTROL * size)
+    return trial.reviewer.adopting(known, (book,)) if accepted else None
+
+
+def _seems_random(known: Knowledge) -> bool:
+    tally = known.tally
+    unexplained = (tally.reward_squares - tally.reward_sums**2 / tally.counts).sum()
+    return bool(
+        unexplained > 1e-9 * tally.reward_squares.sum() or agreement(tally)[0] < _CERTAIN_AGREEMENT
+    )
+
+
+def _if_detail_matters(trial: _Trial, book: Codebook) -> Knowledge | None:
+    """With finer states, if they tell more of what follows and show no distractor that moves."""
+    known, kernels, steps = trial.known, trial.context.kernels, trial.known.steps()
+    finer = np.full(known.labels.shape, -1, np.int16)
+    finer[known.episodes.first_kept :] = book.states[..., 0]
+    tally = replace(known, labels=finer).counted(kernels, 0, range(known.horizon))
+    if agreement(tally)[0] < _CERTAIN_AGREEMENT:
+        return None
+    now, pairs = finer[steps.episodes, steps.levels], packed(steps.states, steps.actions)
+    gain = judge.dependence(kernels, packed(steps.next_states, steps.rewards), now, pairs)
+    accepted = judge.accepts(f"read {len(book)} clusters as states", gain)
     return trial.reviewer.adopting(known, (book,)) if accepted else None
 
 

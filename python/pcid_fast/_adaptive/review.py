@@ -14,6 +14,7 @@ from pcid_fast._adaptive.emissions.exact import Exact
 from pcid_fast._adaptive.emissions.learned import STALE, Codebook, Learned
 from pcid_fast._adaptive.episodes import Batch, extended
 from pcid_fast._adaptive.knowledge import Knowledge, Schedule
+from pcid_fast._adaptive.latent import LatentMDP
 from pcid_fast._adaptive.proposers import paths
 from pcid_fast._adaptive.proposers.sharing import find_eras
 from pcid_fast._adaptive.settings import Settings
@@ -21,7 +22,7 @@ from pcid_fast._checks import logger
 from pcid_fast._features import not_finite
 from pcid_fast._kernels import Kernels
 from pcid_fast._model.dynamics import Dynamics, Tally
-from pcid_fast._model.filtering import Candidates, labels_of
+from pcid_fast._model.filtering import Candidates, labels_of, with_bounded_say
 from pcid_fast._sampler import LEARNER_STREAM
 from pcid_fast._statistics.context import Context
 from pcid_fast._types import Array, Doubles
@@ -50,6 +51,8 @@ def absorb(
     episodes = known.episodes.plus(batch)
     emissions, seen = known.emissions.plus(kernels, episodes, batch)
     first = len(episodes) - len(seen.states)
+    if known.bounded:
+        seen = with_bounded_say(kernels, prior, seen, episodes.actions[first:])
     labels = extended(
         known.labels[:first], labels_of(kernels, prior, seen, episodes.actions[first:])
     )
@@ -135,7 +138,10 @@ class Reviewer:
         known = replace(known, spent=spent, schedule=Schedule(rounds=known.started))
         if not len(episodes):
             return known
-        lossy = episodes.lens or np.count_nonzero(episodes.looks >= 0) < len(episodes) + episodes.lengths.sum()
+        lossy = (
+            episodes.lens
+            or np.count_nonzero(episodes.looks >= 0) < len(episodes) + episodes.lengths.sum()
+        )
         if len(episodes.table) >= len(episodes) + episodes.lengths.sum() or lossy:
             labels = np.zeros((len(episodes), known.horizon + 1), np.int16)
             return self.afresh(replace(known, labels=labels), pooled=True, folded=False)
@@ -217,7 +223,23 @@ class Reviewer:
         labels[first:, own] = self._labels(known, revised, prior)
         steps = None if pooled else range(max(index - 1, 0), min(index + 1, known.horizon))
         known = replace(known, emissions=emissions, labels=labels)
-        return known.recounted(self.context.kernels, steps), draft.renumbered
+        known = known.recounted(self.context.kernels, steps)
+        return self.carried(known) if book.bounded else known, draft.renumbered
+
+    def carried(self, known: Knowledge) -> Knowledge:
+        """With the labels that a bounded say gives, which carries a state through hidden frames."""
+        kernels, book, first = (
+            self.context.kernels,
+            known.emissions.books[0],
+            known.episodes.first_kept,
+        )
+        prior, actions = (
+            LatentMDP(kernels, known.dynamics, known.eras, True, True, True).shared,
+            known.episodes.actions[first:],
+        )
+        seen = with_bounded_say(kernels, prior, Candidates(book.states, book.scores), actions)
+        labels = np.vstack([known.labels[:first], labels_of(kernels, prior, seen, actions)])
+        return replace(known, labels=labels).recounted(kernels)
 
     def _labels(self, known: Knowledge, book: Codebook, prior: Dynamics | None) -> Array:
         if book.traced:

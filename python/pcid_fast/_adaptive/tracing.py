@@ -4,14 +4,16 @@ A world that seems random may be a deterministic one under clutter. Then the act
 next observation better than the last observation does.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pcid_fast._adaptive import search
 from pcid_fast._adaptive.draft import Draft, Scope
 from pcid_fast._adaptive.emissions.exact import agreement
-from pcid_fast._adaptive.emissions.learned import SURE_LEAD
+from pcid_fast._adaptive.emissions.learned import SURE_LEAD, Learned
 from pcid_fast._adaptive.knowledge import Knowledge
+from pcid_fast._adaptive.latent import LatentMDP
 from pcid_fast._adaptive.proposers import paths
 from pcid_fast._adaptive.review import Reviewer
 from pcid_fast._checks import logger
@@ -55,9 +57,32 @@ def traced(reviewer: Reviewer, known: Knowledge) -> Knowledge | None:
     )
     gain, rival = (steps.gain(reviewer, each, steps.looks[1], sure) for each in (own.states, now))
     bar = rival + _TOLERANCE * np.count_nonzero(sure)
-    if control > present and judge.accepts("label visits by their paths", gain, to_beat=bar):
-        return reviewer.adopting(known, (book,))
-    return None
+    if control <= present or not judge.accepts("label visits by their paths", gain, to_beat=bar):
+        return None
+    if known.n_states[0] == 1:
+        # Looks have not failed yet, and explore in half the episodes once they know a few states.
+        book = search.afresh(scope, book.folded, book.states[..., 0]).book
+    return reviewer.adopting(known, (book,))
+
+
+def with_bounded_say(reviewer: Reviewer, known: Knowledge) -> Knowledge:
+    """Bounds it if the state that was expected tells what follows better than the one that shows."""
+    if not known.noisy or not known.emissions.same_numbers or known.bounded:
+        return known
+    kernels, steps = reviewer.context.kernels, known.steps()
+    usual = LatentMDP(kernels, known.dynamics, known.eras, True, True, True).shared.usual_successors
+    expected = usual[steps.levels - 1, steps.previous_states, steps.previous_actions]
+    expected = np.where(steps.previous_states < 0, -1, expected)
+    onward = usual[steps.levels, expected, steps.actions]
+    causes = np.where(expected == steps.states, 0, onward + 1)
+    causes[(expected < 0) | (onward < 0)] = -1
+    given = packed(known.eras[steps.levels], steps.states, steps.actions)
+    gain = judge.dependence(kernels, steps.next_states, causes, given)
+    if not judge.accepts("bound the say of each observation", gain):
+        return known
+    book = replace(known.emissions.books[0], bounded=True)
+    known = reviewer.carried(reviewer.carried(replace(known, emissions=Learned((book,)))))
+    return known.scheduling(eras_checked_at=0)
 
 
 def unless_refuted(reviewer: Reviewer, known: Knowledge) -> Knowledge:
@@ -111,16 +136,15 @@ class _Steps:
         visits = self.visits
         if not len(visits):
             return ""
-        if np.mean(self.looks[1] == visits.next_states) < _LEAST_AGREEMENT:
-            return "few look as their paths say"
         cells = reviewer.context.kernels.number_distinct(visits.situations)[1]
         unexplained = self.rewards - (np.bincount(cells, self.rewards) / np.bincount(cells))[cells]
         if np.ptp(self.rewards) and unexplained.var() > _RANDOM_REWARDS * self.rewards.var():
             return "the rewards are random"
+        blended = np.mean(self.looks[1] == visits.next_states) < _LEAST_AGREEMENT
         by_looks, by_paths = (
-            self.gain(reviewer, each, self.plain_looks, cells >= 0)
+            self.gain(reviewer, each, self.looks[1] if blended else self.plain_looks, cells >= 0)
             for each in (self.looks[0], visits.states)
         )
-        bar = by_paths + _TOLERANCE * len(visits)
+        bar = by_paths + _TOLERANCE * len(visits) * (-1 if blended else 1)
         strays = judge.accepts("say that episodes stray from their paths", by_looks, to_beat=bar)
         return "episodes stray from their paths" * strays

@@ -113,7 +113,9 @@ class Tamed:
     limits: Singles
 
     def __call__(self, kernels: Kernels, features: Features) -> Singles:
-        return np.where(np.abs(finite(features) - self.centres) > self.limits, self.centres, features)
+        return np.where(
+            np.abs(finite(features) - self.centres) > self.limits, self.centres, features
+        )
 
 
 @dataclass(frozen=True, eq=False)

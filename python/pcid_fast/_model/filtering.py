@@ -17,8 +17,8 @@ _CERTAINTY = 0.98
 _SAY = 2.0
 """The degrees of freedom of a bounded say. One covered frame then never overrules the actions, and
 two or three clear ones do."""
-_FITS = 200.0
-"""Is added to a bounded say, so that every observation fits."""
+_MOST_GAP = 60.0
+"""Nats, which then count as odds of a thousand to one. Without noise a gap has no bound."""
 _UNSEEN_START = 1e-3
 """The chance that it gives a start which was never counted."""
 _NO_GUESSES = np.zeros(0, np.int64)
@@ -87,20 +87,22 @@ class Filter:
         if self._earlier is None:
             return None
         level, _, _, actions = self._earlier
-        return self._dynamics.usual_successors[level, self._likeliest, actions]
+        usual = self._dynamics.usual_successors[level, self._likeliest, actions]
+        return np.where(self._likeliest < 0, -1, usual)
 
-    def bounded(self, seen: Candidates) -> Candidates:
+    def with_bounded_say(self, seen: Candidates) -> Candidates:
         """For observations that may hide their state. The expected one is always a candidate, and
         one that trails the best by Δ nats has (1 + Δ / 2)⁻² of its likelihood."""
         start, expected, states = self._dynamics.start, self.expected(), seen.states.copy()
         usual = np.full(len(states), start.argmax()) if expected is None else expected
         absent = (usual >= 0) & (states != usual[:, None]).all(axis=1)
         states[absent, -1] = usual[absent]
-        gaps = seen.scores.max(axis=1, keepdims=True) - seen.scores
-        scores = _FITS - _SAY * np.log1p(gaps / _SAY)
+        gaps = np.minimum(seen.scores.max(axis=1, keepdims=True) - seen.scores, _MOST_GAP)
+        scores = -_SAY * np.log1p(gaps / _SAY)
         if expected is None:
             scores += np.log(np.append(start, 0)[np.minimum(states, len(start))] + _UNSEEN_START)
-        return Candidates(states, scores)
+        # The first score's sign still says whether the observation fits.
+        return Candidates(states, scores - scores[:, :1] - (seen.scores[:, :1] < 0))
 
     def step(
         self, seen: Candidates, advantages: Singles, divert: Divert | None = None
@@ -127,3 +129,21 @@ def labels_of(
     prior = dynamics.prior if dynamics else (1, 1, np.zeros(1, np.int64), none, none)
     rows = (each.reshape(-1, each.shape[-1]) for each in seen)
     return kernels.label_episodes(prior, next(rows), next(rows), actions, _CERTAINTY)
+
+
+def with_bounded_say(
+    kernels: Kernels, dynamics: Dynamics, seen: Candidates, actions: Array
+) -> Candidates:
+    """What `Filter.with_bounded_say` makes of the candidates of stored episodes."""
+    tracker = Filter(kernels, dynamics, np.zeros(len(actions), np.int64))
+    idle, played = (
+        np.zeros((1, 0, dynamics.n_actions), np.float32),
+        actions.T.astype(np.int64, order="C"),
+    )
+    states, scores = map(np.empty_like, seen)
+    for level in range(len(played) + 1):
+        now = tracker.with_bounded_say(Candidates(seen.states[:, level], seen.scores[:, level]))
+        states[:, level], scores[:, level] = now
+        if level < len(played):
+            tracker.step(now, idle, lambda level, *_: played[level])
+    return Candidates(states, scores)

@@ -16,7 +16,17 @@ from pcid_fast._model import npz, typed
 from pcid_fast._model.decoders import Decoder, Discriminant, NearestCentre
 from pcid_fast._model.diagnostics import LevelDiagnostics
 from pcid_fast._model.dynamics import Dynamics, Tally
-from pcid_fast._model.embeddings import Coarse, Embedding, Folds, Foreign, Joined, Linear, Network, Squashed, Tamed
+from pcid_fast._model.embeddings import (
+    Coarse,
+    Embedding,
+    Folds,
+    Foreign,
+    Joined,
+    Linear,
+    Network,
+    Squashed,
+    Tamed,
+)
 from pcid_fast._model.lookup import Looks, Lookup
 from pcid_fast._model.model import Model
 from pcid_fast._model.npz import require
@@ -126,7 +136,9 @@ class _Reader:
         kind = _checks.choice("kind", entry["kind"], kinds)
         if kind in ("Squashed", "Tamed"):
             make, name = (Tamed, "limits") if kind == "Tamed" else (Squashed, "scales")
-            return make(*(self._array(entry[each], "f", width) for each in ("centres", name))), width
+            return make(
+                *(self._array(entry[each], "f", width) for each in ("centres", name))
+            ), width
         if kind == "Coarse":
             coarse = read_coarse(entry, width)
             if not entry["then"]:

@@ -104,7 +104,7 @@ class Agent:
         except FloatingPointError:
             raise not_finite(features, level) from None
         if policy._decoders[level].bounded:
-            seen = self._filter.bounded(seen)
+            seen = self._filter.with_bounded_say(seen)
         idle = np.zeros((1, 0, policy._dynamics.n_actions), np.float32)
         table = advantages[level] if level < len(advantages) else idle
         self._states, actions = self._filter.step(seen, table)

@@ -32,6 +32,8 @@ class Codebook:
     scores: Singles
     folded: bool = False
     """Whether it reads folds of the features besides the features themselves."""
+    bounded: bool = False
+    """Whether the filter gives each observation a bounded say, since some hide their state."""
     outcomes: Indices = field(default_factory=lambda: np.zeros((0, 0), np.int64))
     """If it is traced: where each state and action leads, or −1."""
     waiting: int = 0
@@ -108,11 +110,10 @@ class Learned:
     def candidates(
         self, kernels: Kernels, level: int, features: Features, looks: Indices, tracker: Filter
     ) -> Candidates:
-        book, rows = self.at(level), np.arange(len(features))
-        if book.traced:
-            return tracker.bounded(book.gaussians.candidates(kernels, features, rows))
-        guesses = tracker.expected() if book.gaussians.likes_guesses else None
-        return book.gaussians.candidates(kernels, features, rows, guesses)
+        gaussians = self.at(level).gaussians
+        guesses = tracker.expected() if gaussians.likes_guesses else None
+        guesses = None if self.at(level).bounded else guesses
+        return gaussians.candidates(kernels, features, np.arange(len(features)), guesses)
 
     def plus(
         self, kernels: Kernels, episodes: Episodes, batch: Batch
@@ -136,5 +137,5 @@ class Learned:
         numbers, head = numbers[: len(gaussians)], gaussians.head
         head = Linear(head.weights, np.where(numbers < 0, np.float32(NEVER), head.bias))
         margins = np.full(len(numbers), SURE_LEAD, np.float32)
-        states, traced = np.maximum(numbers, 0), self.at(level).traced
-        return Discriminant(gaussians.body, head, margins, states, traced)
+        states, bounded = np.maximum(numbers, 0), self.at(level).bounded
+        return Discriminant(gaussians.body, head, margins, states, bounded)

@@ -22,7 +22,7 @@ _FEATURES = 16
 """That go to the judge: those which differ most between pasts or futures."""
 _MEAN_VALUES = 1 << 23
 """Bounds the memory for the means of those."""
-_MARGIN = 2.0
+_MARGIN = 1.3
 """The factor by which pixels must say more than squares. Both show a state that is about to be
 found, and with a finer lens the states are learned anew."""
 
@@ -52,7 +52,8 @@ def finer_lens(kernels: Kernels, known: Knowledge) -> Coarse | None:
     ]
     pixels = episodes.originals.reshape(-1, width)
     gain, rival = (
-        _best_gain(kernels, each, cells, visits.episodes) for each in (pixels, lens(kernels, pixels))
+        _best_gain(kernels, each, cells, visits.episodes)
+        for each in (pixels, lens(kernels, pixels))
     )
     if not judge.accepts("read the pictures more finely", gain, to_beat=_MARGIN * rival):
         return None
@@ -63,8 +64,10 @@ def _best_gain(kernels: Kernels, table: Features, contexts: list[Cells], episode
     """Of cutting a few features, each of which pays for having been chosen among all."""
     scores = np.sum([_contrasts(kernels, table, cells) for cells in contexts], axis=0)
     values = table[:, np.argsort(-scores, kind="stable")[:_FEATURES]].astype(np.float32, order="C")
-    sides = np.vstack([values.T > each[:, None] for each in kernels.cut_points(values)])
-    return max(float(judge.of_cuts(kernels, sides, contexts, episodes).max()) - math.log(len(scores)), 0)
+    sides = np.vstack([each[:, None] < values.T for each in kernels.cut_points(values)])
+    return max(
+        float(judge.of_cuts(kernels, sides, contexts, episodes).max()) - math.log(len(scores)), 0
+    )
 
 
 def _contrasts(kernels: Kernels, table: Features, cells: Cells) -> Array:

@@ -33,7 +33,7 @@ def trace(draft: Draft, n_actions: int, afresh: bool) -> Array:
     episodes, outcomes = draft.scope.episodes, np.full((1, n_actions), -1)
     kept = np.s_[episodes.first_kept :]
     if afresh:
-        draft.note(outcomes=outcomes)
+        draft.note(outcomes=outcomes, bounded=True)
         draft.fit_noise()
         draft.start_again()
     else:
@@ -79,7 +79,9 @@ def _followed(outcomes: Indices, actions: Array, lengths: Array) -> Array:
 def _outcomes(draft: Draft, groups: Indices) -> Indices:
     """The state that each group of visits shows. Those that are new are added."""
     own, old = np.flatnonzero(groups >= 0), len(draft)
-    squares, errors, tries = compared(draft.kernels, draft.gaussians, *draft.inputs(own), groups[own])
+    squares, errors, tries = compared(
+        draft.kernels, draft.gaussians, *draft.inputs(own), groups[own]
+    )
     numbers = np.append(np.arange(old), np.full(len(tries), -1))
     found, members = np.empty_like(tries), list[Indices]()
     for each in np.argsort(-tries, kind="stable").tolist():

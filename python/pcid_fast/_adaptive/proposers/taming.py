@@ -8,8 +8,10 @@ from pcid_fast._statistics import judge
 from pcid_fast._statistics.visits import Visits
 from pcid_fast._types import Array, Features
 
-_LIMITS = 16 * 4.0 ** np.arange(12)
+_LIMITS = 16 * 1.5 ** np.arange(40)
 """That are tried, in a feature's median deviations. Gaussian noise never reaches the first."""
+_MARGIN = 1.5
+"""Times that limit, for the noise about a value that is told."""
 _WILD_VARIANCE = 0.5
 """The share of the variance that must lie beyond a limit. With less, it does little harm."""
 
@@ -28,10 +30,12 @@ def taming(kernels: Kernels, features: Features, visits: Visits) -> Tamed | None
     gaps /= units
     squares = np.square(gaps, dtype=np.float64)
     for limit in _LIMITS:
-        if squares.sum(where=gaps > 2 * limit) < _WILD_VARIANCE * squares.sum():
+        if squares.sum(where=gaps > _MARGIN * limit) < _WILD_VARIANCE * squares.sum():
             break
-        if not judge.accepts(f"heed values beyond {limit:.0f} deviations", _told(kernels, gaps > limit, visits)):
-            return Tamed(centres, (2 * limit * units).astype(np.float32))
+        if not judge.accepts(
+            f"heed values beyond {limit:.0f} deviations", _told(kernels, gaps > limit, visits)
+        ):
+            return Tamed(centres, (_MARGIN * limit * units).astype(np.float32))
     return None
 
 
