@@ -14,7 +14,7 @@ from unittest import mock
 import numpy as np
 
 import pcid_fast as pf
-from pcid_fast._adaptive import needs, readings, review, search
+from pcid_fast._adaptive import needs, review, search
 from pcid_fast._adaptive.agenda import Agenda
 from pcid_fast._adaptive.emissions.gaussians import Gaussians
 from pcid_fast._adaptive.proposers import (
@@ -26,6 +26,7 @@ from pcid_fast._adaptive.proposers import (
     surprises,
     twins,
 )
+from pcid_fast._adaptive.readings import choosing, clustering, exactness, features, levels, tracing
 from pcid_fast._model.dynamics import Dynamics
 from worlds import WORLDS
 
@@ -70,12 +71,16 @@ MECHANISMS = {
         (review, "find_eras", lambda kernels, tally, steps, horizon, noisy: np.zeros(horizon, int))
     ],
     "last action": [(sharing, "_from_last_action", lambda *_: 0)],
-    "distractors": [(readings, "without_distractors", nothing)],
-    "clusters": [(readings, "clustered", nothing)],
-    "folds": [(readings, "with_folds", nothing)],
-    "untying": [(readings, "untied", nothing)],
-    "borrowing": [(readings, "_with_their_states", nothing)],
-    "tying": [(readings, "tied", nothing)],
+    "distractors": [(exactness, "without_distractors", nothing)],
+    "clusters": [(clustering, "clustered", nothing)],
+    "folds": [(features, "with_folds", nothing)],
+    "untying": [(levels, "untied", nothing)],
+    "borrowing": [(levels, "_with_their_states", nothing)],
+    "tying": [(levels, "tied", nothing)],
+    "paths": [(tracing, "traced", nothing)],
+    "bounded say": [(tracing, "with_bounded_say", lambda reviewer, known: known)],
+    "taming": [(features, "tamed", nothing)],
+    "finer lens": [(choosing, "finer_lens", nothing)],
     "level checks": [(needs, "_to_check_sharing", lambda mdp: np.zeros(mdp.own.shape))],
     "doubt": [(Agenda, "to_settle_doubt", nothing)],
     "patience": [(Agenda, "to_make_sure", nothing)],

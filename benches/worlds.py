@@ -96,6 +96,60 @@ def close_call(seed):
     return BlockMDP(tables, rewards, [1, 0], GaussianEmission(np.eye(2), 0))
 
 
+def cluttered(seed, clutter, **settings):
+    """A small maze whose pictures go through `clutter(level, pictures, rng)`."""
+    maze = visual_maze(10, 5, 0, seed=seed, **settings)
+    frames = maze.observe(0, np.arange(len(maze.start)), seed=0)
+
+    def emit(level, states, rng):
+        return clutter(level, frames[states] + rng.normal(0, 0.05, frames[states].shape), rng)
+
+    return shown(maze, emit)
+
+
+class Blots:
+    """Opaque squares of random colours that wander, and hide what is under them."""
+
+    def __call__(self, level, pictures, rng, count=3, side=3):
+        n, room = len(pictures), pictures.shape[1] - side + 1
+        if not level:
+            self.places, self.colours = (
+                rng.integers(room, size=(count, 2, n)),
+                rng.random((count, n, 3)),
+            )
+        self.places = np.clip(self.places + rng.integers(-1, 2, self.places.shape), 0, room - 1)
+        for (rows, columns), colours in zip(self.places, self.colours, strict=True):
+            for down, right in np.ndindex(side, side):
+                pictures[np.arange(n), rows + down, columns + right] = colours
+        return pictures
+
+
+def glitching(level, pictures, rng):
+    return np.where(rng.random(pictures.shape) < 0.01, -9999, pictures)
+
+
+def one_pixel(seed):
+    """The corridor's cells are neighbouring pixels of a large picture."""
+
+    def emit(level, states, rng):
+        pictures = rng.integers(50, 70, (len(states), 96, 96), np.uint8)
+        pictures[np.arange(len(states)), 41, 41 + states] += 100
+        return pictures
+
+    return shown(corridor(6, 4, 0), emit)
+
+
+def errand(seed):
+    """A corridor, and one of four colours all along it. Each is paid for in another cell."""
+    walk = corridor(10, 6, 0)
+    table = np.einsum("cd,sat->csadt", np.eye(4), walk.transitions[0]).reshape(24, 2, 24)
+    rewards = np.zeros((10, 4, 6, 2))
+    rewards[:, range(4), [0, 1, 4, 5]] = 1
+    looks = np.c_[np.tile(np.eye(6), (4, 1)), np.eye(4).repeat(6, axis=0).repeat(8, axis=1)]
+    start = np.full(24, 1 / 24)
+    return BlockMDP([table] * 10, rewards.reshape(10, 24, 2), start, GaussianEmission(looks, 0.1))
+
+
 WORLDS = {
     "lock": partial(combination_lock, 12, "gaussian"),
     "overlap": partial(combination_lock, 20, "gaussian", 0.33),
@@ -113,5 +167,10 @@ WORLDS = {
     "timed door": lambda seed: corridor(12, 6, 0, closed=set(range(12)) - {3 + seed % 3}),
     "sticky": sticky,
     "close call": close_call,
+    "blots": lambda seed: cluttered(seed, Blots(), tile=2),
+    "covered": partial(visual_maze, 12, 5, slip=0.05, distractors=2, covering=True),
+    "glitches": partial(cluttered, clutter=glitching),
+    "one pixel": one_pixel,
+    "errand": errand,
 }
 """Each takes a `seed`."""

@@ -11,11 +11,13 @@ import pytest
 import ablation
 import pcid_fast as pf
 import worlds
-from pcid_fast._adaptive import needs, readings, search
+from pcid_fast._adaptive import needs, search
 from pcid_fast._adaptive.draft import Scope
 from pcid_fast._adaptive.emissions.learned import Learned
 from pcid_fast._adaptive.latent import LatentMDP
 from pcid_fast._adaptive.proposers import merges, sharing, sharpening
+from pcid_fast._adaptive.readings import levels
+from pcid_fast._adaptive.readings.trial import Trial
 from pcid_fast._adaptive.settings import Settings
 from pcid_fast._model.filtering import Candidates
 from support import lock
@@ -106,7 +108,7 @@ def after_exploring(env):
 def test_levels_that_were_untied_are_tied_again_if_they_look_alike(alike):
     reviewer, known = after_exploring(lock(5) if alike else worlds.new_looks(0))
     apart = reviewer.afresh(known, pooled=False, folded=False)
-    assert (readings.tied(readings._Trial(reviewer, apart)) is not None) == alike
+    assert (levels.tied(Trial(reviewer, apart)) is not None) == alike
 
 
 def test_one_codebook_that_lags_borrows_the_first_levels_states_and_stays_one():
@@ -114,5 +116,5 @@ def test_one_codebook_that_lags_borrows_the_first_levels_states_and_stays_one():
     scope = Scope(reviewer.context, known.episodes, known.labels, None)
     one_state = Learned((search.afresh(scope, folded=False).book,))
     lagging = replace(known, emissions=one_state, labels=0 * known.labels)
-    rival = readings.untied(readings._Trial(reviewer, lagging.recounted(reviewer.context.kernels)))
+    rival = levels.untied(Trial(reviewer, lagging.recounted(reviewer.context.kernels)))
     assert (rival.emissions.same_numbers, rival.n_states[0]) == (True, 3)

@@ -10,7 +10,7 @@ from pcid_fast._adaptive.assembly import assemble
 from pcid_fast._adaptive.knowledge import Knowledge
 from pcid_fast._adaptive.needs import STAGES
 from pcid_fast._adaptive.proposers.sharing import find_eras
-from pcid_fast._adaptive.readings import MISSING_STATES
+from pcid_fast._adaptive.readings.exactness import MISSING_STATES
 from pcid_fast._adaptive.settings import Settings
 from pcid_fast._model.parts import Parts
 from pcid_fast._model.verdict import Problem, Verdict

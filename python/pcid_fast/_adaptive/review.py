@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 
 from pcid_fast import _kernels
-from pcid_fast._adaptive import search
+from pcid_fast._adaptive import paths, search
 from pcid_fast._adaptive.draft import Draft, Scope
 from pcid_fast._adaptive.emissions.exact import Exact
 from pcid_fast._adaptive.emissions.learned import STALE, Codebook, Learned
 from pcid_fast._adaptive.episodes import Batch, extended
 from pcid_fast._adaptive.knowledge import Knowledge, Schedule
 from pcid_fast._adaptive.latent import LatentMDP
-from pcid_fast._adaptive.proposers import paths
 from pcid_fast._adaptive.proposers.sharing import find_eras
 from pcid_fast._adaptive.settings import Settings
 from pcid_fast._checks import logger
@@ -138,11 +137,9 @@ class Reviewer:
         known = replace(known, spent=spent, schedule=Schedule(rounds=known.started))
         if not len(episodes):
             return known
-        lossy = (
-            episodes.lens
-            or np.count_nonzero(episodes.looks >= 0) < len(episodes) + episodes.lengths.sum()
-        )
-        if len(episodes.table) >= len(episodes) + episodes.lengths.sum() or lossy:
+        seen = len(episodes) + episodes.lengths.sum()
+        lossy = episodes.lens or np.count_nonzero(episodes.looks >= 0) < seen
+        if len(episodes.table) >= seen or lossy:
             labels = np.zeros((len(episodes), known.horizon + 1), np.int16)
             return self.afresh(replace(known, labels=labels), pooled=True, folded=False)
         emissions, seen = Exact().grown(episodes, 0)
@@ -226,17 +223,15 @@ class Reviewer:
         known = known.recounted(self.context.kernels, steps)
         return self.carried(known) if book.bounded else known, draft.renumbered
 
+    def prior(self, known: Knowledge) -> Dynamics:
+        """The counts that the filter goes by, for one codebook."""
+        return LatentMDP(self.context.kernels, known.dynamics, known.eras, True, True, True).shared
+
     def carried(self, known: Knowledge) -> Knowledge:
-        """With the labels that a bounded say gives, which carries a state through hidden frames."""
-        kernels, book, first = (
-            self.context.kernels,
-            known.emissions.books[0],
-            known.episodes.first_kept,
-        )
-        prior, actions = (
-            LatentMDP(kernels, known.dynamics, known.eras, True, True, True).shared,
-            known.episodes.actions[first:],
-        )
+        """With the labels of a bounded say, which carries a state through frames that hide it."""
+        kernels, first = self.context.kernels, known.episodes.first_kept
+        book, prior = known.emissions.books[0], self.prior(known)
+        actions = known.episodes.actions[first:]
         seen = with_bounded_say(kernels, prior, Candidates(book.states, book.scores), actions)
         labels = np.vstack([known.labels[:first], labels_of(kernels, prior, seen, actions)])
         return replace(known, labels=labels).recounted(kernels)

@@ -4,12 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from pcid_fast._adaptive import checking, readings
+from pcid_fast._adaptive import checking
 from pcid_fast._adaptive.agenda import DOUBT, PATIENCE, Agenda
 from pcid_fast._adaptive.assembly import assemble
 from pcid_fast._adaptive.collector import Collector
 from pcid_fast._adaptive.knowledge import Knowledge
 from pcid_fast._adaptive.needs import STAGES
+from pcid_fast._adaptive.readings.choosing import reconsidered
+from pcid_fast._adaptive.readings.slices import is_sliced
 from pcid_fast._adaptive.review import Reviewer, absorb
 from pcid_fast._adaptive.steering import Request
 from pcid_fast._checks import logger
@@ -66,7 +68,7 @@ def next_round(reviewer: Reviewer, collector: Collector, known: Knowledge) -> Kn
 
 def reviewed(reviewer: Reviewer, known: Knowledge, audit: bool) -> Knowledge:
     """With its states and eras brought up to date, and a note of when they last grew."""
-    known = readings.reconsidered(reviewer, reviewer.review(known, audit), audit)
+    known = reconsidered(reviewer, reviewer.review(known, audit), audit)
     # Every exact observation is a state at once, so what is slow to be found is the pairs.
     found = sum(known.n_states) if known.noisy else int(known.dynamics.visits.any(axis=0).sum())
     doubted = known.noisy or bool(known.schedule.abandoned)
@@ -79,7 +81,7 @@ def reviewed(reviewer: Reviewer, known: Knowledge, audit: bool) -> Knowledge:
 def hopeless(reviewer: Reviewer, known: Knowledge) -> str:
     if known.crowded_level(reviewer.settings.most_states) is not None:
         return "crowded"
-    return "continuous" if readings.is_sliced(known) else ""
+    return "continuous" if is_sliced(known) else ""
 
 
 def _probed(reviewer: Reviewer, collector: Collector, known: Knowledge) -> Knowledge:

@@ -142,7 +142,8 @@ class Coarse:
             lines = sums.swapaxes(0, axis)
             sums = lines[:: self.side].astype(total if in_bytes else np.float32)
             for offset in range(1, self.side):
-                sums[: len(part := lines[offset :: self.side])] += part
+                part = lines[offset :: self.side]
+                sums[: len(part)] += part
             sums = sums.swapaxes(0, axis)
         sizes = np.outer(*map(np.bincount, self._squares))[..., None].astype(np.float32)
         means = np.divide(sums, sizes, dtype=np.float32, order="C").reshape(-1, self.width)

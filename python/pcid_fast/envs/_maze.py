@@ -10,6 +10,7 @@ from pcid_fast._kernels.simulation import Stream
 from pcid_fast._types import Array, Doubles, Indices
 from pcid_fast.envs._block_mdp import BlockMDP, sampling_tables
 from pcid_fast.envs._emissions import MAX_NOISE, KernelEmission
+from pcid_fast.envs._film import Film, Pictures
 
 _MOVES = (-1, 0), (0, 1), (1, 0), (0, -1)
 _AGENT, _WALKERS, _WALLS = range(3)
@@ -26,6 +27,8 @@ def visual_maze(
     distractors: int = 0,
     tile: int = 1,
     seed: int = 0,
+    covering: bool = False,
+    background: Pictures | None = None,
 ) -> BlockMDP:
     """Four rooms, seen from above as an RGB image: the agent in red and the walls in blue.
 
@@ -39,6 +42,9 @@ def visual_maze(
         distractors: Green walkers that start anywhere, wander at random, and affect nothing.
         tile: The pixels along each side of a cell.
         seed: Fixes where the doors are.
+        covering: Whether a walker hides the agent when they share a cell.
+        background: One picture or several, as files or as arrays of rows, columns and RGB, in
+            bytes or from 0 to 1. In each episode, the floor shows a window that drifts over one.
     """
     horizon = _checks.integer("horizon", horizon, 1, _checks.MAX_HORIZON)
     size = _checks.integer("size", size, 3, _LARGEST)
@@ -46,6 +52,9 @@ def visual_maze(
     distractors = _checks.integer("distractors", distractors, 0, 1000)
     tile = _checks.integer("tile", tile, 1, _checks.MAX_WIDTH)
     _checks.integer("The observation width", 3 * (size * tile) ** 2, 1, _checks.MAX_WIDTH)
+    if not isinstance(covering, bool | np.bool_):
+        raise _checks.PCIDTypeError(f"covering must be True or False, not {covering!r}.")
+    film = None if background is None else Film(background, size * tile)
     layout = np.random.default_rng(_checks.integer("seed", seed, 0, _checks.MAX_SEED))
 
     floor = _four_rooms(size, layout)
@@ -58,7 +67,7 @@ def visual_maze(
         [(1 - slip) * intended + slip * wandering] * horizon,
         [rewards] * horizon,
         np.arange(len(moves)) == 0,
-        _Picture(floor, tile, noise, distractors, wandering),
+        _Picture(floor, tile, noise, distractors, wandering, bool(covering), film),
     )
 
 
@@ -91,7 +100,14 @@ def _furthest(moves: Indices, most_steps: int) -> int:
 
 class _Picture(KernelEmission):
     def __init__(
-        self, floor: Array, tile: int, noise: float, walkers: int, wandering: Doubles
+        self,
+        floor: Array,
+        tile: int,
+        noise: float,
+        walkers: int,
+        wandering: Doubles,
+        covering: bool,
+        film: Film | None,
     ) -> None:
         cells = np.kron(
             np.where(floor, floor.cumsum().reshape(floor.shape), 0), np.ones((tile, tile), int)
@@ -106,6 +122,9 @@ class _Picture(KernelEmission):
         self._start = sampling_tables(np.full((1, 1, count), 1 / count), np.zeros(1), np.ones(1))
         self._step = sampling_tables(wandering, np.zeros(count), np.ones(count))
         self._places: Indices | None = None
+        self._covering, self._film = covering, film
+        self._windows: Indices | None = None
+        self._floor = np.repeat(cells.ravel() > 0, 3)
 
     def _for_a_batch(self) -> "_Picture":
         return copy.copy(self)
@@ -113,14 +132,23 @@ class _Picture(KernelEmission):
     def _emit(self, level: int, states: Indices, kernels: Kernels, stream: Stream) -> Array:
         n, width = len(states), self._empty.shape[1]
         rows = kernels.emit_gaussian(np.zeros_like(states), self._empty, width, self._noise, stream)
-        episodes = np.arange(n)[:, None]
-        rows[episodes, self._pixels[states] + _AGENT] += 1
+        episodes, shown = np.arange(n)[:, None], np.ones((n, 1), np.float32)
         if self._walkers:
             zeros = np.zeros(n * self._walkers, np.int64)
             before, tables = (
                 (zeros, self._start) if self._places is None else (self._places, self._step)
             )
             self._places = kernels.advance(before, zeros, *tables, stream)[0]
-            for places in self._places.reshape(self._walkers, n):
-                rows[episodes, self._pixels[places] + _WALKERS] += 1
+        walkers = (states[:0] if self._places is None else self._places).reshape(self._walkers, n)
+        if self._film:
+            self._windows = self._film.moved(self._windows, n, kernels, stream)
+            behind = self._film.shown(self._windows).reshape(n, -1) * self._floor
+            for places in (states, *walkers):
+                behind[episodes[..., None], self._pixels[places][..., None] + np.arange(3)] = 0
+            rows += behind
+        if self._covering:
+            shown[(walkers == states).any(axis=0)] = 0
+        rows[episodes, self._pixels[states] + _AGENT] += shown
+        for places in walkers:
+            rows[episodes, self._pixels[places] + _WALKERS] += 1
         return rows.reshape(n, *self._shape)

@@ -144,9 +144,11 @@ def shrunk_noise(context: Context, residuals: Singles) -> Noise:
     along = np.square(residuals @ axes.astype(np.float32)).mean(axis=0, dtype=np.float64)
     total = float(np.einsum("ij,ij->j", residuals, residuals).sum(dtype=np.float64)) / n
     share = min(_SHRINKAGE + width / (width + 2 * n), 1)
-    ridge, rest = share * total / width or 1.0, (total - along.sum()) / max(width - len(along), 1)
-    variances, rest = ((1 - share) * each + ridge for each in (along, max(rest, 0)))
-    return Noise(np.ones(width), axes, variances, rest, width)
+    rest = max(total - float(along.sum()), 0) / max(width - len(along), 1)
+    ridge = share * total / width or 1.0
+    return Noise(
+        np.ones(width), axes, (1 - share) * along + ridge, (1 - share) * rest + ridge, width
+    )
 
 
 def fit_drift(

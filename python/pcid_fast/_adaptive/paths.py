@@ -42,9 +42,8 @@ def trace(draft: Draft, n_actions: int, afresh: bool) -> Array:
         labels = _followed(outcomes, episodes.actions, episodes.lengths)
         draft.assign(draft.recorded, labels[kept].ravel()[draft.recorded])
         pairs = labels[kept, :-1] * np.int64(n_actions) + episodes.actions[kept]
-        edges = np.full(episodes.looks.shape, -1)
-        edges[:, 1:] = np.where((labels[kept, 1:] < 0) & (episodes.looks[:, 1:] >= 0), pairs, -1)
-        edges = edges.clip(-1).ravel()
+        unknown = (labels[kept, 1:] < 0) & (episodes.looks[:, 1:] >= 0) & (pairs >= 0)
+        edges = np.insert(np.where(unknown, pairs, -1), 0, -1, axis=1).ravel()
         tries = np.bincount(edges + 1, minlength=2)
         # The surest go first, and lead more visits to the others.
         edges[tries[edges + 1] < np.clip(tries[1:].max() / 2, *_TRIES)] = -1

@@ -8,13 +8,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pcid_fast._adaptive import search
+from pcid_fast._adaptive import paths, search
 from pcid_fast._adaptive.draft import Draft, Scope
 from pcid_fast._adaptive.emissions.exact import agreement
 from pcid_fast._adaptive.emissions.learned import SURE_LEAD, Learned
 from pcid_fast._adaptive.knowledge import Knowledge
-from pcid_fast._adaptive.latent import LatentMDP
-from pcid_fast._adaptive.proposers import paths
 from pcid_fast._adaptive.review import Reviewer
 from pcid_fast._checks import logger
 from pcid_fast._statistics import judge
@@ -26,7 +24,7 @@ _SEEMS_RANDOM = 0.04
 _TOLERANCE = 0.03
 """Nats a step by which one way must predict better. A slip in 50 steps gives 0.05."""
 _LEAST_AGREEMENT = 0.75
-"""Of looks with paths. Where outcomes are random, paths lead to blends, which few visits resemble."""
+"""Of looks with paths. Where outcomes are random, paths lead to blends, which few resemble."""
 _RANDOM_REWARDS = 0.2
 """The share of the rewards' variance that paths may leave unexplained."""
 _MOST_VISITS = 20_000
@@ -66,11 +64,11 @@ def traced(reviewer: Reviewer, known: Knowledge) -> Knowledge | None:
 
 
 def with_bounded_say(reviewer: Reviewer, known: Knowledge) -> Knowledge:
-    """Bounds it if the state that was expected tells what follows better than the one that shows."""
+    """Bounds it if, after a surprise, episodes often go on as if there had been none."""
     if not known.noisy or not known.emissions.same_numbers or known.bounded:
         return known
     kernels, steps = reviewer.context.kernels, known.steps()
-    usual = LatentMDP(kernels, known.dynamics, known.eras, True, True, True).shared.usual_successors
+    usual = reviewer.prior(known).usual_successors
     expected = usual[steps.levels - 1, steps.previous_states, steps.previous_actions]
     expected = np.where(steps.previous_states < 0, -1, expected)
     onward = usual[steps.levels, expected, steps.actions]
@@ -85,11 +83,11 @@ def with_bounded_say(reviewer: Reviewer, known: Knowledge) -> Knowledge:
     return known.scheduling(eras_checked_at=0)
 
 
-def unless_refuted(reviewer: Reviewer, known: Knowledge) -> Knowledge:
-    """As it is, or with states learned anew from looks if the world has proved random."""
+def refuted(reviewer: Reviewer, known: Knowledge) -> Knowledge | None:
+    """With states learned anew from looks, if the world has proved random."""
     draft = Draft(_scope(reviewer, known), known.emissions.books[0])
     if not (reason := _Steps.of(draft, known.labels).refutation(reviewer)):
-        return known
+        return None
     logger.debug("Visits are labelled by their looks again, since %s", reason)
     return reviewer.afresh(known, pooled=True, folded=False)
 

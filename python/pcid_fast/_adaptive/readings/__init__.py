@@ -1,0 +1,1 @@
+"""Ways of reading the observations. `choosing` proposes each in turn."""

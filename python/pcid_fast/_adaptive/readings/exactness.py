@@ -1,0 +1,61 @@
+"""When a state for each distinct observation gives way to learned states."""
+
+import numpy as np
+
+from pcid_fast._adaptive.emissions.exact import agreement, looks_recur
+from pcid_fast._adaptive.episodes import KEPT_BYTES
+from pcid_fast._adaptive.knowledge import Knowledge
+from pcid_fast._adaptive.readings.trial import CERTAIN_AGREEMENT, MARGIN, Trial, states_recur
+from pcid_fast._statistics import judge
+from pcid_fast._types import Array
+from pcid_fast._verdict.memory import what_the_past_predicts
+
+_MOST_LOOKS = 100_000
+"""Distinct observations. Beyond this, a state for each cannot be explored anyway."""
+_NOISE_AGREEMENT = 0.15, 0.05
+"""The chance of one outcome twice below which they differ mostly by noise, over all levels and at
+any one. Three equal outcomes, as on ice, give 0.33."""
+_HIDDEN_ENTROPY = 0.5, 1.5
+"""Nats that learned states must leave out to be worth their risk, where a coin has 0.69; and from
+which they may still lack a few states, which more episodes will find."""
+MISSING_STATES = 0.01
+"""Nats a step that those missing states may account for."""
+
+
+def looks_repeat(known: Knowledge, stuck: bool) -> bool:
+    table = known.episodes.table
+    if table.nbytes > KEPT_BYTES or len(table) > _MOST_LOOKS:
+        return False
+    mean, least = agreement(known.tally)
+    if mean < (CERTAIN_AGREEMENT if stuck else _NOISE_AGREEMENT[0]) or least < _NOISE_AGREEMENT[1]:
+        return False
+    return looks_recur(known.episodes.looks)
+
+
+def without_distractors(trial: Trial) -> Knowledge | None:
+    """Learned states in place of exact ones, if they are far fewer and lose nothing of use."""
+    known, looks = trial.known, trial.known.episodes.looks
+    certain = agreement(known.tally)[0] >= CERTAIN_AGREEMENT
+    plain = certain and np.ptp(looks[:, 0]) == 0 and states_recur(known)
+    # Each try is a whole search, so it is repeated only while new observations keep turning up.
+    earlier = looks[: known.schedule.reading_checked_at].max(initial=0)
+    fresh = len(known.episodes.table) > MARGIN * earlier or not certain
+    if plain or not fresh:
+        return None
+    rival = trial.reviewer.afresh(known, pooled=True, folded=False)
+    hidden = _entropy(looks) - _entropy(rival.labels)
+    if hidden < _HIDDEN_ENTROPY[0]:
+        return None
+    steps = rival.steps()
+    now, then = (looks[steps.episodes, steps.levels + ahead].astype(np.int64) for ahead in (0, 1))
+    slack = MISSING_STATES * (hidden > _HIDDEN_ENTROPY[1])
+    gain = judge.of_detail(trial.context.kernels, steps, now, then, slack)
+    if judge.accepts("keep exact observations", gain):
+        return None
+    # A cue matters only later.
+    return None if what_the_past_predicts(trial.context.kernels, steps, looks) else rival
+
+
+def _entropy(labels: Array) -> float:
+    shares = np.bincount(labels.ravel() + 1) / labels.size
+    return float(-shares @ np.log(np.where(shares > 0, shares, 1)))
