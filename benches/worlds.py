@@ -63,8 +63,8 @@ def random_moves(seed, states, horizon, slip, start):
 
 
 def rings(seed):
-    draw = zoo.circles(14, np.random.default_rng(seed))
-    return shown(random_moves(seed, 14, 6, 0.1, 1), lambda level, states, rng: draw(states, rng))
+    draw = zoo.circles(12, np.random.default_rng(seed))
+    return shown(random_moves(seed, 12, 6, 0.1, 1), lambda level, states, rng: draw(states, rng))
 
 
 def corridor(horizon, cells, noise, closed=()):

@@ -16,7 +16,8 @@ PACKAGE = """
 """
 LEARNER = """
     settings episodes witnesses | emissions | duplicates knowledge | proposers | draft latent
-    | settling needs | paths search steering | review agenda | readings collector assembly checkpoints
+    | settling needs | paths search steering | review agenda
+    | readings collector assembly checkpoints
     | checking resuming | rounds | logs | exploration
 """
 """From the bottom up. Parts that are joined by a plus may import each other."""

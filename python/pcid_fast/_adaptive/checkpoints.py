@@ -122,6 +122,8 @@ def load(path: _files.PathLike) -> Checkpoint:
 
 
 def retaught(kernels: Kernels, known: Knowledge, regressor: Any) -> Knowledge:
+    # Without a regressor of the user's, a lesson is for the network that the learner chose.
+    regressor = "mlp" if regressor == "linear" else regressor
     return _with_bodies(known, lambda lesson: lesson.teach(kernels, regressor))
 
 

@@ -86,7 +86,7 @@ class Collector:
         actions, rewards = np.empty((horizon, n), np.int16), np.empty((horizon, n))
         sample = known.featurizer.sample if known.featurizer else None
         sampling, noisy = self.encoder is not None and sample is None, known.noisy
-        bounded = known.bounded
+        say = known.say
         observations: list[Features] = []
         seen: list[Candidates] = []
         lens, last = known.episodes.lens, min(n, known.episodes.most_originals)
@@ -115,7 +115,7 @@ class Collector:
             if logged is not None:
                 chosen = logged.actions[:, level]
             else:
-                now = tracker.with_bounded_say(seen[-1]) if bounded else seen[-1]
+                now = tracker.with_bounded_say(seen[-1], say) if say else seen[-1]
                 chosen = tracker.step(now, advantages[level], deal)[1]
             actions[level] = chosen
             return chosen

@@ -64,6 +64,10 @@ class Draft:
         self.successors = np.arange(len(book))
         """The number that each state has now, or −1: the book's own, then any that were tried."""
         self._looks, self._first_count = scope.looks.ravel(), len(book)
+        self._hidden: Array | None = None
+        if book.bounded and not book.traced:
+            labels = scope.labels[scope.episodes.first_kept :].ravel()
+            self._hidden = (labels >= 0) & ((labels != self.states[:, 0]) | (self.scores[:, 0] < 0))
 
     @classmethod
     def of_guesses(cls, scope: Scope, folded: bool, states: Array | None) -> "Draft":
@@ -138,7 +142,8 @@ class Draft:
         return own[(self.leads(own) < OUT_OF_REACH) | (self.scores[own, 0] < 0)]
 
     def untaught(self, own: Indices) -> Indices:
-        lesson = self.notes.lesson
+        """Those that tests may read: not a regressor's own, nor those that hid their state."""
+        lesson, own = self.notes.lesson, own if self._hidden is None else own[~self._hidden[own]]
         return own[~lesson.drew_on(self._episode_numbers(own))] if lesson else own
 
     def rows(self, own: Indices) -> Indices:
@@ -209,10 +214,11 @@ class Draft:
         if not len(own):
             return np.zeros((0, 0), np.float32)
         states, folds = self.states[own, 0].astype(np.int64), self._episode_numbers(own)
-        if self.notes.traced:
+        if self.notes.bounded:
             table, rows = self.inputs(own)
-            residuals = table[rows] - self.gaussians.means.astype(np.float32)[states]
-            noise = shrunk_noise(self.scope.context, residuals)
+            noise, residuals = shrunk_noise(
+                self.scope.context, table[rows], states, self.gaussians.means
+            )
             self.gaussians = replace(self.gaussians, noise=noise)
             return residuals
         noise, residuals = fit_noise(

@@ -129,8 +129,9 @@ class Knowledge:
         return bool(self.emissions.books)
 
     @property
-    def bounded(self) -> bool:
-        return any(book.bounded for book in self.emissions.books)
+    def say(self) -> float | None:
+        """What bounds the say of each observation in the filter, if anything does."""
+        return self.emissions.books[0].say if self.noisy else None
 
     @property
     def traced(self) -> bool:

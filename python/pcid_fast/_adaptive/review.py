@@ -50,8 +50,8 @@ def absorb(
     episodes = known.episodes.plus(batch)
     emissions, seen = known.emissions.plus(kernels, episodes, batch)
     first = len(episodes) - len(seen.states)
-    if known.bounded:
-        seen = with_bounded_say(kernels, prior, seen, episodes.actions[first:])
+    if known.say:
+        seen = with_bounded_say(kernels, prior, seen, episodes.actions[first:], known.say)
     labels = extended(
         known.labels[:first], labels_of(kernels, prior, seen, episodes.actions[first:])
     )
@@ -188,9 +188,8 @@ class Reviewer:
             if book.traced:
                 traced = paths.trace(draft, known.n_actions, thorough)
             elif thorough:
-                search.thoroughly(
-                    draft, self.regressor, 1 if audit and last else _RETEST_GROWTH[audit]
-                )
+                growth = 1 if audit and last else _RETEST_GROWTH[audit]
+                search.thoroughly(draft, self._regressor_for(known, book), growth)
             else:
                 search.at_the_frontier(draft, known.n_actions)
         except FloatingPointError:
@@ -223,6 +222,13 @@ class Reviewer:
         known = known.recounted(self.context.kernels, steps)
         return self.carried(known) if book.bounded else known, draft.renumbered
 
+    def _regressor_for(self, known: Knowledge, book: Codebook) -> Any:
+        """The closing checks assume no shape for a state. If they see more, so may a network."""
+        lacking = book.lesson or (
+            known.schedule.missed_level is not None and known.emissions.same_numbers
+        )
+        return "mlp" if self.regressor == "linear" and lacking else self.regressor
+
     def prior(self, known: Knowledge) -> Dynamics:
         """The counts that the filter goes by, for one codebook."""
         return LatentMDP(self.context.kernels, known.dynamics, known.eras, True, True, True).shared
@@ -232,7 +238,9 @@ class Reviewer:
         kernels, first = self.context.kernels, known.episodes.first_kept
         book, prior = known.emissions.books[0], self.prior(known)
         actions = known.episodes.actions[first:]
-        seen = with_bounded_say(kernels, prior, Candidates(book.states, book.scores), actions)
+        assert book.say
+        seen = Candidates(book.states, book.scores)
+        seen = with_bounded_say(kernels, prior, seen, actions, book.say)
         labels = np.vstack([known.labels[:first], labels_of(kernels, prior, seen, actions)])
         return replace(known, labels=labels).recounted(kernels)
 

@@ -120,6 +120,7 @@ def _concluded(reviewer: Reviewer, collector: Collector, known: Knowledge, room:
     return known.scheduling(
         rounds=schedule.rounds + 1,
         retries=schedule.retries + 1,
+        missed_level=checked.missed_level,
         work_until=2 * len(known.episodes),
         abandoned=tuple(each for each in schedule.abandoned if each != DOUBT),
     )

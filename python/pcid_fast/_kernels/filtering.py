@@ -100,6 +100,8 @@ class FilteringKernels:
             steps = _step_weights(prior, level, before[own], actions[own], states[own])
             weights[own] *= np.einsum("nj,njk->nk", beliefs[own], steps)
         weights, known = _normalised(weights), (states >= 0) & (states < advantages.shape[1])
+        if not advantages.shape[1]:
+            advantages = np.zeros((len(advantages), 1, advantages.shape[2]), np.float32)
         tables = advantages[tasks[:, None], states * known]
         chosen = np.einsum("nk,nka->na", weights * known, tables).argmax(axis=1)
         return weights.astype(np.float32), _heaviest(states, weights)[0], chosen

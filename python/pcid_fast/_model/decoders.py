@@ -19,8 +19,8 @@ from pcid_fast._types import Features, Indices, Singles
 
 
 class Decoder(ABC):
-    bounded: bool = False
-    """Whether the filter gives each observation a bounded say."""
+    say: float | None = None
+    """What bounds the say of each observation in the filter, if anything does."""
 
     @property
     @abstractmethod
@@ -96,7 +96,7 @@ class Discriminant(Decoder):
     """The lead that each class needs for its label to be sure."""
     states: Indices
     """The state of each class. Classes that differ only in looks have the same one."""
-    bounded: bool = False
+    say: float | None = None
 
     @functools.cached_property
     def n_states(self) -> int:

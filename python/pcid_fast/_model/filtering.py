@@ -14,11 +14,8 @@ CANDIDATES = 3
 """States that are weighed for each observation. More than three are seldom close."""
 _CERTAINTY = 0.98
 """A label with less is not counted, or decoding errors would pass for rare transitions."""
-_SAY = 2.0
-"""The degrees of freedom of a bounded say. One covered frame then never overrules the actions, and
-two or three clear ones do."""
 _MOST_GAP = 60.0
-"""Nats, which then count as odds of a thousand to one. Without noise a gap has no bound."""
+"""Nats that count toward a bounded say. Without noise a gap has no limit."""
 _UNSEEN_START = 1e-3
 """The chance that it gives a start which was never counted."""
 _NO_GUESSES = np.zeros(0, np.int64)
@@ -90,19 +87,22 @@ class Filter:
         usual = self._dynamics.usual_successors[level, self._likeliest, actions]
         return np.where(self._likeliest < 0, -1, usual)
 
-    def with_bounded_say(self, seen: Candidates) -> Candidates:
+    def with_bounded_say(self, seen: Candidates, say: float) -> Candidates:
         """For observations that may hide their state. The expected one is always a candidate, and
-        one that trails the best by Δ nats has (1 + Δ / 2)⁻² of its likelihood."""
+        one that trails the best by Δ nats has (1 + Δ / say) ** -say of its likelihood."""
         start, expected, states = self._dynamics.start, self.expected(), seen.states.copy()
         usual = np.full(len(states), start.argmax()) if expected is None else expected
         absent = (usual >= 0) & (states != usual[:, None]).all(axis=1)
         states[absent, -1] = usual[absent]
         gaps = np.minimum(seen.scores.max(axis=1, keepdims=True) - seen.scores, _MOST_GAP)
-        scores = -_SAY * np.log1p(gaps / _SAY)
+        # One that fits no state says nothing, unless it may show where a new action leads.
+        misfit = seen.scores[:, :1] < 0
+        hidden = misfit & (usual >= 0)[:, None] & (seen.states[:, :1] >= 0)
+        scores = -say * np.log1p(gaps / say) * ~hidden
         if expected is None:
             scores += np.log(np.append(start, 0)[np.minimum(states, len(start))] + _UNSEEN_START)
         # The first score's sign still says whether the observation fits.
-        return Candidates(states, scores - scores[:, :1] - (seen.scores[:, :1] < 0))
+        return Candidates(states, scores - scores[:, :1] - (misfit & ~hidden))
 
     def step(
         self, seen: Candidates, advantages: Singles, divert: Divert | None = None
@@ -132,7 +132,7 @@ def labels_of(
 
 
 def with_bounded_say(
-    kernels: Kernels, dynamics: Dynamics, seen: Candidates, actions: Array
+    kernels: Kernels, dynamics: Dynamics, seen: Candidates, actions: Array, say: float
 ) -> Candidates:
     """What `Filter.with_bounded_say` makes of the candidates of stored episodes."""
     tracker = Filter(kernels, dynamics, np.zeros(len(actions), np.int64))
@@ -142,7 +142,9 @@ def with_bounded_say(
     )
     states, scores = map(np.empty_like, seen)
     for level in range(len(played) + 1):
-        now = tracker.with_bounded_say(Candidates(seen.states[:, level], seen.scores[:, level]))
+        now = tracker.with_bounded_say(
+            Candidates(seen.states[:, level], seen.scores[:, level]), say
+        )
         states[:, level], scores[:, level] = now
         if level < len(played):
             tracker.step(now, idle, lambda level, *_: played[level])

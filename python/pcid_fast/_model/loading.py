@@ -181,7 +181,10 @@ class _Reader:
             head = self._linear(entry["head"], width)
             margins = self._array(entry["margins"], "f", len(head.bias))
             states = self._states(entry["states"], len(margins))
-            return Discriminant(body, head, margins, states, entry.get("bounded") is True)
+            say = (
+                None if entry.get("say") is None else _checks.number("say", entry["say"], 0.1, 100)
+            )
+            return Discriminant(body, head, margins, states, say)
         name = entry["looks"]["features"]
         looks = self._shared.setdefault(name, Looks(self._array(name, "fB", None, width)))
         places = self._indices(entry["places"], None, len(looks.features))

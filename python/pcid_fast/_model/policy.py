@@ -103,8 +103,8 @@ class Agent:
             seen = policy._decoders[level].candidates(self._kernels, features)
         except FloatingPointError:
             raise not_finite(features, level) from None
-        if policy._decoders[level].bounded:
-            seen = self._filter.with_bounded_say(seen)
+        if say := policy._decoders[level].say:
+            seen = self._filter.with_bounded_say(seen, say)
         idle = np.zeros((1, 0, policy._dynamics.n_actions), np.float32)
         table = advantages[level] if level < len(advantages) else idle
         self._states, actions = self._filter.step(seen, table)

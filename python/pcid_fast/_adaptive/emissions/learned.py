@@ -16,6 +16,9 @@ from pcid_fast._types import Array, Features, Indices, Singles
 
 SURE_LEAD = 4.0
 """In log likelihood, which is odds of about fifty to one."""
+_SAYS = 2.0, 1.0
+"""That bound one frame's odds at about 1,000 to 1, which still shows a slip; and at 60 to 1, where
+the paths have shown that there is none."""
 _WAITING_SHARE = 0.3
 """Of the episodes, where each level has a codebook. Updating all after each batch is slow."""
 STALE = 2
@@ -65,6 +68,10 @@ class Codebook:
     def traced(self) -> bool:
         """Whether visits get their states from the actions, since looks often mislead."""
         return len(self.outcomes) > 0
+
+    @property
+    def say(self) -> float | None:
+        return _SAYS[self.traced] if self.bounded else None
 
     def plus(self, batch: Batch, levels: slice) -> "Codebook":
         states, scores = (each[:, levels] for each in batch.candidates)
@@ -137,5 +144,5 @@ class Learned:
         numbers, head = numbers[: len(gaussians)], gaussians.head
         head = Linear(head.weights, np.where(numbers < 0, np.float32(NEVER), head.bias))
         margins = np.full(len(numbers), SURE_LEAD, np.float32)
-        states, bounded = np.maximum(numbers, 0), self.at(level).bounded
-        return Discriminant(gaussians.body, head, margins, states, bounded)
+        states = np.maximum(numbers, 0)
+        return Discriminant(gaussians.body, head, margins, states, self.at(level).say)

@@ -33,6 +33,8 @@ _PRECISE = 100
 """Times that least variance, from which its rounding no longer matters."""
 _SHRINKAGE = 0.01
 """The share of the mean variance that every direction has under clutter, however many the rows."""
+_SAME_UNIT = 30.0
+"""Features whose ranges are within this factor of the widest are taken to share its unit."""
 _LEAST_DRIFT = 4.0
 """Times what chance explains of a feature. Over ten levels, chance gives that once in 60,000."""
 _DRIFT_PENALTY = 0.1
@@ -134,21 +136,26 @@ def fit_noise(
     return _all_axes(residuals, sample[~held], sample[held], floor, scales), residuals
 
 
-def shrunk_noise(context: Context, residuals: Singles) -> Noise:
-    """Some axes, drawn toward one variance for all features in their own units.
+def shrunk_noise(
+    context: Context, features: Features, labels: Indices, means: Doubles
+) -> tuple[Noise, Singles]:
+    """The same with a few axes, drawn toward one variance for all features of a like range.
 
     Under clutter that is safer, since a pixel which has hardly varied yet may soon be covered.
     """
-    n, width = residuals.shape
+    (n, width), ranges = features.shape, np.ptp(features, axis=0).astype(np.float64)
+    units = np.minimum(_SAME_UNIT * ranges, ranges.max())
+    scales = np.divide(1, units, out=0 * units, where=units > 0)
+    residuals = features - means.astype(np.float32)[labels]
+    residuals *= scales.astype(np.float32)
     axes = _leading_axes(context, residuals, min(_STRONG_AXES[1], n, width))
     along = np.square(residuals @ axes.astype(np.float32)).mean(axis=0, dtype=np.float64)
     total = float(np.einsum("ij,ij->j", residuals, residuals).sum(dtype=np.float64)) / n
     share = min(_SHRINKAGE + width / (width + 2 * n), 1)
     rest = max(total - float(along.sum()), 0) / max(width - len(along), 1)
     ridge = share * total / width or 1.0
-    return Noise(
-        np.ones(width), axes, (1 - share) * along + ridge, (1 - share) * rest + ridge, width
-    )
+    variances = (1 - share) * along + ridge
+    return Noise(scales, axes, variances, (1 - share) * rest + ridge, width), residuals
 
 
 def fit_drift(

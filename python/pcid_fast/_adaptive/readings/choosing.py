@@ -39,11 +39,9 @@ def _rival(reviewer: Reviewer, known: Knowledge, stuck: bool) -> Knowledge | Non
     stalled = stuck or max(known.n_states) <= MARGIN * max(known.schedule.reading_states, 1)
     if stalled and (lens := finer_lens(reviewer.context.kernels, known)):
         return features.through(reviewer, known, lens)
-    if rival := features.tamed(reviewer, known):
-        return rival
     if known.traced:
-        return tracing.refuted(reviewer, known)
-    if rival := tracing.traced(reviewer, known):
+        return features.tamed(reviewer, known) or tracing.refuted(reviewer, known)
+    if rival := tracing.traced(reviewer, known) or features.tamed(reviewer, known):
         return rival
     both = [features.with_folds, levels.untied]
     # When each level has its own looks, one codebook's states touch too. They are no

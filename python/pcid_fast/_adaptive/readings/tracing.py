@@ -13,6 +13,7 @@ from pcid_fast._adaptive.draft import Draft, Scope
 from pcid_fast._adaptive.emissions.exact import agreement
 from pcid_fast._adaptive.emissions.learned import SURE_LEAD, Learned
 from pcid_fast._adaptive.knowledge import Knowledge
+from pcid_fast._adaptive.readings.trial import states_recur
 from pcid_fast._adaptive.review import Reviewer
 from pcid_fast._checks import logger
 from pcid_fast._statistics import judge
@@ -32,9 +33,10 @@ _MOST_VISITS = 20_000
 
 def traced(reviewer: Reviewer, known: Knowledge) -> Knowledge | None:
     """With states that are grown along paths, if those predict more and are moved by actions."""
-    doubtful = max(known.n_states) == 1 or 1 - agreement(known.tally)[0] > _SEEMS_RANDOM
+    random = known.say or 1 - agreement(known.tally)[0] > _SEEMS_RANDOM
+    doubtful = random or max(known.n_states) == 1
     pooled = known.noisy and known.emissions.same_numbers and not known.levels_differ
-    if not (pooled and doubtful):
+    if not (pooled and doubtful) or known.schedule.missed_level is not None:
         return None
     reviewer.tick()
     scope, book = _scope(reviewer, known), known.emissions.books[0]
@@ -43,7 +45,9 @@ def traced(reviewer: Reviewer, known: Knowledge) -> Knowledge | None:
         labels = paths.trace(draft := Draft(scope, book), known.n_actions, afresh=True)
         book = draft.book
     steps, kernels = _Steps.of(Draft(scope, book), labels), reviewer.context.kernels
-    if steps.refutation(reviewer):
+    # Where each level has its own looks, every path leads to new ones, whatever the states.
+    recur = states_recur(replace(known, emissions=Learned((book,)), labels=labels))
+    if not recur or steps.refutation(reviewer):
         return None
     own = steps.visits
     now, then = (known.labels[own.episodes, own.levels + ahead] for ahead in (0, 1))
@@ -54,8 +58,12 @@ def traced(reviewer: Reviewer, known: Knowledge) -> Knowledge | None:
         for outcomes, states in ((steps.looks[1], own.states), (then, now))
     )
     gain, rival = (steps.gain(reviewer, each, steps.looks[1], sure) for each in (own.states, now))
-    bar = rival + _TOLERANCE * np.count_nonzero(sure)
-    if control <= present or not judge.accepts("label visits by their paths", gain, to_beat=bar):
+    # Once looks are known to mislead, paths are the safer way, and need only do about as well.
+    margin = _TOLERANCE * np.count_nonzero(sure) * (-1 if known.say else 1)
+    bar = rival + margin
+    if control <= present + min(margin, 0) or not judge.accepts(
+        "label visits by their paths", gain, to_beat=bar
+    ):
         return None
     if known.n_states[0] == 1:
         # Looks have not failed yet, and explore in half the episodes once they know a few states.
@@ -65,17 +73,24 @@ def traced(reviewer: Reviewer, known: Knowledge) -> Knowledge | None:
 
 def with_bounded_say(reviewer: Reviewer, known: Knowledge) -> Knowledge:
     """Bounds it if, after a surprise, episodes often go on as if there had been none."""
-    if not known.noisy or not known.emissions.same_numbers or known.bounded:
+    if not known.noisy or not known.emissions.same_numbers or known.say:
         return known
-    kernels, steps = reviewer.context.kernels, known.steps()
-    usual = reviewer.prior(known).usual_successors
-    expected = usual[steps.levels - 1, steps.previous_states, steps.previous_actions]
-    expected = np.where(steps.previous_states < 0, -1, expected)
-    onward = usual[steps.levels, expected, steps.actions]
-    causes = np.where(expected == steps.states, 0, onward + 1)
-    causes[(expected < 0) | (onward < 0)] = -1
+    kernels, usual = reviewer.context.kernels, reviewer.prior(known).usual_successors
+    episodes, scores = known.episodes, known.emissions.books[0].scores[..., 0]
+
+    def onward(visits: Visits) -> tuple[Indices, Indices]:
+        """The state that was expected, and where the action leads from there, or −1."""
+        expected = usual[visits.levels - 1, visits.previous_states, visits.previous_actions]
+        known = (visits.previous_states >= 0) & (expected >= 0) & (visits.next_states >= 0)
+        return expected, np.where(known, usual[visits.levels * known, expected, visits.actions], -1)
+
+    steps, misfits = known.steps(), episodes.kept_visits(known.labels, np.flatnonzero(scores < 0))
+    (expected, after), after_misfits = onward(steps), onward(misfits)[1]
+    causes = np.where(after < 0, -1, np.where(expected == steps.states, 0, after + 1))
     given = packed(known.eras[steps.levels], steps.states, steps.actions)
-    gain = judge.dependence(kernels, steps.next_states, causes, given)
+    # A misfit is a vote for a hidden state if the episode goes on so, and else for a new one.
+    votes = np.where(after_misfits == misfits.next_states, 1, -1)[after_misfits >= 0]
+    gain = max(judge.dependence(kernels, steps.next_states, causes, given), votes.sum() * np.log(2))
     if not judge.accepts("bound the say of each observation", gain):
         return known
     book = replace(known.emissions.books[0], bounded=True)
@@ -86,10 +101,11 @@ def with_bounded_say(reviewer: Reviewer, known: Knowledge) -> Knowledge:
 def refuted(reviewer: Reviewer, known: Knowledge) -> Knowledge | None:
     """With states learned anew from looks, if the world has proved random."""
     draft = Draft(_scope(reviewer, known), known.emissions.books[0])
-    if not (reason := _Steps.of(draft, known.labels).refutation(reviewer)):
+    lacking = "states are missing" * (known.schedule.missed_level is not None)
+    if not (reason := lacking or _Steps.of(draft, known.labels).refutation(reviewer)):
         return None
     logger.debug("Visits are labelled by their looks again, since %s", reason)
-    return reviewer.afresh(known, pooled=True, folded=False)
+    return reviewer.afresh(known, pooled=True, folded=False).scheduling(retries=0)
 
 
 def _scope(reviewer: Reviewer, known: Knowledge) -> Scope:
