@@ -79,6 +79,7 @@ MECHANISMS = {
     "tying": [(levels, "tied", nothing)],
     "paths": [(tracing, "traced", nothing)],
     "bounded say": [(tracing, "with_bounded_say", lambda reviewer, known: known)],
+    "network": [(review.Reviewer, "_regressor_for", lambda self, *_: self.regressor)],
     "taming": [(features, "tamed", nothing)],
     "finer lens": [(choosing, "finer_lens", nothing)],
     "level checks": [(needs, "_to_check_sharing", lambda mdp: np.zeros(mdp.own.shape))],

@@ -33,6 +33,17 @@ def random_sign(seed):
     return shown(combination_lock(5, seed=seed), emit)
 
 
+def faint_signs(seed):
+    """Signs and sizes at random, beside noise that is too loud for folds to find them."""
+
+    def emit(level, states, rng):
+        n = len(states)
+        signed = rng.choice([-1, 1], (n, 1)) * rng.uniform(0.5, 1.5, (n, 1)) * np.eye(3)[states]
+        return np.c_[rng.normal(signed, 0.1), rng.normal(0, 3, (n, 7))]
+
+    return shown(combination_lock(4, seed=seed), emit)
+
+
 def disguises(seed, noise):
     """Three unrelated looks for each state."""
 
@@ -157,6 +168,7 @@ WORLDS = {
     "clock": partial(ppe_lock, 16),
     "new looks": new_looks,
     "signs": random_sign,
+    "faint signs": faint_signs,
     "rings": rings,
     "disguises": partial(disguises, noise=0.1),
     "exact disguises": partial(disguises, noise=0),

@@ -11,17 +11,13 @@ from minigrid.wrappers import ImgObsWrapper, RGBImgObsWrapper
 
 import pcid_fast as pf
 
-NAME, HORIZON = sys.argv[1:] or ("MiniGrid-DoorKey-6x6-v0", 24)
-LAYOUT = 0
-# Turns, forward, pick up and toggle. With "drop", the key could lie on any square.
-ACTIONS = 0, 1, 2, 3, 5
+NAME, HORIZON = sys.argv[1:] or ("MiniGrid-DoorKey-5x5-v0", 14)
+LAYOUT = 0  # Every episode has the same walls, key and door.
 
 
 def make_env():
     pixels = ImgObsWrapper(RGBImgObsWrapper(gymnasium.make(NAME)))
-    env = pf.envs.with_sprites(pixels, count=1, size=4, rows=8)  # It wanders along the top wall.
-    choices = gymnasium.spaces.Discrete(len(ACTIONS))
-    env = gymnasium.wrappers.TransformAction(env, ACTIONS.__getitem__, choices)
+    env = pf.envs.with_sprites(pixels, count=1, size=4)  # It may wander over the agent or the key.
 
     def noisy(picture):
         return (picture / 255 + env.np_random.normal(0, 0.05, picture.shape)).astype(np.float32)

@@ -1,9 +1,12 @@
 import json
+from unittest import mock
 
 import numpy as np
 import pytest
 
+import ablation
 import pcid_fast as pf
+import worlds
 from pcid_fast.envs import BlockMDP, GaussianEmission
 from support import Altered, assert_solves, corridor, lock, with_emission
 
@@ -165,16 +168,9 @@ def test_looks_that_no_linear_decoder_can_read(regressor):
 
 @pytest.mark.filterwarnings("ignore::pcid_fast.PCIDWarning")
 def test_a_network_reads_what_neither_the_features_nor_their_folds_can():
-    def behind_loud_noise(level, states, rng):
-        signs, sizes = (
-            rng.choice([-1, 1], (len(states), 1)),
-            rng.uniform(0.5, 1.5, (len(states), 1)),
-        )
-        signed = signs * sizes * np.eye(3)[states]
-        return np.c_[noisy(signed, rng), rng.normal(0, 3, (len(states), 7))]
-
-    env = with_emission(lock(4), behind_loud_noise)
-    models = (fit(env, regressor=each, max_episodes=3000) for each in ("linear", "mlp"))
+    env = worlds.faint_signs(0)
+    with mock.patch.object(*ablation.MECHANISMS["network"][0]):
+        models = [fit(env, regressor=each, max_episodes=3000) for each in ("linear", "mlp")]
     linear, network = (pf.evaluation.policy_value(each.plan(), env) for each in models)
     assert linear < 0.3 and network > 0.45
 

@@ -1,6 +1,7 @@
 """Each mechanism of the adaptive learner, where the fit or its stage fails without it.
 
-The filter is in test_agents.py, doubt in test_dynamics.py, and the rest in test_states.py.
+The filter is in test_agents.py, doubt in test_dynamics.py, clutter in test_clutter.py, and
+the rest in test_states.py.
 """
 
 from dataclasses import replace
@@ -29,7 +30,9 @@ from test_states import fitted, looks, visits_after
     ("mechanism", "world"),
     [
         ("surprises", "maze"),
-        ("ladders", "rings"),
+        ("paths", "blots"),
+        ("taming", "glitches"),
+        ("finer lens", "one pixel"),
         ("cuts", "disguises"),
         ("drift", "clock"),
         ("merges", "disguises"),
@@ -48,6 +51,12 @@ def test_a_fit_is_worse_without_it(mechanism, world):
     )
     assert all(each.finished for each in full)
     assert ablation.losses(full, ablated)
+
+
+def test_a_ladder_finds_twelve_rings():
+    full, ablated = (ablation.outcome("rings", 102, without) for without in (None, "ladders"))
+    assert (full.states, full.finished) == (12, True)
+    assert ablation.losses([full], [ablated])
 
 
 def test_twins_join_two_exact_looks_of_one_state():

@@ -26,8 +26,9 @@ _STEP_VALUES = 1 << 23
 """Of large pictures at one step. An environment holds several copies while it draws them."""
 _DOUBT = 0.25
 """Times ε: the share of the value that chance in the counts may still cost."""
-_DOUBT_EPISODES = 100.0
-"""Over ε²: the most for that, since noisy rewards of equal mean never settle."""
+_DOUBT_EPISODES = 100.0, 10.0
+"""Over ε²: the most for that, since noisy rewards of equal mean never settle; and where nothing but
+noise shows, so that the doubt is more likely about a state that cannot be seen."""
 _LEAST_EPISODES = 20.0, 1.5
 """Over ε, for each sighting that a state takes: in all, and for each pair if levels differ."""
 _QUIET_GROWTH = 1.3
@@ -111,7 +112,8 @@ class Agenda:
     def has_let_down(self, stage: int, episodes: int, visits: float) -> bool | None:
         """Whether a stage's episodes have been of no use, or None while it is too soon to say."""
         if stage == DOUBT:
-            return episodes >= _DOUBT_EPISODES / self.settings.epsilon**2 or None
+            blind = self.mdp.noisy and self.mdp.own.width == 1
+            return episodes >= _DOUBT_EPISODES[blind] / self.settings.epsilon**2 or None
         promised = episodes * self.least_chance()
         # Of eight promised visits, chance gives under half one time in twenty.
         return None if promised < 8 else visits < promised / 2

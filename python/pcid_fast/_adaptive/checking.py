@@ -49,6 +49,8 @@ def _looks_mislead(context: Context, known: Knowledge) -> bool:
     labels = known.labels[episodes.first_kept :]
     if not books or not len(own := np.flatnonzero((labels >= 0) & (episodes.looks >= 0))):
         return False
+    if known.say and not known.traced:
+        return True
     own = own[:: 1 + len(own) // _MISLEADING[1]]
     if known.traced:
         rows = episodes.looks.take(own).astype(np.int64)

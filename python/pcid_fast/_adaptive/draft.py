@@ -17,7 +17,7 @@ from pcid_fast._kernels.filtering import OUT_OF_REACH
 from pcid_fast._model.embeddings import Embedding
 from pcid_fast._model.filtering import CANDIDATES, Candidates
 from pcid_fast._statistics.context import Context
-from pcid_fast._statistics.visits import Visits
+from pcid_fast._statistics.visits import Visits, packed
 from pcid_fast._types import Array, Features, Indices, Singles
 
 VISITS_TO_KNOW = 32
@@ -28,6 +28,8 @@ _MOST_SAMPLE = 60_000
 """Bounds a search's time with thousands of transitions."""
 _MOST_SAMPLE_VALUES = 1 << 24
 """Bounds a sample's residuals to 64 MiB. Cutting them takes several copies."""
+_MOSTLY = 0.4
+"""Of a pair's visits. Clutter that hides a state more often than this cannot be told from one."""
 _FIRST_CUT_EFFORT = 8
 """Times the sample for the first cut of all, which has no known past to help it."""
 
@@ -52,6 +54,20 @@ class Scope:
         return looks if self.level is None else looks[:, self.level : self.level + 1]
 
 
+def _hidden(scope: Scope, book: Codebook) -> Array:
+    """Marks the visits whose looks the filter overruled, where that is the exception.
+
+    Where it is the rule after some state and action, they show a state that is not yet known.
+    """
+    labels, actions = (
+        each[scope.episodes.first_kept :] for each in (scope.labels, scope.episodes.actions)
+    )
+    overruled = (labels >= 0) & ((labels != book.states[..., 0]) | (book.scores[..., 0] < 0))
+    pasts = np.insert(packed(labels[:, :-1], actions), 0, 0, axis=1).ravel()
+    shares = np.bincount(pasts, overruled.ravel()) / np.bincount(pasts).clip(1)
+    return overruled.ravel() & (shares[pasts] < _MOSTLY)
+
+
 class Draft:
     """Visits are numbered as the rows of the codebook's candidates are."""
 
@@ -64,10 +80,7 @@ class Draft:
         self.successors = np.arange(len(book))
         """The number that each state has now, or −1: the book's own, then any that were tried."""
         self._looks, self._first_count = scope.looks.ravel(), len(book)
-        self._hidden: Array | None = None
-        if book.bounded and not book.traced:
-            labels = scope.labels[scope.episodes.first_kept :].ravel()
-            self._hidden = (labels >= 0) & ((labels != self.states[:, 0]) | (self.scores[:, 0] < 0))
+        self._hidden = _hidden(scope, book) if book.bounded and not book.traced else None
 
     @classmethod
     def of_guesses(cls, scope: Scope, folded: bool, states: Array | None) -> "Draft":
@@ -214,7 +227,7 @@ class Draft:
         if not len(own):
             return np.zeros((0, 0), np.float32)
         states, folds = self.states[own, 0].astype(np.int64), self._episode_numbers(own)
-        if self.notes.bounded:
+        if self.notes.traced:
             table, rows = self.inputs(own)
             noise, residuals = shrunk_noise(
                 self.scope.context, table[rows], states, self.gaussians.means

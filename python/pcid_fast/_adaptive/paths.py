@@ -17,6 +17,8 @@ from pcid_fast._types import Array, Indices
 _TRIES = 9, 64
 """Of a state and action: the fewest that decide its outcome, and ample ones. Waiting for more costs
 more episodes than a wrong decision does, which the next fresh start undoes."""
+_KEPT_TRIES = 64
+"""Of each pair on average, for a fresh start to be better informed than the decisions it undoes."""
 _DEVIATIONS = 2.0
 """Standard errors by which a new state differs from all others. They err on the high side, so
 chance gives about one in 300."""
@@ -33,8 +35,12 @@ def trace(draft: Draft, n_actions: int, afresh: bool) -> Array:
     episodes, outcomes = draft.scope.episodes, np.full((1, n_actions), -1)
     kept = np.s_[episodes.first_kept :]
     if afresh:
-        draft.note(outcomes=outcomes, bounded=True)
+        if not draft.notes.traced:
+            draft.note(bounded=True, outcomes=outcomes)
         draft.fit_noise()
+    # Once too many observations have been dropped, the states could not all be found again.
+    dropped = len(draft.recorded) < len(episodes) + episodes.lengths.sum()
+    if afresh and not (dropped and len(draft.recorded) < _KEPT_TRIES * draft.notes.outcomes.size):
         draft.start_again()
     else:
         outcomes = draft.notes.outcomes

@@ -137,7 +137,13 @@ def _join_alike(
     }
     apart.update(untried.values())
     targets = merges.by_behaviour(
-        draft.kernels, visits, untried, len(draft), draft.scope.levels_differ, _origins(draft, own)
+        draft.kernels,
+        visits,
+        untried,
+        len(draft),
+        draft.scope.levels_differ,
+        _origins(draft, own),
+        draft.notes.bounded,
     )
     if (joined := draft.join(targets) is not None) and thorough:
         draft.fit_noise()

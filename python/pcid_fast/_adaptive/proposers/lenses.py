@@ -12,7 +12,7 @@ from pcid_fast._statistics import judge
 from pcid_fast._statistics.visits import Cells
 from pcid_fast._types import Array, Features
 
-_LARGE = 8192
+_LARGE = 4096
 """Values in a picture. Smaller ones are cheap enough to read as they are."""
 _COARSE = 512
 """The most values that it has at first, which is about thirteen squares a side."""

@@ -19,6 +19,9 @@ _SAME = 1.5
 """Closer states are one in any case, since a decoder would confuse them one time in four."""
 _BORDER_GAIN = 0.1
 """Nats a visit that the halves of one state may differ by, for the strays that one holds."""
+_CLUTTER_GAIN = 0.2
+"""Nats for each visit to the rarer of two states. What hides a state tends to stay a while, so its
+hidden look differs by about this much from its plain one."""
 _DEVIATIONS = 3.0
 """Standard errors that are added to that, so a few stray visits do not stay a state."""
 _BENEFIT = 2.3
@@ -62,19 +65,23 @@ def by_behaviour(
     count: int,
     by_level: bool,
     names: Indices | None,
+    cluttered: bool = False,
 ) -> Indices:
     """The state that each joins: itself, or its partner if the judge sees no difference.
 
     Args:
         by_level: Whether the level itself says something of the past and the future.
         names: The number that each state has among the previous and next ones, if it has any.
+        cluttered: Whether observations sometimes hide their state.
     """
     targets, touched = np.arange(count), set[int]()
+    sizes = np.bincount(visits.states + 1, minlength=count + 1)[1:]
     for first, second in pairs:
         if not touched.isdisjoint((first, second)):
             continue
         gain = _difference(kernels, visits, first, second, by_level, names)[0]
-        if not judge.accepts(f"keep states {first} and {second} apart", gain, to_beat=-_BENEFIT):
+        bar = _CLUTTER_GAIN * min(sizes[first], sizes[second]) * cluttered - _BENEFIT
+        if not judge.accepts(f"keep states {first} and {second} apart", gain, to_beat=bar):
             targets[second] = first
             touched |= {first, second}
     return targets
