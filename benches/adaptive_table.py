@@ -1,4 +1,4 @@
-"""Prints the table of locks in docs/adaptive.md, or with the argument "mazes" that of mazes.
+"""Prints the table of locks in docs/adaptive.md, or with "mazes" or "clutter" that table.
 
 Seeds 0 to 99 are for development.
 """
@@ -9,8 +9,10 @@ import warnings
 from functools import partial
 
 import numpy as np
+from sklearn.datasets import load_sample_images
 
 import pcid_fast as pf
+import worlds
 from pcid_fast.envs import (
     combination_lock,
     diabolical_lock,
@@ -41,6 +43,15 @@ def random_sign(seed):
     return relabelled(combination_lock(6, seed=seed), emit)
 
 
+def glitching(make, seed):
+    env = make(seed=seed)
+
+    def emit(level, states, rng):
+        return worlds.glitching(level, env.observe(level, states, int(rng.integers(2**31))), rng)
+
+    return worlds.shown(env, emit)
+
+
 # The problem, its constructor, the value to reach, and any settings.
 LOCKS = [
     ("Lock-Bernoulli, H=100", partial(combination_lock, 100), 0.9, {}),
@@ -66,7 +77,22 @@ MAZES = [
     ("Noise and walkers", partial(MAZE, distractors=4), 0.95, {}),
     ("Noise, walkers and a slip of 0.1", partial(MAZE, distractors=4, slip=0.1), 0.95, {}),
 ]
-ROWS, SEEDS = MAZES if sys.argv[1:] == ["mazes"] else LOCKS, range(100, 105)
+SMALL = partial(visual_maze, 18, 7)
+PHOTOS = [each[::4, ::4] for each in load_sample_images().images]
+CLUTTER = [
+    ("Four walkers that cover the agent", partial(SMALL, distractors=4, covering=True), 0.95, {}),
+    (
+        "The same with a slip of 0.1",
+        partial(SMALL, slip=0.1, distractors=4, covering=True),
+        0.9,
+        {},
+    ),
+    ("Photographs behind the floor, 21×21", partial(SMALL, tile=3, background=PHOTOS), 0.95, {}),
+    ("1% of the values are −9999", partial(glitching, SMALL), 0.95, {}),
+    ("No clutter, but 84×84 pixels", partial(SMALL, tile=12), 0.95, {}),
+]
+ROWS = {"locks": LOCKS, "mazes": MAZES, "clutter": CLUTTER}[(*sys.argv, "locks")[1]]
+SEEDS = range(100, 105)
 
 warnings.simplefilter("ignore", pf.PCIDWarning)
 print("| Problem | Episodes | Value / optimal | Seeds at the bar | Worst cover ε ", end="")
