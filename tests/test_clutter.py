@@ -14,6 +14,7 @@ from pcid_fast._adaptive.emissions.gaussians import Gaussians
 from pcid_fast._adaptive.emissions.groups import compared
 from pcid_fast._adaptive.emissions.noise import Noise
 from pcid_fast._adaptive.proposers.lenses import first_lens
+from pcid_fast._cli.main import main
 from pcid_fast._model.embeddings import Coarse, Tamed
 from pcid_fast.envs import visual_maze
 from support import corridor, with_emission
@@ -210,3 +211,10 @@ def test_groups_are_compared_without_bias_and_within_their_errors(context):
     squares, errors, _ = compared(context.kernels, origin, table, np.arange(len(groups)), groups)
     assert squares[:, 0].mean() == pytest.approx(9, abs=0.6)
     assert squares[:, 0].std() < errors[:, 0].mean() < 1.5 * squares[:, 0].std()
+
+
+def test_a_report_does_not_blame_the_cover_for_what_single_frames_hide(capsys):
+    options = [f"--env-option={each}" for each in ("size=5", "covering=true", "distractors=3")]
+    main(["run", "--env=visual-maze", "--horizon=8", "--algorithm=adaptive", *options])
+    report = capsys.readouterr().out
+    assert "judged on single observations" in report and "cover is poor" not in report

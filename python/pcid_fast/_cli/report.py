@@ -25,7 +25,7 @@ def run_report(record: Record, verdict: Verdict | None) -> str:
         rows["Decoding"] = f"{record['decoding_accuracy']:.1%} right at the worst level"
     title = "{algorithm} on {env}, horizon {horizon}, seed {seed}, {backend} backend"
     lines = [title.format(**record), *(f"  {name:<15}{text}" for name, text in rows.items())]
-    return "\n".join([*lines, *_cover(record), *([str(verdict)] if verdict else [])])
+    return "\n".join([*lines, *_cover(record, verdict), *([str(verdict)] if verdict else [])])
 
 
 def _states(counts: list[int]) -> str:
@@ -34,8 +34,10 @@ def _states(counts: list[int]) -> str:
     return f"{counts[0]} at the start, then {later} at each level"
 
 
-def _cover(record: Record) -> list[str]:
+def _cover(record: Record, verdict: Verdict | None) -> list[str]:
     level = record["first_poor_level"]
+    if level is not None and verdict and verdict.needs_history:
+        return ["The cover was judged on single observations, so an agent does better than that."]
     if level is not None:
         remedy = (
             "Lower --epsilon" if record["algorithm"] == "adaptive" else "Try --algorithm adaptive"
