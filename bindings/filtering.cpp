@@ -2,6 +2,7 @@
 #include <optional>
 
 #include "pcid/filter.hpp"
+#include "pcid/folding.hpp"
 #include "pcid/likeliest.hpp"
 #include "support.hpp"
 
@@ -100,12 +101,40 @@ py::array call_label_episodes(const Kernels& kernels, const PriorArrays& counts,
   return labels.array;
 }
 
+py::tuple call_fold_histories(const Kernels& kernels, const Array<Index>& parents,
+                              const Array<Index>& actions, const Array<Index>& looks,
+                              const Array<Index>& kinds, const Array<Index>& counts,
+                              const Array<double>& shares, const Array<double>& concentrations,
+                              double bar) {
+  const Histories tree{as_span(parents, "parents"), as_span(actions, "actions"),
+                       as_span(looks, "looks"),     as_span(kinds, "kinds"),
+                       as_rows(counts, "counts"),   as_rows(shares, "shares"),
+                       as_rows(concentrations, "concentrations")};
+  const Index n = std::ssize(tree.parents);
+  require(n > 0 && actions.size() == n && looks.size() == n && kinds.size() == n &&
+              tree.counts.rows == n && tree.shares.rows == n && tree.concentrations.rows == n &&
+              tree.counts.cols == 2 && tree.shares.cols == 3 && tree.concentrations.cols == 2,
+          "there must be a root, and a step for each node");
+  for (Index node = 1; node < n; ++node) {
+    require(tree.parents[node] >= 0 && tree.parents[node] < node, "a parent must come earlier");
+  }
+  require_within(tree.kinds, n, "kinds");
+  require_within(as_span(counts, "counts", 2), Index{1} << 30, "counts");
+  const Output<Index> states(n);
+  const Output<double> supports(n);
+  run(kernels, [&](const Context& context) {
+    fold_histories(context, tree, bar, states.span, supports.span);
+  });
+  return py::make_tuple(states.array, supports.array);
+}
+
 }  // namespace
 
 void bind_filtering(KernelsClass& kernels) {
   kernels.def("likeliest", call_likeliest)
       .def("filter_step", call_filter_step)
-      .def("label_episodes", call_label_episodes);
+      .def("label_episodes", call_label_episodes)
+      .def("fold_histories", call_fold_histories);
 }
 
 }  // namespace pcid::bindings

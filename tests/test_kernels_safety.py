@@ -32,6 +32,7 @@ SIGNATURES = {
     "likeliest": "x:sw i:n f:kw f:4k i:n 1",
     "filter_step": "prior earlier l:nk f:nk f:2sw i:n",
     "label_episodes": "prior l:Ek f:Ek h:nb 1.0",
+    "fold_histories": "i:n i:n i:n i:n i:n2 d:n3 d:n2 1.0",
     "cell_contrasts": "f:nw i:n i:k 1",
     "cut_points": "f:nw",
     "evidence": "l:wn i:n i:k i:n i:k 1.0",
@@ -93,7 +94,8 @@ def test_a_kernel_answers_or_refuses(kernels, name):
     rng, answered = np.random.default_rng(0), 0
     for _ in range(300):
         sizes = {letter: rng.choice([0, 1, 2, 3, 4, 9, 33, 70, 131]) for letter in "npswkb"}
-        sizes |= {"B": sizes["b"] + 1, "E": sizes["n"] * (sizes["b"] + 1), "1": 1, "2": 2, "4": 4}
+        sizes |= {"B": sizes["b"] + 1, "E": sizes["n"] * (sizes["b"] + 1), "1": 1, "2": 2}
+        sizes |= {"3": 3, "4": 4}
         constants = {
             "stream": kernels.stream(1),
             "none": None,

@@ -9,6 +9,8 @@ import numpy as np
 from pcid_fast._adaptive import needs, steering
 from pcid_fast._adaptive.knowledge import Knowledge
 from pcid_fast._adaptive.latent import LatentMDP
+from pcid_fast._adaptive.memory.atlas import Atlas
+from pcid_fast._adaptive.memory.expeditions import Expeditions
 from pcid_fast._adaptive.needs import STAGES
 from pcid_fast._adaptive.settings import Settings
 from pcid_fast._adaptive.steering import SMALLEST_BATCH, Request
@@ -37,6 +39,8 @@ _EMPTY_HANDED = 3
 """With no reward or only one state, it runs this many times longer and seeks rarer states."""
 _VISITS_STEP = 1.5
 """Between the counts that spare episodes fill up to. Smaller is more even, and slower."""
+_STRAYING = 0.002
+"""The chance that a step goes another way than before, up to which fixed routes mostly arrive."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,9 @@ class Agenda:
     context: Context
     settings: Settings
     known: Knowledge
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "known", self.known.remembered)
 
     @functools.cached_property
     def mdp(self) -> LatentMDP:
@@ -54,6 +61,8 @@ class Agenda:
 
     def to_find_states(self) -> tuple[int, Request] | None:
         """The first stage that has something within reach, and a request for it."""
+        if self._expeditions and self._expeditions.due:
+            return 0, self._by_routes(self._expeditions)
         return self._first_worthwhile(refining=False)
 
     def to_refine(self) -> tuple[int, Request] | None:
@@ -65,6 +74,13 @@ class Agenda:
             return None
         doubt, rivals = steering.doubt(self.context, self.mdp)
         settled = doubt <= _DOUBT * self.settings.epsilon
+        if (memory := self.known.memory) and memory.certain:
+            # A machine's plan counts only once it has been run.
+            returns = self.known.episodes.returns[self.known.best_episodes]
+            proven = self.mdp.own.start[self.known.labels[self.known.best_episodes, 0]] @ returns
+            promised = self.mdp.value + self.known.episodes.reward_origin * self.known.horizon
+            if promised - proven > 1e-4 * np.ptp(self.known.episodes.returns):
+                return DOUBT, Request(SMALLEST_BATCH, rivals, self.mdp.shared)
         return None if settled else (DOUBT, Request(self.batch_size, rivals, self.mdp.shared))
 
     def to_make_sure(self) -> tuple[int, Request] | None:
@@ -72,6 +88,8 @@ class Agenda:
         mdp, visits = self.mdp, 1.0
         if len(self.known.episodes) >= self.enough_episodes:
             return None
+        if self._expeditions:
+            return PATIENCE, self._by_routes(self._expeditions)
         easy = STAGES[0].least_chance / 10
         while visits <= mdp.own.visits.max():
             if steering.chance_of_use(mdp, needs.short_of(mdp, 0, visits)) >= easy:
@@ -140,10 +158,24 @@ class Agenda:
             size = min(size, max(room, SMALLEST_BATCH // 4))
         return size
 
+    @functools.cached_property
+    def _expeditions(self) -> Expeditions | None:
+        known, memory = self.known, self.known.memory
+        if memory is None or memory.randomness > _STRAYING or 0 in known.schedule.abandoned:
+            return None
+        atlas = Atlas(memory.machine, known.horizon, known.n_actions)
+        return Expeditions(self.context.kernels, memory, atlas, known.episodes.actions)
+
+    def _by_routes(self, expeditions: Expeditions) -> Request:
+        guide = expeditions.guide(self.context.rng)
+        return Request.guided(self.batch_size, self.known.horizon, self.known.n_actions, guide)
+
     def _first_worthwhile(self, refining: bool) -> tuple[int, Request] | None:
         for number, stage in enumerate(STAGES):
             if stage.refines == refining and number not in self.known.schedule.abandoned:
                 need = needs.need_at(stage, self.mdp, self.settings)
                 if steering.chance_of_use(self.mdp, need) >= self.least_chance(number):
-                    return number, steering.toward(self.context, self.mdp, need, self.batch_size)
+                    request = steering.toward(self.context, self.mdp, need, self.batch_size)
+                    # Each round folds all the histories again, so few and large ones are best.
+                    return number, replace(request, episodes=self.batch_size) if self.known.memory else request
         return None

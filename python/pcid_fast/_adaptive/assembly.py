@@ -11,12 +11,12 @@ from pcid_fast._adaptive.knowledge import Knowledge
 from pcid_fast._adaptive.latent import LatentMDP
 from pcid_fast._adaptive.proposers import twins
 from pcid_fast._adaptive.settings import Settings
-from pcid_fast._model.decoders import Decoder, Discriminant
+from pcid_fast._model.decoders import Decoder, Discriminant, Recalling
 from pcid_fast._model.diagnostics import LevelDiagnostics
 from pcid_fast._model.dynamics import Dynamics, Tally
 from pcid_fast._model.embeddings import Coarse
 from pcid_fast._model.lookup import Looks, Lookup
-from pcid_fast._model.parts import EXAMPLES_PER_STATE, Examples, Parts, SharedStates, examples_room
+from pcid_fast._model.parts import EXAMPLES_PER_STATE, BestEpisodes, Examples, Parts, SharedStates, examples_room
 from pcid_fast._model.verdict import Verdict
 from pcid_fast._statistics.context import Context
 from pcid_fast._types import Array, Indices, Singles
@@ -32,23 +32,25 @@ def assemble(
 
     Unless it is to be `described`, it has no examples or diagnostics, which a plan does not need.
     """
+    known = known.remembered
     assert known.featurizer is not None
     mdp, origin = Agenda(context, settings, known).mdp, known.episodes.reward_origin
     stationary = mdp.shares_rewards and mdp.n_eras == 1
     occurs = _occurring(settings, known, mdp)
     paid, start = mdp.paid_tally(), known.dynamics.start
+    everyone = np.arange(mdp.own.width)
     if stationary:
-        shared = twins.at_all_levels(context.kernels, known)
+        shared = everyone if known.memory else twins.at_all_levels(context.kernels, known)
         shared = _ranked(np.where(occurs.any(axis=0), shared, -1))
         numbers = np.stack([_ranked(np.where(own, shared, -1)) for own in occurs])
     else:
-        joined = twins.by_level(context.kernels, known)
+        joined = everyone if known.memory else twins.by_level(context.kernels, known)
         numbers = np.stack(list(map(_ranked, np.where(occurs, joined, -1))))
     dynamics = _renumbered(paid.paying_more(origin), start, numbers, known.n_actions)
     table = known.episodes.table
-    looks = Looks(table[: 0 if known.noisy else None].copy())
+    looks = Looks(table[: 0 if known.noisy or known.memory else None].copy())
     tables = np.vstack([numbers, shared]) if stationary else numbers
-    decoders = [
+    decoders = _recalling(known, tables) if known.memory else [
         _behind(known.episodes.lens, known.emissions.decoder(level, own, looks))
         for level, own in enumerate(tables)
     ]
@@ -72,7 +74,39 @@ def assemble(
         known.steps_taken,
         Verdict(),
         whole,
+        best_episodes=_best_episodes(known, numbers),
     )
+
+
+def _best_episodes(known: Knowledge, numbers: Indices) -> BestEpisodes | None:
+    """In a deterministic world whose looks are not its states. A log's best may be far from good."""
+    if known.noisy or not known.started or not (known.memory and known.memory.certain):
+        return None
+    best = known.best_episodes
+    labels, shares = known.labels[best, :-1], known.dynamics.start[known.labels[best, 0]]
+    states = numbers[np.arange(known.horizon), labels]
+    if not len(best) or (labels < 0).any() or (states < 0).any():
+        return None
+    value = float(np.average(known.episodes.returns[best], weights=shares))
+    return BestEpisodes(states, known.episodes.actions[best].astype(np.int64), value)
+
+
+def _recalling(known: Knowledge, tables: Indices) -> list[Decoder]:
+    """One for each row of state numbers. They all read the looks with the same decoder."""
+    assert known.memory
+    machine, numbers = known.memory.kept_machine()
+    if known.noisy:
+        sight = known.emissions.decoder(0, numbers, Looks(known.episodes.table[:0]))
+    else:
+        shown = np.arange(len(machine.guesses))
+        sight = Lookup(Looks(known.episodes.table[numbers >= 0]), shown, shown)
+    sight, counts, decoders = _behind(known.episodes.lens, sight), known.state_counts, []
+    for own, seen in zip(tables, [*counts, 0], strict=False):
+        rising = np.lexsort((counts.sum(axis=0), seen + 0 * own))
+        rising, guesses = rising[own[rising] >= 0], np.zeros(len(machine.guesses), np.int64)
+        guesses[machine.looks[rising]] = own[rising]
+        decoders.append(Recalling(sight, machine, own, guesses))
+    return list(decoders)
 
 
 def _behind(lens: Coarse | None, decoder: Decoder) -> Decoder:
@@ -85,7 +119,7 @@ def _occurring(settings: Settings, known: Knowledge, mdp: LatentMDP) -> Array:
     """For each level and state, whether it was seen there, or follows from shared counts."""
     counts = known.state_counts
     occurs = counts > 0
-    if len(books := known.emissions.books) == 1 and not known.traced:
+    if len(books := known.emissions.books) == 1 and not (known.traced or known.memory):
         mistakes = counts @ _confusion(books[0].gaussians.separations)
         occurs = counts > mistakes + _PRESENCE_DEVIATIONS * np.sqrt(mistakes)
     occurs[np.arange(len(counts)), counts.argmax(axis=1)] = True
@@ -177,7 +211,11 @@ def _diagnostics(
     decoders: list[Decoder],
 ) -> tuple[LevelDiagnostics, ...]:
     kernels, levels = context.kernels, range(len(numbers))
-    if whole:
+    if (dynamics.probabilities == 1).all() and len(dynamics.start) == 1:
+        start = np.zeros((len(numbers), dynamics.width), bool)
+        start[0, 0] = True
+        reaches = [each[:n] * 1.0 for each, n in zip(dynamics.spread_forward(start), dynamics.n_states, strict=True)]
+    elif whole:
         reaches = list(whole.reaches(kernels, dynamics.start))
     else:
         reaches = [dynamics.predicted_reach(kernels, level) for level in levels]
@@ -185,8 +223,11 @@ def _diagnostics(
     for level, own, decoder in zip(levels, numbers, decoders, strict=True):
         present, separation = np.flatnonzero(own >= 0), None
         if books and decoder.n_states > 1:
-            gaps = books[level % len(books)].gaussians.separations[present][:, present]
-            separation = float(gaps[own[present, None] != own[present]].min())
+            shown, names = present, own[present]
+            if known.memory:
+                shown = names = np.unique(known.memory.machine.looks[present])
+            gaps = books[level % len(books)].gaussians.separations[shown][:, shown]
+            separation = min(gaps[names[:, None] != names].tolist(), default=None)
         if isinstance(decoder, Lookup):
             present = decoder.places
         reused = len(books) <= 1 and earlier.issuperset(present.tolist())

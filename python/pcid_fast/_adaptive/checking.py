@@ -45,6 +45,8 @@ def judged_parts(context: Context, settings: Settings, known: Knowledge) -> Part
 
 
 def _looks_mislead(context: Context, known: Knowledge) -> bool:
+    if known.memory:
+        return known.memory.machine.aliased
     episodes, books = known.episodes, known.emissions.books
     labels = known.labels[episodes.first_kept :]
     if not books or not len(own := np.flatnonzero((labels >= 0) & (episodes.looks >= 0))):
@@ -123,11 +125,13 @@ def _interval(known: Knowledge) -> tuple[float, float]:
 
 
 def with_closing_checks(context: Context, known: Knowledge) -> Knowledge:
-    steps = known.steps()
-    common = steps[np.flatnonzero(_common_states(known)[steps.levels, steps.states])]
+    real = known.remembered
+    steps = real.steps()
+    common = steps[np.flatnonzero(_common_states(real)[steps.levels, steps.states])]
+    looks = known.steps() if known.memory else steps
     return known.scheduling(
-        missed_level=_level_with_missed_states(context, known, steps),
-        past_predicts=what_the_past_predicts(context.kernels, common, known.labels) or "",
+        missed_level=_level_with_missed_states(context, known, looks),
+        past_predicts=what_the_past_predicts(context.kernels, common, real.labels) or "",
     )
 
 

@@ -12,6 +12,7 @@ from pcid_fast._adaptive.emissions.exact import Exact
 from pcid_fast._adaptive.emissions.learned import Learned
 from pcid_fast._adaptive.episodes import Episodes
 from pcid_fast._adaptive.knowledge import Knowledge, Measurements, Schedule
+from pcid_fast._adaptive.remembered import Memory
 from pcid_fast._adaptive.settings import Settings
 from pcid_fast._adaptive.witnesses import Witnesses
 from pcid_fast._features import Featurizer
@@ -28,7 +29,7 @@ from pcid_fast._verdict.problems import BREACHES
 from pcid_fast._version import __version__
 
 FORMAT_VERSION = 2
-CACHE_LAYOUT = 3
+CACHE_LAYOUT = 4
 """Of what is derived from the episodes. A cache of any other layout is derived again."""
 
 
@@ -64,6 +65,7 @@ class Cache:
     eras: Indices
     spent: Indices
     schedule: Schedule
+    memory: Memory | None
 
 
 @dataclass(frozen=True, eq=False)

@@ -77,7 +77,7 @@ class Collector:
         advantages = request.plan.advantages
         assert advantages is not None
         tracker = Filter(kernels, request.prior, np.arange(n) % advantages.shape[1])
-        deal = _dealer(context, request.need, n) if request.need else None
+        deal = _dealer(context, request.need, n) if request.need else request.guide
         sampler, table = self._sampler(context, known), known.episodes.table
         lengths = np.full(n, horizon) if logged is None else logged.lengths
         present = lengths >= np.arange(horizon + 1)[:, None]
@@ -86,7 +86,7 @@ class Collector:
         actions, rewards = np.empty((horizon, n), np.int16), np.empty((horizon, n))
         sample = known.featurizer.sample if known.featurizer else None
         sampling, noisy = self.encoder is not None and sample is None, known.noisy
-        say = known.say
+        say, followed = known.say, np.zeros((horizon, n), np.int64)
         observations: list[Features] = []
         seen: list[Candidates] = []
         lens, last = known.episodes.lens, min(n, known.episodes.most_originals)
@@ -116,7 +116,11 @@ class Collector:
                 chosen = logged.actions[:, level]
             else:
                 now = tracker.with_bounded_say(seen[-1], say) if say else seen[-1]
-                chosen = tracker.step(now, advantages[level], deal)[1]
+                if known.memory:
+                    shown = now.states if noisy else looks[level, :, None]
+                    recalled = tracker.recall(shown, known.memory.machine)
+                    now = Candidates(recalled.astype(np.int32), now.scores)
+                followed[level], chosen = tracker.step(now, advantages[level], deal)
             actions[level] = chosen
             return chosen
 
@@ -139,7 +143,7 @@ class Collector:
         known = replace(known, featurizer=featurizer, witnesses=witnesses)
         numbers = looks.T.astype(np.int32)
         return known, Batch(
-            actions.T, rewards.T, numbers, new, Candidates(states, scores), originals
+            actions.T, rewards.T, numbers, new, Candidates(states, scores), originals, followed.T
         )
 
     def _sampler(self, context: Context, known: Knowledge) -> Sampler:

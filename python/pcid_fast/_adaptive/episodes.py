@@ -41,6 +41,8 @@ class Batch:
     """(episodes, levels, candidates), as they were decoded at the time."""
     originals: Features
     """(its last few episodes, levels, features), if the observations have been through a lens."""
+    followed: Array
+    """(episodes, horizon): the state that each was taken to be in when it acted."""
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,12 @@ class Episodes:
     def reward_origin(self) -> float:
         """Is taken from every reward before it is counted. Only the first episode decides it."""
         return reward_origin(self.rewards[:1, : self.lengths[:1].sum()])
+
+    def best_from(self, starts: Array) -> Indices:
+        """Given each one's start, or −1: for each start, the whole episode that earned most."""
+        own = np.flatnonzero((starts >= 0) & (self.lengths == self.horizon))
+        own = own[np.argsort(-self.returns[own], kind="stable")]
+        return own[np.unique(starts[own], return_index=True)[1]]
 
     def visits(self, labels: Array, places: Indices) -> Visits:
         """At some places among all the episodes, with the states that `labels` gives."""

@@ -1,7 +1,7 @@
 """Everything that an exploration knows between two batches. It is replaced, never changed."""
 
 import functools
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from pcid_fast import _checks
 from pcid_fast._adaptive.emissions.exact import Exact
 from pcid_fast._adaptive.emissions.protocol import Emissions
 from pcid_fast._adaptive.episodes import Episodes
+from pcid_fast._adaptive.remembered import Memory
 from pcid_fast._adaptive.witnesses import Witnesses
 from pcid_fast._features import Featurizer
 from pcid_fast._kernels import Kernels
@@ -33,6 +34,7 @@ class Schedule:
     settled_at: int = 0
     """When nothing was first needed, or 0 if there was a discovery since."""
     eras_checked_at: int = 0
+    memory_checked_at: int = 0
     reading_checked_at: int = 0
     reading_states: int = 0
     """The most that a level had then."""
@@ -96,6 +98,8 @@ class Knowledge:
     steps_taken: int = 0
     """By the episodes that were started, up to the end of each."""
     witnesses: Witnesses = field(default_factory=Witnesses)
+    memory: Memory | None = None
+    """If there is one, the states above are only looks, and `remembered` has the real ones."""
 
     @classmethod
     def of_nothing(cls, horizon: int, n_actions: int) -> "Knowledge":
@@ -148,6 +152,17 @@ class Knowledge:
         return self.emissions.n_states(self.horizon)
 
     @functools.cached_property
+    def remembered(self) -> "Knowledge":
+        """With the memory's states in place of the looks. They are the same at every level."""
+        if self.memory is None or isinstance(self, _Remembered):
+            return self
+        own = {each.name: getattr(self, each.name) for each in fields(self)}
+        own |= {"labels": self.memory.labels, "tally": self.memory.tally, "eras": 0 * self.eras}
+        if not self.noisy:
+            own["emissions"] = Exact(len(self.episodes.table))
+        return _Remembered(**own)
+
+    @functools.cached_property
     def dynamics(self) -> Dynamics:
         """Of each level's own counts."""
         n_states, firsts = self.n_states, self.labels[:, 0]
@@ -159,6 +174,11 @@ class Knowledge:
         """(levels, states): how often each was seen there."""
         width = max(self.n_states) + 1
         return np.stack([np.bincount(each + 1, minlength=width)[1:] for each in self.labels.T])
+
+    @functools.cached_property
+    def best_episodes(self) -> Indices:
+        """For each start, the whole episode that earned most."""
+        return self.episodes.best_from(self.labels[:, 0])
 
     def steps(self) -> Visits:
         return self.episodes.steps(self.labels)
@@ -192,3 +212,10 @@ class Knowledge:
                 kernels.count_transitions(states, episodes.actions[steps].T, rewards, first)
             )
         return Tally(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+class _Remembered(Knowledge):
+    @property
+    def n_states(self) -> list[int]:
+        assert self.memory
+        return [self.memory.kept] * (self.horizon + 1)

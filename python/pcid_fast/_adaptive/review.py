@@ -155,7 +155,7 @@ class Reviewer:
         checked = known.schedule.eras_checked_at
         # More data alone seldom makes levels alike that have differed.
         due = (due and (new_states or not known.levels_differ)) or episodes >= growth * checked
-        if self.settings.stationary or not due:
+        if self.settings.stationary or not due or (known.memory and not known.noisy):
             return known
         eras = find_eras(self.context.kernels, known.tally, known.steps, known.horizon, known.noisy)
         return replace(known, eras=eras).scheduling(eras_checked_at=episodes)

@@ -9,12 +9,14 @@ from pcid_fast._adaptive.agenda import DOUBT, PATIENCE, Agenda
 from pcid_fast._adaptive.assembly import assemble
 from pcid_fast._adaptive.collector import Collector
 from pcid_fast._adaptive.knowledge import Knowledge
+from pcid_fast._adaptive.memory.folding import with_memory
 from pcid_fast._adaptive.needs import STAGES
 from pcid_fast._adaptive.readings.choosing import reconsidered
 from pcid_fast._adaptive.readings.slices import is_sliced
 from pcid_fast._adaptive.review import Reviewer, absorb
 from pcid_fast._adaptive.steering import Request
 from pcid_fast._checks import logger
+from pcid_fast._model.dynamics import Tally
 from pcid_fast._model.model import Model
 
 _PROBED = 16, 0.005
@@ -41,7 +43,8 @@ def next_round(reviewer: Reviewer, collector: Collector, known: Knowledge) -> Kn
     if not (chosen := agenda.to_find_states()):
         # Nothing seems to be missing, which is also how a missed state looks.
         audited = reviewed(reviewer, known, audit=True)
-        if audited.tally is not known.tally or not np.array_equal(audited.eras, known.eras):
+        same = audited.tally is known.tally and audited.memory is known.memory
+        if not same or not np.array_equal(audited.eras, known.eras):
             agenda = replace(agenda, known=audited)
             chosen = agenda.to_find_states()
         known, chosen = audited, chosen or agenda.to_refine()
@@ -59,7 +62,10 @@ def next_round(reviewer: Reviewer, collector: Collector, known: Knowledge) -> Kn
     request = replace(request, episodes=min(request.episodes, room))
     logger.debug("%d + %d episodes for %s", known.started, request.episodes, _STAGE_NAMES[stage])
     known, batch = collector.run(reviewer.context, known, request)
-    known, counts = absorb(reviewer.context.kernels, known, batch, request.prior)
+    prior = reviewer.prior(known) if known.memory and known.noisy else request.prior
+    known, counts = absorb(reviewer.context.kernels, known, batch, prior)
+    if known.memory and request.need:
+        counts = Tally.of([np.tile(np.arange(known.horizon), len(batch.actions)), batch.followed.ravel() % 65536, batch.actions.ravel().astype(np.int64), 0], np.ones(batch.actions.size))
     del batch
     known = _probed_if_first_paid(reviewer, collector, known, request.episodes)
     visits = request.need.met_by(counts) if request.need else 0
@@ -68,17 +74,28 @@ def next_round(reviewer: Reviewer, collector: Collector, known: Knowledge) -> Kn
 
 def reviewed(reviewer: Reviewer, known: Knowledge, audit: bool) -> Knowledge:
     """With its states and eras brought up to date, and a note of when they last grew."""
-    known = reconsidered(reviewer, reviewer.review(known, audit), audit)
+    before, known = known, reviewer.review(known, audit)
+    if not (known.memory and known.memory.certain and not known.noisy):
+        known = reconsidered(reviewer, known, audit)
+    if known.noisy != before.noisy:
+        known = replace(known, memory=None)
+    known = with_memory(reviewer.context.kernels, reviewer.settings, known, audit, known.tally is not before.tally)
     # Every exact observation is a state at once, so what is slow to be found is the pairs.
     found = sum(known.n_states) if known.noisy else int(known.dynamics.visits.any(axis=0).sum())
     doubted = known.noisy or bool(known.schedule.abandoned)
-    if found <= _DISCOVERY[doubted] * known.schedule.discoveries:
+    if known.memory and known.memory.certain:
+        found = len(known.memory.machine)
+        if found == known.schedule.discoveries:
+            return known
+    elif found <= _DISCOVERY[doubted] * known.schedule.discoveries:
         return known
     now = len(known.episodes)
     return known.scheduling(discoveries=found, discovered_at=now, settled_at=0, abandoned=())
 
 
 def hopeless(reviewer: Reviewer, known: Knowledge) -> str:
+    if known.memory and known.memory.certain:
+        return "crowded" if known.memory.partial and not reviewer.settings.max_episodes else ""
     if known.crowded_level(reviewer.settings.most_states) is not None:
         return "crowded"
     return "continuous" if is_sliced(known) else ""

@@ -7,6 +7,7 @@ import numpy as np
 from pcid_fast._adaptive.latent import LatentMDP
 from pcid_fast._adaptive.needs import Need
 from pcid_fast._model.dynamics import Dynamics, Plan, Tally
+from pcid_fast._model.filtering import Divert
 from pcid_fast._statistics.context import Context
 from pcid_fast._types import Array, Doubles
 
@@ -37,6 +38,13 @@ class Request:
     need: Need | None = None
     level: int | None = None
     """The first level that is short of visits."""
+    guide: Divert | None = None
+    """Chooses every action, if it is given."""
+
+    @classmethod
+    def guided(cls, episodes: int, horizon: int, n_actions: int, guide: Divert) -> "Request":
+        plan = Plan(np.zeros((1, 0)), np.zeros((horizon, 1, 0)), np.zeros((horizon, 1, 0, n_actions), np.float32))
+        return cls(episodes, plan, Dynamics(Tally(), np.ones(1), [1] * (horizon + 1), n_actions), guide=guide)
 
 
 def chance_of_use(mdp: LatentMDP, need: Need) -> float:

@@ -4,6 +4,7 @@ import numpy as np
 
 from pcid_fast._kernels.discovery import DiscoveryKernels
 from pcid_fast._kernels.filtering import FilteringKernels
+from pcid_fast._kernels.folding import FoldingKernels
 from pcid_fast._kernels.learning import LearningKernels, LinearDecoding
 from pcid_fast._kernels.planning import PlanningKernels
 from pcid_fast._kernels.simulation import EmissionCall, LevelTables, SimulationKernels, Stream
@@ -16,6 +17,7 @@ class Kernels(
     LearningKernels,
     DiscoveryKernels,
     FilteringKernels,
+    FoldingKernels,
     PlanningKernels,
     TabularKernels,
 ):

@@ -14,7 +14,8 @@ from pcid_fast._kernels.discovery import beliefs_of
 from pcid_fast._kernels.learning import LinearDecoding
 from pcid_fast._model.dynamics import Plan
 from pcid_fast._model.embeddings import Embedding, Linear, finite
-from pcid_fast._model.filtering import CANDIDATES, Candidates, Classifier
+from pcid_fast._model.filtering import CANDIDATES, Candidates, Classifier, Filter
+from pcid_fast._model.machine import Machine
 from pcid_fast._types import Features, Indices, Singles
 
 
@@ -41,6 +42,11 @@ class Decoder(ABC):
     def candidates(self, kernels: Kernels, features: Features) -> Candidates:
         """For the filter."""
         return Candidates.certain(self.decode(kernels, features))
+
+    def follow(self, kernels: Kernels, features: Features, tracker: Filter) -> Candidates:
+        """The same for the next step of the episodes that a filter is following."""
+        seen = self.candidates(kernels, features)
+        return tracker.with_bounded_say(seen, self.say) if self.say else seen
 
     def beliefs(self, kernels: Kernels, features: Features) -> Singles:
         """The (n, states) weights by which `act` averages a plan's advantages."""
@@ -143,3 +149,30 @@ class Discriminant(Decoder):
 
     def _inputs(self, kernels: Kernels, features: Features) -> Features:
         return features if self.body is None else self.body(kernels, features)
+
+
+@dataclass(frozen=True, eq=False)
+class Recalling(Decoder):
+    """Reads a look, which several states may have, and tells those apart by the episode so far."""
+
+    sight: Decoder
+    machine: Machine
+    states: Indices
+    """This decoder's number for each of the machine's states, or −1."""
+    guesses: Indices
+    """The state that each look is taken for without a history."""
+
+    @property
+    def n_states(self) -> int:
+        return int(self.states.max()) + 1
+
+    def embed(self, kernels: Kernels, features: Features) -> Singles:
+        return self.sight.embed(kernels, features)
+
+    def decode(self, kernels: Kernels, features: Features) -> Indices:
+        return self.guesses[self.sight.decode(kernels, features)]
+
+    def follow(self, kernels: Kernels, features: Features, tracker: Filter) -> Candidates:
+        looks, scores = self.sight.candidates(kernels, features)
+        states = self.states[tracker.recall(looks, self.machine)]
+        return Candidates(np.where(states < 0, self.guesses[looks], states).astype(np.int32), scores)

@@ -8,6 +8,7 @@ import numpy as np
 from pcid_fast._kernels import Kernels
 from pcid_fast._kernels.filtering import Earlier
 from pcid_fast._model.dynamics import Dynamics
+from pcid_fast._model.machine import START, Machine
 from pcid_fast._types import Array, Features, Indices, Singles
 
 CANDIDATES = 3
@@ -77,6 +78,7 @@ class Filter:
         self._prior = dynamics.prior
         self._earlier: Earlier | None = None
         self._likeliest = tasks[:0]
+        self._recalled: Indices | None = None
         self.level = 0
 
     def expected(self) -> Indices | None:
@@ -103,6 +105,16 @@ class Filter:
             scores += np.log(np.append(start, 0)[np.minimum(states, len(start))] + _UNSEEN_START)
         # The first score's sign still says whether the observation fits.
         return Candidates(states, scores - scores[:, :1] - (misfit & ~hidden))
+
+    def recall(self, looks: Array, machine: Machine) -> Indices:
+        """For each candidate look, the machine's state that it would be after the likeliest one."""
+        if self._earlier is None or self._recalled is None:
+            states, actions = np.full(len(looks), START), np.zeros(len(looks), np.int64)
+        else:
+            _, _, beliefs, actions = self._earlier
+            states = self._recalled[np.arange(len(looks)), beliefs.argmax(axis=1)]
+        self._recalled = machine.after(states[:, None], actions[:, None], looks)
+        return self._recalled
 
     def step(
         self, seen: Candidates, advantages: Singles, divert: Divert | None = None

@@ -13,7 +13,7 @@ from pcid_fast._encoder import Encoder, require_encoder
 from pcid_fast._features import Featurizer
 from pcid_fast._files import PathLike
 from pcid_fast._model import npz, typed
-from pcid_fast._model.decoders import Decoder, Discriminant, NearestCentre
+from pcid_fast._model.decoders import Decoder, Discriminant, NearestCentre, Recalling
 from pcid_fast._model.diagnostics import LevelDiagnostics
 from pcid_fast._model.dynamics import Dynamics, Tally
 from pcid_fast._model.embeddings import (
@@ -28,9 +28,10 @@ from pcid_fast._model.embeddings import (
     Tamed,
 )
 from pcid_fast._model.lookup import Looks, Lookup
+from pcid_fast._model.machine import START, Machine
 from pcid_fast._model.model import Model
 from pcid_fast._model.npz import require
-from pcid_fast._model.parts import Examples, Parts, SharedStates
+from pcid_fast._model.parts import BestEpisodes, Examples, Parts, SharedStates
 from pcid_fast._model.saving import FORMAT_VERSION
 from pcid_fast._model.verdict import Problem, Verdict
 from pcid_fast._types import Array, Indices
@@ -103,6 +104,7 @@ class _Reader:
             verdict,
             self._shared_states(shared, featurizer.width, dynamics) if shared else None,
             self._version > 2 and manifest["prefers_sooner"] is True,
+            self._best_episodes(best, dynamics) if (best := manifest.get("best_episodes")) else None,
         )
 
     def _array(self, name: str, types: str, *shape: int | None) -> Array:
@@ -169,7 +171,39 @@ class _Reader:
             self._shared[name] = pickle.loads(self._array(name, "B", None).tobytes())
         return Foreign(self._shared[name], outputs), outputs
 
+    def _best_episodes(self, entry: Entry, dynamics: Dynamics) -> BestEpisodes:
+        states = self._array(entry["states"], "q", None, dynamics.shape[0])
+        actions = self._array(entry["actions"], "q", *states.shape)
+        within = (states < dynamics.n_states[:-1]) & (actions < dynamics.n_actions)
+        require((within & (states >= 0) & (actions >= 0)).all(), "an episode is out of range")
+        return BestEpisodes(states, actions, _checks.number("value", entry["value"], -math.inf))
+
+    def _recalling(self, entry: Entry, width: int) -> Recalling:
+        key = json.dumps([entry["sight"], entry["machine"]])
+        if key not in self._shared:
+            sight = self._sight(entry["sight"], width)
+            self._shared[key] = sight, self._machine(entry["machine"], sight.n_states)
+        sight, machine = self._shared[key]
+        states = self._array(entry["states"], "q", len(machine))
+        own = np.sort(states[states != -1])
+        require(np.array_equal(own, np.arange(max(len(own), 1))), "a state is left out")
+        guesses = self._indices(entry["guesses"], sight.n_states, len(own))
+        return Recalling(sight, machine, states, guesses)
+
+    def _machine(self, entry: Entry, n_looks: int) -> Machine:
+        looks = self._indices(entry["looks"], None, n_looks)
+        targets = self._indices(entry["targets"], None, len(looks))
+        sources = self._array(entry["sources"], "q", len(targets))
+        within = (sources >= START) & (sources < len(looks))
+        require(len(sources) and within.all(), "a step is out of range")
+        actions = self._indices(entry["actions"], len(targets), _checks.MAX_ACTIONS)
+        guesses = self._indices(entry["guesses"], n_looks, len(looks))
+        return Machine(looks, guesses, sources, actions, targets)
+
     def _decoder(self, entry: Entry, width: int) -> Decoder:
+        return (self._recalling if entry["kind"] == "Recalling" else self._sight)(entry, width)
+
+    def _sight(self, entry: Entry, width: int) -> Decoder:
         kind = _checks.choice("kind", entry["kind"], ("NearestCentre", "Discriminant", "Lookup"))
         if kind == "NearestCentre":
             embedding, outputs = self._embedding(entry["embedding"], width)

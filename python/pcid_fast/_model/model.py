@@ -2,6 +2,7 @@
 
 import html
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import overload
 
 import numpy as np
@@ -155,7 +156,10 @@ class Model:
         plan = dynamics.plan_to_follow(self._kernels(), rewards, parts.prefers_sooner)
         if horizon > self.horizon:
             self._warn_of_untried(dynamics)
-        return self._policy(dynamics, decoders, plan)
+        policy = self._policy(dynamics, decoders, plan)
+        if (best := parts.best_episodes) and reward is None and horizon == self.horizon:
+            return replace(policy, _plan=best.laid_over(plan, parts.shared), predicted_value=best.value)
+        return policy
 
     def save(self, path: PathLike, *, allow_pickle: bool = False) -> None:
         """Writes one .npz file at exactly `path`. If that fails, an older file there stays whole.

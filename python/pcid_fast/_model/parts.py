@@ -10,7 +10,7 @@ from pcid_fast._features import Featurizer
 from pcid_fast._kernels import Kernels
 from pcid_fast._model.decoders import Decoder
 from pcid_fast._model.diagnostics import LevelDiagnostics
-from pcid_fast._model.dynamics import Dynamics, Tally
+from pcid_fast._model.dynamics import Dynamics, Plan, Tally
 from pcid_fast._model.verdict import Verdict
 from pcid_fast._types import Array, Doubles, Features, Indices
 
@@ -85,6 +85,27 @@ class SharedStates:
 
 
 @dataclass(frozen=True, eq=False)
+class BestEpisodes:
+    """One for each start of a deterministic world. A plan that follows them earns what they did."""
+
+    states: Indices
+    """(starts, horizon), in each level's own numbers."""
+    actions: Indices
+    value: float
+
+    def laid_over(self, plan: Plan, shared: SharedStates | None) -> Plan:
+        """Off these episodes' states it stays as it was."""
+        assert plan.advantages is not None
+        actions, advantages = plan.actions.copy(), plan.advantages.copy()
+        for level, (states, played) in enumerate(zip(self.states.T, self.actions.T, strict=True)):
+            states = shared.of_level[level][states] if shared else states
+            actions[level, 0, states] = played
+            chosen = actions[level, 0, states, None] == np.arange(advantages.shape[3])
+            advantages[level, 0, states] = chosen - 1
+        return Plan(plan.values, actions, advantages)
+
+
+@dataclass(frozen=True, eq=False)
 class Parts:
     algorithm: str
     featurizer: Featurizer
@@ -99,3 +120,5 @@ class Parts:
     shared: SharedStates | None = None
     prefers_sooner: bool = True
     """How `plan` breaks ties. Files before version 3 take the lowest action, as they always did."""
+    best_episodes: BestEpisodes | None = None
+    """What `plan` follows, where the model's own shortcuts cannot be trusted."""

@@ -100,11 +100,9 @@ class Agent:
         policy, advantages = self._policy, self._policy._plan.advantages
         assert advantages is not None
         try:
-            seen = policy._decoders[level].candidates(self._kernels, features)
+            seen = policy._decoders[level].follow(self._kernels, features, self._filter)
         except FloatingPointError:
             raise not_finite(features, level) from None
-        if say := policy._decoders[level].say:
-            seen = self._filter.with_bounded_say(seen, say)
         idle = np.zeros((1, 0, policy._dynamics.n_actions), np.float32)
         table = advantages[level] if level < len(advantages) else idle
         self._states, actions = self._filter.step(seen, table)

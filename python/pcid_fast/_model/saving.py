@@ -42,6 +42,7 @@ def save(
         "examples": writer.describe(parts.examples),
         "diagnostics": list(map(dataclasses.asdict, parts.diagnostics)),
         "shared": shared and writer.describe(shared, leaving_out="tally"),
+        "best_episodes": writer.describe(parts.best_episodes),
     }
     arrays = {
         "format_version": np.int64(FORMAT_VERSION),

@@ -1,0 +1,129 @@
+"""Decides whether the world needs memory, and folds the episodes into a machine if it does."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pcid_fast._adaptive.emissions.exact import agreement
+from pcid_fast._adaptive.emissions.learned import SURE_LEAD, Learned
+from pcid_fast._adaptive.knowledge import Knowledge
+from pcid_fast._adaptive.memory.atlas import Ways
+from pcid_fast._adaptive.memory.histories import Histories
+from pcid_fast._adaptive.remembered import Memory
+from pcid_fast._adaptive.settings import Settings
+from pcid_fast._checks import logger
+from pcid_fast._kernels import Kernels
+from pcid_fast._model.dynamics import Tally
+from pcid_fast._model.machine import START, Machine
+from pcid_fast._statistics import judge
+from pcid_fast._statistics.visits import packed
+from pcid_fast._types import Array, Doubles, Indices
+
+_GROWTH = 1.5, 1.1
+"""Of the episodes between tests for memory, so that all cost thrice the last; and before stopping."""
+_TESTS = 30
+"""About how many of those a long fit makes."""
+_TESTED_STEPS = 60_000
+"""The most that a test reads."""
+
+
+def with_memory(kernels: Kernels, settings: Settings, known: Knowledge, audit: bool, relabelled: bool) -> Knowledge:
+    """With its memory brought up to date, or with none if one look says as much as the history."""
+    if known.noisy and (known.traced or not known.emissions.same_numbers):
+        return replace(known, memory=None) if known.memory else known
+    wanted, episodes = known.memory is not None, len(known.episodes)
+    # Until the looks have settled, a state that they lack seems to need memory.
+    open_to_change = audit if known.noisy else not wanted
+    if open_to_change and episodes >= _GROWTH[audit] * known.schedule.memory_checked_at:
+        known = known.scheduling(memory_checked_at=episodes)
+        wanted = _history_predicts(kernels, known)
+    if not (wanted or _too_large(settings, known)):
+        return replace(known, memory=None) if known.memory else known
+    if known.memory and len(known.memory.labels) == episodes and not relabelled:
+        return known
+    memory = _folded(kernels, settings, known)
+    if known.memory is None:
+        if not (memory.machine.aliased or memory.certain):
+            return known
+        known = known.scheduling(discoveries=0, settled_at=0, abandoned=())
+    if known.say:
+        # What passed for a hidden frame was another state with the same look.
+        known = replace(known, emissions=Learned((replace(known.emissions.books[0], bounded=False),)))
+    logger.debug("The histories fold into %d states", len(memory.machine))
+    return replace(known, memory=memory)
+
+
+def _too_large(settings: Settings, known: Knowledge) -> bool:
+    """Whether a budget is given, and a deterministic world has more looks than a model may hold."""
+    if known.noisy or not settings.max_episodes:
+        return False
+    return len(known.episodes.table) > settings.most_states and agreement(known.tally)[0] == 1
+
+
+def _history_predicts(kernels: Kernels, known: Knowledge) -> bool:
+    tally = known.tally
+    spread = tally.reward_squares * tally.counts * (1 - 1e-9) > tally.reward_sums**2
+    if np.diff(Tally.without_successor(tally.keys)).all() and not spread.any():
+        return False
+    stride = 1 + known.labels.size // _TESTED_STEPS
+    looks = known.labels if known.noisy else known.episodes.looks
+    gain = Histories.of(kernels, known.episodes, looks, stride).gain
+    return judge.accepts("tell states apart by their history", gain, _TESTS)
+
+
+def _looks(known: Knowledge) -> Array:
+    """Of each visit by itself. The filter's prior is no guide where states look alike."""
+    if not known.noisy:
+        return known.episodes.looks
+    book, looks = known.emissions.books[0], known.labels.copy()
+    best, second = book.scores[..., 0], book.scores[..., 1]
+    sure = (best >= 0) & ((best - second >= SURE_LEAD) | (book.states[..., 0] == book.states[..., 1]))
+    looks[known.episodes.first_kept :] = np.where(sure, book.states[..., 0], -1)
+    return looks
+
+
+def _folded(kernels: Kernels, settings: Settings, known: Knowledge) -> Memory:
+    tree = Histories.of(kernels, known.episodes, _looks(known))
+    priors = tree.shares, tree.concentrations(not known.noisy)
+    states, supports = kernels.fold_histories(
+        tree.parents, tree.actions, tree.looks, tree.kinds, tree.counts, *priors, judge.ODDS
+    )
+    # The root is no state of the world, and becomes START.
+    states -= 1
+    sources, visits = states[tree.parents], tree.counts.sum(axis=1)
+    distinct, step_of = kernels.number_distinct(
+        np.where(states < 0, -1, packed(sources, tree.actions, states))
+    )
+    nodes, seen = np.zeros(len(distinct), np.int64), tree.nodes >= 0
+    nodes[step_of[1:]] = np.arange(1, len(tree))
+    counts = np.bincount(step_of[1:], visits[1:])
+    rewards = np.bincount(step_of[tree.nodes[seen]], tree.paid[seen]) / counts
+    n_looks = max(known.n_states) if known.noisy else len(known.episodes.table)
+    steps = sources[nodes], tree.actions[nodes], states[nodes]
+    machine = Machine.of_steps(*steps, tree.looks[nodes], counts, n_looks)
+    labels, kept = np.append(states, -1)[tree.nodes], min(len(machine), settings.most_states)
+    if kept < len(machine):
+        order = _by_importance(machine, counts, labels[known.episodes.best_from(labels[:, 0])])
+        numbers = np.append(np.argsort(order), START)
+        steps = numbers[machine.sources], machine.actions, numbers[machine.targets]
+        machine = Machine.of_steps(*steps, tree.looks[nodes], counts, n_looks)
+        labels = numbers[labels]
+    labels = np.where(labels < kept, labels, -1).astype(np.int16)
+    tally = replace(known, labels=labels).counted(kernels, 0, range(known.horizon))
+    evidence = counts.astype(np.int64), supports[nodes], rewards
+    return Memory(machine, *evidence, labels, tally, kept, tree.randomness, tree.certain)
+
+
+def _by_importance(machine: Machine, counts: Doubles, best_episodes: Array) -> Indices:
+    """The best episodes' states, the nearest with each look, and then the most visited.
+
+    Each comes after those on the shortest way to it, so all that are kept can be reached.
+    """
+    depths, before, _ = Ways.through(machine)
+    outward, worth = np.argsort(depths, kind="stable"), np.bincount(machine.targets, counts)
+    worth /= worth.max() + 1
+    worth[outward[np.unique(machine.looks[outward], return_index=True)[1]]] += 1
+    worth[best_episodes[best_episodes >= 0]] = 2
+    for depth in range(int(depths.max()), 0, -1):
+        np.maximum.at(worth, before[depths == depth], worth[depths == depth])
+    return np.lexsort((depths, -worth))
