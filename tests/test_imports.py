@@ -15,8 +15,8 @@ PACKAGE = """
     | run __main__ __init__
 """
 LEARNER = """
-    settings episodes witnesses | emissions | duplicates knowledge | proposers | draft latent
-    | settling needs | paths search steering | review agenda
+    settings episodes witnesses remembered | emissions | duplicates knowledge | proposers missed
+    | draft latent memory | settling needs | paths search steering | review agenda
     | readings collector assembly checkpoints
     | checking resuming | rounds | logs | exploration
 """

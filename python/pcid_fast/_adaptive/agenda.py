@@ -39,6 +39,10 @@ _EMPTY_HANDED = 3
 """With no reward or only one state, it runs this many times longer and seeks rarer states."""
 _VISITS_STEP = 1.5
 """Between the counts that spare episodes fill up to. Smaller is more even, and slower."""
+_ROUNDING = 1e-4
+"""Of the returns' range. A plan that promises less above the best episodes is no better."""
+_ROUTE_GROWTH = 3
+"""Of the episodes since the machine last changed, after which routes are not getting through."""
 _STRAYING = 0.002
 """The chance that a step goes another way than before, up to which fixed routes mostly arrive."""
 
@@ -61,7 +65,8 @@ class Agenda:
 
     def to_find_states(self) -> tuple[int, Request] | None:
         """The first stage that has something within reach, and a request for it."""
-        if self._expeditions and self._expeditions.due:
+        quiet = len(self.known.episodes) > _ROUTE_GROWTH * self.known.schedule.discovered_at
+        if self._expeditions and not quiet and self._expeditions.due:
             return 0, self._by_routes(self._expeditions)
         return self._first_worthwhile(refining=False)
 
@@ -74,13 +79,8 @@ class Agenda:
             return None
         doubt, rivals = steering.doubt(self.context, self.mdp)
         settled = doubt <= _DOUBT * self.settings.epsilon
-        if (memory := self.known.memory) and memory.certain:
-            # A machine's plan counts only once it has been run.
-            returns = self.known.episodes.returns[self.known.best_episodes]
-            proven = self.mdp.own.start[self.known.labels[self.known.best_episodes, 0]] @ returns
-            promised = self.mdp.value + self.known.episodes.reward_origin * self.known.horizon
-            if promised - proven > 1e-4 * np.ptp(self.known.episodes.returns):
-                return DOUBT, Request(SMALLEST_BATCH, rivals, self.mdp.shared)
+        if self._has_unproven_plan:
+            return DOUBT, Request(SMALLEST_BATCH, rivals, self.mdp.shared)
         return None if settled else (DOUBT, Request(self.batch_size, rivals, self.mdp.shared))
 
     def to_make_sure(self) -> tuple[int, Request] | None:
@@ -158,17 +158,33 @@ class Agenda:
             size = min(size, max(room, SMALLEST_BATCH // 4))
         return size
 
+    @property
+    def _has_unproven_plan(self) -> bool:
+        """A deterministic machine's plan counts only once an episode has earned as much."""
+        known, episodes = self.known, self.known.episodes
+        if not (known.memory and known.memory.certain):
+            return False
+        promised = self.mdp.value + episodes.reward_origin * known.horizon
+        return bool(promised - known.proven_value > _ROUNDING * np.ptp(episodes.returns))
+
     @functools.cached_property
     def _expeditions(self) -> Expeditions | None:
         known, memory = self.known, self.known.memory
-        if memory is None or memory.randomness > _STRAYING or 0 in known.schedule.abandoned:
+        if memory is None or memory.randomness > _STRAYING:
             return None
         atlas = Atlas(memory.machine, known.horizon, known.n_actions)
-        return Expeditions(self.context.kernels, memory, atlas, known.episodes.actions)
+        table = None if known.noisy else known.episodes.table
+        return Expeditions(self.context.kernels, memory, atlas, table, known.episodes.actions)
 
     def _by_routes(self, expeditions: Expeditions) -> Request:
         guide = expeditions.guide(self.context.rng)
-        return Request.guided(self.batch_size, self.known.horizon, self.known.n_actions, guide)
+        # Each new look opens the way to the next, so routes gain more from being planned often.
+        return Request.guided(
+            min(self.batch_size, max(SMALLEST_BATCH, self.batch_size // 2)),
+            self.known.horizon,
+            self.known.n_actions,
+            guide,
+        )
 
     def _first_worthwhile(self, refining: bool) -> tuple[int, Request] | None:
         for number, stage in enumerate(STAGES):
@@ -177,5 +193,7 @@ class Agenda:
                 if steering.chance_of_use(self.mdp, need) >= self.least_chance(number):
                     request = steering.toward(self.context, self.mdp, need, self.batch_size)
                     # Each round folds all the histories again, so few and large ones are best.
-                    return number, replace(request, episodes=self.batch_size) if self.known.memory else request
+                    return number, replace(
+                        request, episodes=self.batch_size
+                    ) if self.known.memory else request
         return None

@@ -9,6 +9,7 @@ from pcid_fast._adaptive.agenda import Agenda
 from pcid_fast._adaptive.emissions.learned import SURE_LEAD
 from pcid_fast._adaptive.knowledge import Knowledge
 from pcid_fast._adaptive.latent import LatentMDP
+from pcid_fast._adaptive.memory.folding import repeats_itself
 from pcid_fast._adaptive.proposers import twins
 from pcid_fast._adaptive.settings import Settings
 from pcid_fast._model.decoders import Decoder, Discriminant, Recalling
@@ -16,7 +17,14 @@ from pcid_fast._model.diagnostics import LevelDiagnostics
 from pcid_fast._model.dynamics import Dynamics, Tally
 from pcid_fast._model.embeddings import Coarse
 from pcid_fast._model.lookup import Looks, Lookup
-from pcid_fast._model.parts import EXAMPLES_PER_STATE, BestEpisodes, Examples, Parts, SharedStates, examples_room
+from pcid_fast._model.parts import (
+    EXAMPLES_PER_STATE,
+    BestEpisodes,
+    Examples,
+    Parts,
+    SharedStates,
+    examples_room,
+)
 from pcid_fast._model.verdict import Verdict
 from pcid_fast._statistics.context import Context
 from pcid_fast._types import Array, Indices, Singles
@@ -50,10 +58,14 @@ def assemble(
     table = known.episodes.table
     looks = Looks(table[: 0 if known.noisy or known.memory else None].copy())
     tables = np.vstack([numbers, shared]) if stationary else numbers
-    decoders = _recalling(known, tables) if known.memory else [
-        _behind(known.episodes.lens, known.emissions.decoder(level, own, looks))
-        for level, own in enumerate(tables)
-    ]
+    decoders = (
+        _recalling(known, tables)
+        if known.memory
+        else [
+            _behind(known.episodes.lens, known.emissions.decoder(level, own, looks))
+            for level, own in enumerate(tables)
+        ]
+    )
     examples = [Examples(table[:0], tables[0, :0], tables[0, :0])] * len(tables)
     if described:
         examples = _examples(context, known, looks, decoders, tables)
@@ -74,21 +86,25 @@ def assemble(
         known.steps_taken,
         Verdict(),
         whole,
-        best_episodes=_best_episodes(known, numbers),
+        best_episodes=_best_episodes(known, mdp, numbers),
     )
 
 
-def _best_episodes(known: Knowledge, numbers: Indices) -> BestEpisodes | None:
-    """In a deterministic world whose looks are not its states. A log's best may be far from good."""
-    if known.noisy or not known.started or not (known.memory and known.memory.certain):
+def _best_episodes(known: Knowledge, mdp: LatentMDP, numbers: Indices) -> BestEpisodes | None:
+    """In a deterministic world whose looks are not its states. A log's may be far from good."""
+    if known.noisy or not known.started or not len(best := known.best_episodes):
         return None
-    best = known.best_episodes
-    labels, shares = known.labels[best, :-1], known.dynamics.start[known.labels[best, 0]]
-    states = numbers[np.arange(known.horizon), labels]
-    if not len(best) or (labels < 0).any() or (states < 0).any():
-        return None
-    value = float(np.average(known.episodes.returns[best], weights=shares))
-    return BestEpisodes(states, known.episodes.actions[best].astype(np.int64), value)
+    labels, actions = known.labels[best, :-1], known.episodes.actions[best].astype(np.int64)
+    states = np.where(labels < 0, -1, numbers[np.arange(known.horizon), labels])
+    if known.memory:
+        usable = known.memory.certain
+    else:
+        # Too little may show yet to call for memory, and the model's plan be false all the same.
+        suspect = mdp.randomness > 0 or known.schedule.plan_failed_at == len(known.episodes)
+        usable = suspect and repeats_itself(mdp.kernels, known)
+    return (
+        BestEpisodes(states, actions, known.proven_value) if usable and states.min() >= 0 else None
+    )
 
 
 def _recalling(known: Knowledge, tables: Indices) -> list[Decoder]:
@@ -214,7 +230,10 @@ def _diagnostics(
     if (dynamics.probabilities == 1).all() and len(dynamics.start) == 1:
         start = np.zeros((len(numbers), dynamics.width), bool)
         start[0, 0] = True
-        reaches = [each[:n] * 1.0 for each, n in zip(dynamics.spread_forward(start), dynamics.n_states, strict=True)]
+        reaches = [
+            each[:n] * 1.0
+            for each, n in zip(dynamics.spread_forward(start), dynamics.n_states, strict=True)
+        ]
     elif whole:
         reaches = list(whole.reaches(kernels, dynamics.start))
     else:

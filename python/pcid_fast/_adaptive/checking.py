@@ -8,17 +8,15 @@ import numpy as np
 from pcid_fast._adaptive.agenda import Agenda
 from pcid_fast._adaptive.assembly import assemble
 from pcid_fast._adaptive.knowledge import Knowledge
+from pcid_fast._adaptive.missed import level_with_missed_states
 from pcid_fast._adaptive.needs import STAGES
 from pcid_fast._adaptive.proposers.sharing import find_eras
-from pcid_fast._adaptive.readings.exactness import MISSING_STATES
 from pcid_fast._adaptive.settings import Settings
 from pcid_fast._model.parts import Parts
 from pcid_fast._model.verdict import Problem, Verdict
-from pcid_fast._statistics import judge
 from pcid_fast._statistics.context import Context
-from pcid_fast._statistics.visits import Visits
 from pcid_fast._types import Array
-from pcid_fast._verdict import measurement, neighbours, problems
+from pcid_fast._verdict import measurement, problems
 from pcid_fast._verdict.memory import what_the_past_predicts
 
 _FIRST_REFINING = [stage.refines for stage in STAGES].index(True)
@@ -32,10 +30,6 @@ _BLURRED = 3.3
 """A separation. States closer than this are confused more than 5% of the time."""
 _MISLEADING = 0.005, 8000
 """The share of looks that history may overrule before it matters, and the visits that show it."""
-_CHECKED = 16, 400
-"""Levels, and rows at each, that are searched by nearest neighbours. Time grows as rows squared."""
-_COMPARED_VALUES = 1 << 23
-"""Of the latest observations, among which exact repeats are sought."""
 
 
 def judged_parts(context: Context, settings: Settings, known: Knowledge) -> Parts:
@@ -68,6 +62,8 @@ def _verdict(context: Context, settings: Settings, known: Knowledge, parts: Part
     found = [problems.broken_contract(known.breach)] if known.breach else []
     if _log_looks_different(known):
         found.append(problems.mismatched_log())
+    if (memory := known.memory) and memory.partial and ending != "crowded":
+        found.append(problems.partial_cover(memory.kept, len(memory.machine)))
     found += [*_unfinished(settings, known), *_doubtful(context, settings, known)]
     if ending in ("done", "logged"):
         found += _wrong(agenda, parts)
@@ -128,45 +124,10 @@ def with_closing_checks(context: Context, known: Knowledge) -> Knowledge:
     real = known.remembered
     steps = real.steps()
     common = steps[np.flatnonzero(_common_states(real)[steps.levels, steps.states])]
-    looks = known.steps() if known.memory else steps
     return known.scheduling(
-        missed_level=_level_with_missed_states(context, known, looks),
+        missed_level=level_with_missed_states(context, known),
         past_predicts=what_the_past_predicts(context.kernels, common, real.labels) or "",
     )
-
-
-def _level_with_missed_states(context: Context, known: Knowledge, steps: Visits) -> int | None:
-    if not known.noisy:
-        return None
-    episodes, kernels, by_level = known.episodes, context.kernels, {}
-    for level in np.unique(np.linspace(0, known.horizon, _CHECKED[0]).round()).astype(int).tolist():
-        labelled = known.labels[episodes.first_kept :, level] >= 0
-        own = np.flatnonzero(labelled & (episodes.looks[:, level] >= 0))
-        if len(places := own * (known.horizon + 1) + level):
-            visits = episodes.kept_visits(known.labels, places)
-            chosen = visits.spread_evenly(context, False, _CHECKED[1], 0, _CHECKED[1])
-            visits, features = visits[chosen], episodes.table[episodes.looks.take(places[chosen])]
-            cells = [visits.past(kernels, True), visits.future(kernels, True)]
-            by_level[level] = neighbours.agreements(context, features, visits.states, cells)
-    missed = neighbours.first_missed_level(by_level)
-    return 0 if missed is None and _repeated_looks_matter(context, known, steps) else missed
-
-
-def _repeated_looks_matter(context: Context, known: Knowledge, steps: Visits) -> bool:
-    """Whether equal observations share a future that others of their decoded state do not."""
-    episodes, width = known.episodes, known.episodes.table.shape[1]
-    rows = episodes.looks[-1 - _COMPARED_VALUES // (width * (known.horizon + 1)) :]
-    digests = np.einsum("ij,j->i", episodes.table[rows.ravel()], context.rng.standard_normal(width))
-    _, numbers, counts = np.unique(digests, return_inverse=True, return_counts=True)
-    if counts.max() == 1:
-        return False
-    looks = np.full(known.labels.shape, -1)
-    looks[-len(rows) :] = np.where(counts[numbers] > 1, numbers, -1).reshape(rows.shape)
-    looks[-len(rows) :][rows < 0] = -1
-    now, then = (looks[steps.episodes, steps.levels + ahead] for ahead in (0, 1))
-    gain = judge.of_detail(context.kernels, steps, now, then)
-    allowed = MISSING_STATES * len(steps)
-    return judge.accepts("say that equal observations show more", gain, to_beat=allowed)
 
 
 def _common_states(known: Knowledge) -> Array:

@@ -188,4 +188,4 @@ def _dealer(context: Context, need: Need, n: int) -> Divert:
 
 def _probed(known: Knowledge, sampler: Sampler, breach: str) -> Knowledge:
     aside = known.measurements.plus(sampler.returns, len(known.episodes))
-    return replace(known, measurements=replace(aside, probes=len(aside.returns)), breach=breach)
+    return replace(known, measurements=aside.set_aside(), breach=breach)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from pcid_fast._kernels import Kernels
-from pcid_fast._model.dynamics import reward_origin
+from pcid_fast._model.dynamics import Tally, reward_origin
 from pcid_fast._model.embeddings import Coarse
 from pcid_fast._model.filtering import Candidates
 from pcid_fast._statistics.visits import Visits
@@ -43,6 +43,13 @@ class Batch:
     """(its last few episodes, levels, features), if the observations have been through a lens."""
     followed: Array
     """(episodes, horizon): the state that each was taken to be in when it acted."""
+
+    @property
+    def tries(self) -> Tally:
+        """Of the pairs that were followed, whatever came of them."""
+        known = self.followed >= 0
+        pairs = self.followed[known], self.actions[known].astype(np.int64)
+        return Tally.of([known.nonzero()[1], *pairs, 0], np.ones(len(pairs[0]), np.int64))
 
 
 @dataclass(frozen=True)

@@ -49,6 +49,8 @@ class Schedule:
     retries: int = 0
     """How often the closing checks have sent it back to work."""
     work_until: int = 0
+    plan_failed_at: int = 0
+    """When a deterministic world's plan last earned less than its best episode."""
     missed_level: int | None = None
     """Where the closing checks found that states are still missing."""
     past_predicts: str = ""
@@ -66,6 +68,10 @@ class Measurements:
     """For each, how many episodes had been stored."""
     probes: int = 0
     """So many of the first ones say nothing of the present plan."""
+
+    def set_aside(self) -> "Measurements":
+        """With none of them taken for the present plan's."""
+        return replace(self, probes=len(self.returns))
 
     def plus(self, returns: Doubles, stored: int) -> "Measurements":
         after = np.full(len(returns), stored)
@@ -179,6 +185,12 @@ class Knowledge:
     def best_episodes(self) -> Indices:
         """For each start, the whole episode that earned most."""
         return self.episodes.best_from(self.labels[:, 0])
+
+    @property
+    def proven_value(self) -> float:
+        """Of repeating those, if the world is deterministic."""
+        best = self.best_episodes
+        return float(self.dynamics.start[self.labels[best, 0]] @ self.episodes.returns[best])
 
     def steps(self) -> Visits:
         return self.episodes.steps(self.labels)

@@ -87,12 +87,11 @@ def read_log(
     while (first := known.logged) < len(order) and not hopeless(reviewer, known):
         agenda = Agenda(context, reviewer.settings, known)
         n = min(agenda.batch_size, len(order) - first)
+        prior = reviewer.prior(known) if known.memory and known.noisy else agenda.mdp.shared
         plan = known.dynamics.best_plan(context.kernels, np.zeros(known.dynamics.shape))
         logged = Logged(actions[first : first + n], replay.lengths[order[first : first + n]])
-        known, batch = collector.run(context, known, Request(n, plan, agenda.mdp.shared), logged)
-        known = absorb(context.kernels, replace(known, logged=first + n), batch, agenda.mdp.shared)[
-            0
-        ]
+        known, batch = collector.run(context, known, Request(n, plan, prior), logged)
+        known = absorb(context.kernels, replace(known, logged=first + n), batch, prior)[0]
         known = reviewed(reviewer, known, audit=False)
     assert known.featurizer is not None
     featurizer = replace(known.featurizer, encoder=encoder, sample=replay.sample)
@@ -112,7 +111,9 @@ def concluded(reviewer: Reviewer, known: Knowledge) -> Knowledge:
 
 def _unsearched(known: Knowledge) -> Knowledge:
     """As if its data had not been searched yet, and the next search were the last."""
-    known = known.scheduling(settled_at=len(known.episodes), reading_checked_at=0)
+    known = known.scheduling(
+        settled_at=len(known.episodes), reading_checked_at=0, memory_checked_at=0
+    )
     books = tuple(replace(book, searched=0) for book in known.emissions.books)
     return replace(known, emissions=Learned(books)) if books else known
 

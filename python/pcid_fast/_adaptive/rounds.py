@@ -9,15 +9,15 @@ from pcid_fast._adaptive.agenda import DOUBT, PATIENCE, Agenda
 from pcid_fast._adaptive.assembly import assemble
 from pcid_fast._adaptive.collector import Collector
 from pcid_fast._adaptive.knowledge import Knowledge
-from pcid_fast._adaptive.memory.folding import with_memory
+from pcid_fast._adaptive.memory.folding import repeats_itself, with_memory
 from pcid_fast._adaptive.needs import STAGES
 from pcid_fast._adaptive.readings.choosing import reconsidered
 from pcid_fast._adaptive.readings.slices import is_sliced
 from pcid_fast._adaptive.review import Reviewer, absorb
 from pcid_fast._adaptive.steering import Request
 from pcid_fast._checks import logger
-from pcid_fast._model.dynamics import Tally
 from pcid_fast._model.model import Model
+from pcid_fast._model.policy import Policy
 
 _PROBED = 16, 0.005
 """Episodes that are run three times at the start, and the most for that share of the budget."""
@@ -64,8 +64,7 @@ def next_round(reviewer: Reviewer, collector: Collector, known: Knowledge) -> Kn
     known, batch = collector.run(reviewer.context, known, request)
     prior = reviewer.prior(known) if known.memory and known.noisy else request.prior
     known, counts = absorb(reviewer.context.kernels, known, batch, prior)
-    if known.memory and request.need:
-        counts = Tally.of([np.tile(np.arange(known.horizon), len(batch.actions)), batch.followed.ravel() % 65536, batch.actions.ravel().astype(np.int64), 0], np.ones(batch.actions.size))
+    counts = batch.tries if known.memory and request.need else counts
     del batch
     known = _probed_if_first_paid(reviewer, collector, known, request.episodes)
     visits = request.need.met_by(counts) if request.need else 0
@@ -75,22 +74,29 @@ def next_round(reviewer: Reviewer, collector: Collector, known: Knowledge) -> Kn
 def reviewed(reviewer: Reviewer, known: Knowledge, audit: bool) -> Knowledge:
     """With its states and eras brought up to date, and a note of when they last grew."""
     before, known = known, reviewer.review(known, audit)
-    if not (known.memory and known.memory.certain and not known.noisy):
+    # Exact looks that their history determines hold no noise to be read past.
+    if known.noisy or not (known.memory and known.memory.certain):
         known = reconsidered(reviewer, known, audit)
     if known.noisy != before.noisy:
         known = replace(known, memory=None)
-    known = with_memory(reviewer.context.kernels, reviewer.settings, known, audit, known.tally is not before.tally)
-    # Every exact observation is a state at once, so what is slow to be found is the pairs.
-    found = sum(known.n_states) if known.noisy else int(known.dynamics.visits.any(axis=0).sum())
-    doubted = known.noisy or bool(known.schedule.abandoned)
-    if known.memory and known.memory.certain:
-        found = len(known.memory.machine)
-        if found == known.schedule.discoveries:
-            return known
-    elif found <= _DISCOVERY[doubted] * known.schedule.discoveries:
+    relabelled = known.tally is not before.tally
+    known = with_memory(reviewer.context, reviewer.settings, known, audit, relabelled)
+    if (found := _discoveries(known)) is None:
         return known
     now = len(known.episodes)
     return known.scheduling(discoveries=found, discovered_at=now, settled_at=0, abandoned=())
+
+
+def _discoveries(known: Knowledge) -> int | None:
+    """How much has been found, if that is news."""
+    memory, before = known.memory, known.schedule.discoveries
+    if memory and memory.certain:
+        # A machine shrinks as its false states are found out.
+        return None if len(memory.machine) == before else len(memory.machine)
+    # Every exact observation is a state at once, so what is slow to be found is the pairs.
+    found = sum(known.n_states) if known.noisy else int(known.dynamics.visits.any(axis=0).sum())
+    doubted = known.noisy or bool(known.schedule.abandoned)
+    return found if found > _DISCOVERY[doubted] * before else None
 
 
 def hopeless(reviewer: Reviewer, known: Knowledge) -> str:
@@ -128,10 +134,13 @@ def _concluded(reviewer: Reviewer, collector: Collector, known: Knowledge, room:
     if not (lacking and may_retry):
         known, predicted = _measured(reviewer, collector, known)
         refuted = len(known.measured) and (
-            checking.overestimates(known, predicted) or checking.unclaimed_prizes(known)
+            checking.overestimates(known, predicted)
+            or checking.unclaimed_prizes(known)
+            or known.schedule.plan_failed_at == len(known.episodes)
         )
         if not (refuted and may_retry):
-            return replace(known, schedule=replace(checked, ending="done", level=known.horizon))
+            found = {"missed_level": checked.missed_level, "past_predicts": checked.past_predicts}
+            return known.scheduling(**found, ending="done", level=known.horizon)
     cause = "states are missing" if lacking else "the plan fell short"
     logger.debug("Doubling the episodes, since %s", cause)
     return known.scheduling(
@@ -150,12 +159,22 @@ def _measured(
     context, settings = reviewer.context, reviewer.settings
     wanted = np.clip(_MEASURED_SHARE * known.started, *np.divide(_MEASURED, settings.epsilon))
     n = min(int(max(wanted, _FEWEST_MEASURED)), settings.budget(known.horizon) - known.started)
-    parts = assemble(context, settings, known, described=False)
-    policy = Model(parts, settings.backend, reviewer.threads).plan()
+    policy = _plan(reviewer, known)
+    best = known.episodes.returns.max()
+    if n > 1 and not known.memory and repeats_itself(context.kernels, known):
+        known, n = collector.measure(context, known, policy, 1), n - 1
+        if known.measured[-1] < best and not np.isclose(known.measured[-1], best):
+            known = replace(known, measurements=known.measurements.set_aside())
+            policy = _plan(reviewer, known := known.scheduling(plan_failed_at=len(known.episodes)))
     known = collector.measure(context, known, policy, n)
     earned = known.measured.mean() if n else np.nan
     logger.debug("The plan predicts %.3g and earned %.3g", policy.predicted_value, earned)
     return known, policy.predicted_value
+
+
+def _plan(reviewer: Reviewer, known: Knowledge) -> Policy:
+    parts = assemble(reviewer.context, reviewer.settings, known, described=False)
+    return Model(parts, reviewer.settings.backend, reviewer.threads).plan()
 
 
 def _room(reviewer: Reviewer, known: Knowledge) -> int:
@@ -171,13 +190,15 @@ def _noting_batch(
     """Counts the batch, and abandons its stage if the model's promises have not come true."""
     schedule, horizon, n = known.schedule, known.horizon, request.episodes
     level, abandoned = schedule.level, schedule.abandoned
-    if stage != PATIENCE:
+    if request.guide:
+        level = horizon - 1
+    elif stage != PATIENCE:
         finding = request.level is not None and not STAGES[stage].refines
         level = max(level, min(request.level or 0, horizon - 1) if finding else horizon - 1)
     going_on = stage == schedule.stage
-    episodes = n + schedule.stage_episodes * going_on
+    episodes = n * (not request.guide) + schedule.stage_episodes * going_on
     visits += schedule.stage_visits * going_on
-    if (let_down := agenda.has_let_down(stage, episodes, visits)) is not None:
+    if not request.guide and (let_down := agenda.has_let_down(stage, episodes, visits)) is not None:
         abandoned, episodes, visits = abandoned + (stage,) * let_down, 0, 0.0
     return replace(known, spent=known.spent + n * (np.arange(horizon + 1) == level + 1)).scheduling(
         rounds=schedule.rounds + 1,

@@ -43,8 +43,17 @@ class Request:
 
     @classmethod
     def guided(cls, episodes: int, horizon: int, n_actions: int, guide: Divert) -> "Request":
-        plan = Plan(np.zeros((1, 0)), np.zeros((horizon, 1, 0)), np.zeros((horizon, 1, 0, n_actions), np.float32))
-        return cls(episodes, plan, Dynamics(Tally(), np.ones(1), [1] * (horizon + 1), n_actions), guide=guide)
+        plan = Plan(
+            np.zeros((1, 0)),
+            np.zeros((horizon, 1, 0)),
+            np.zeros((horizon, 1, 0, n_actions), np.float32),
+        )
+        return cls(
+            episodes,
+            plan,
+            Dynamics(Tally(), np.ones(1), [1] * (horizon + 1), n_actions),
+            guide=guide,
+        )
 
 
 def chance_of_use(mdp: LatentMDP, need: Need) -> float:

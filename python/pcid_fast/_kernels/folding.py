@@ -76,7 +76,9 @@ class _Merge:
         if not (low and high):
             return 0
         if not weight:
-            return -math.log(high if own[3] else low) if bool(own[3]) == bool(other[3]) else -math.inf
+            return (
+                -math.log(high if own[3] else low) if bool(own[3]) == bool(other[3]) else -math.inf
+            )
         return (
             _reinforcement(weight * low, other[2], own[2])
             + _reinforcement(weight * high, other[3], own[3])
@@ -145,7 +147,9 @@ class _Folder:
         )
         close = len(ranked) > 1 and ranked[1][0] - ranked[0][0] < _CLEAR
         if not forced and ranked and (close or -ranked[0][0] < _SURE):
-            heapq.heappush(self._deferred, (-self._mass[self._edge(source, edge)[1]], -edge, source))
+            heapq.heappush(
+                self._deferred, (-self._mass[self._edge(source, edge)[1]], -edge, source)
+            )
             return True
         for _, rival in ranked:
             merge = _Merge(self, source, edge, rival, len(self.parents))

@@ -175,4 +175,6 @@ class Recalling(Decoder):
     def follow(self, kernels: Kernels, features: Features, tracker: Filter) -> Candidates:
         looks, scores = self.sight.candidates(kernels, features)
         states = self.states[tracker.recall(looks, self.machine)]
-        return Candidates(np.where(states < 0, self.guesses[looks], states).astype(np.int32), scores)
+        return Candidates(
+            np.where(states < 0, self.guesses[looks], states).astype(np.int32), scores
+        )

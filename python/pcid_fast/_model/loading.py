@@ -104,7 +104,9 @@ class _Reader:
             verdict,
             self._shared_states(shared, featurizer.width, dynamics) if shared else None,
             self._version > 2 and manifest["prefers_sooner"] is True,
-            self._best_episodes(best, dynamics) if (best := manifest.get("best_episodes")) else None,
+            self._best_episodes(best, dynamics)
+            if (best := manifest.get("best_episodes"))
+            else None,
         )
 
     def _array(self, name: str, types: str, *shape: int | None) -> Array:

@@ -158,7 +158,9 @@ class Model:
             self._warn_of_untried(dynamics)
         policy = self._policy(dynamics, decoders, plan)
         if (best := parts.best_episodes) and reward is None and horizon == self.horizon:
-            return replace(policy, _plan=best.laid_over(plan, parts.shared), predicted_value=best.value)
+            return replace(
+                policy, _plan=best.laid_over(plan, parts.shared), predicted_value=best.value
+            )
         return policy
 
     def save(self, path: PathLike, *, allow_pickle: bool = False) -> None:

@@ -49,10 +49,19 @@ def _with_loss(level: int, horizon: int, finding: bool) -> str:
 
 def too_many_states(level: int | None, limit: int) -> Problem:
     message = (
-        f"At level {level}, there are more than max_states={limit} states, so learning stopped. "
-        "Raise max_states."
+        f"{'In all' if level is None else f'At level {level}'}, there are more than "
+        f"max_states={limit} states, so learning stopped. Raise max_states. A deterministic world "
+        "goes on if it is given max_episodes."
     )
     return Problem("too_many_states", level, message)
+
+
+def partial_cover(kept: int, found: int) -> Problem:
+    message = (
+        f"The cover is partial: of {found:,} states, the model keeps the {kept:,} that matter "
+        "most. Those are on the best episode, the nearest of each look, and the most visited."
+    )
+    return Problem("partial_cover", None, message)
 
 
 def continuous() -> Problem:

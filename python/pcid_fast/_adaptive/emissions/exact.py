@@ -13,6 +13,10 @@ from pcid_fast._model.filtering import Candidates, Filter
 from pcid_fast._model.lookup import Looks, Lookup
 from pcid_fast._types import Array, Doubles, Features, Indices
 
+CERTAIN_AGREEMENT = 0.9
+"""Above this, the world is nearly deterministic, so it shows no moving distractor."""
+MISSING_STATES = 0.01
+"""Nats a step that exact looks may say beyond learned states, while a few of those are missing."""
 _NEW = np.iinfo(np.int32).max
 _FEWEST_LOOKS = 100
 """So few distinct observations say nothing against their repeating."""

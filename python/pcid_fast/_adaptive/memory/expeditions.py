@@ -6,13 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from pcid_fast._adaptive.memory.atlas import Atlas, Routes, Ways
+from pcid_fast._adaptive.memory.novelty import familiarity
 from pcid_fast._adaptive.memory.wandering import wanderer
 from pcid_fast._adaptive.remembered import Memory
 from pcid_fast._kernels import Kernels
 from pcid_fast._model.filtering import Divert
 from pcid_fast._model.machine import START
 from pcid_fast._statistics.visits import packed
-from pcid_fast._types import Array, Doubles, Indices
+from pcid_fast._types import Array, Doubles, Features, Indices
 
 _CAUTION = 20.0
 """Steps that a route to a target will go round, to avoid one that nothing supports."""
@@ -22,10 +23,14 @@ _SOONER = 0.999
 """A plan's discount, which only breaks ties."""
 _RARITY = 2
 """The power of the visits by which a target is preferred. With 1, the many common ones win."""
+_BY_LOOK = 0.75
+"""The share of the targets that are chosen for a rare look, and not for a rare state."""
 _TRIED = 0.02
 """What a state with no untried action counts for, beside one with a single one."""
 _TEST_SHARE = 0.4
 """The most of a batch that tests merges."""
+_TEST_DELAY = 4
+"""It shrinks as this power of the share of looks that have tried every action. New looks first."""
 _MOST_TESTS = 4000
 """Steps that are considered for it, which bounds a round's time."""
 _TELLING = 0.9
@@ -37,6 +42,8 @@ class Expeditions:
     kernels: Kernels
     memory: Memory
     atlas: Atlas
+    table: Features | None
+    """The looks, if they repeat exactly."""
     played: Array
     """The actions of the episodes so far."""
 
@@ -59,7 +66,9 @@ class Expeditions:
 
     def _routes_from(self, rng: np.random.Generator, starts: Indices) -> Indices:
         n = len(starts)
-        tests = self._tests.only(slice(int(_TEST_SHARE * n)))
+        finished = self.atlas.by_look(self.memory.counts).all(axis=1)
+        share = _TEST_SHARE * finished[np.unique(self.atlas.machine.looks)].mean() ** _TEST_DELAY
+        tests = self._tests.only(slice(int(share * n)))
         offered = Routes.joined(self._plans, tests, self._to_rare_states(rng, 2 * n))
         routes = np.full((n, self.atlas.horizon), -1)
         for start in np.unique(starts):
@@ -68,12 +77,15 @@ class Expeditions:
         return routes
 
     def _to_rare_states(self, rng: np.random.Generator, n: int) -> Routes:
-        """Half are chosen by their look, so that what is new comes before what is rearranged."""
-        atlas, tries, reach = self.atlas, self._tries, self._within_reach
-        sightings = atlas.by_look(self.memory.counts).sum(axis=1)[atlas.machine.looks]
-        by_look = (_TRIED + (tries == 0).sum(axis=1)) * (1.0 + sightings) ** -_RARITY
-        by_state = (1.0 + tries.sum(axis=1)) ** -_RARITY
-        chances = np.mean([each * reach / (each @ reach) for each in (by_look, by_state)], axis=0)
+        """Most are chosen by their look, so that what is new comes before what is rearranged."""
+        atlas, tries, looks = self.atlas, self._tries, self.atlas.machine.looks
+        sightings = 1 + atlas.by_look(self.memory.counts).sum(axis=1)[looks]
+        if self.table is not None:
+            sightings *= familiarity(rng, self.table)[looks]
+        steps_left = np.maximum(atlas.horizon - atlas.shortest.costs, 0)
+        by_look = (_TRIED + (tries == 0).sum(axis=1)) * (steps_left / sightings) ** _RARITY
+        by_state = self._within_reach / (1 + tries.sum(axis=1)) ** _RARITY
+        chances = _BY_LOOK * by_look / by_look.sum() + (1 - _BY_LOOK) * by_state / by_state.sum()
         targets = rng.choice(len(tries), n, p=chances)
         last = (tries[targets] + rng.random((n, atlas.n_actions))).argmin(axis=1)
         careful, short = (
@@ -96,7 +108,9 @@ class Expeditions:
         # A prize that decays looks small on a step that was only ever reached late.
         even = np.where(gains > (np.median(gains) + gains.max()) / 2, gains.max(), gains)
         plans = (
-            self.atlas.continued(empty, starts, each, _SOONER ** (1 + daring * self._doubts), np.inf)
+            self.atlas.continued(
+                empty, starts, each, _SOONER ** (1 + daring * self._doubts), np.inf
+            )
             for each, daring in ((gains, 0), *((even, daring) for daring in _DARING))
         )
         return self._not_run(Routes.joined(*plans))

@@ -4,11 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from pcid_fast._adaptive.emissions.exact import agreement
+from pcid_fast._adaptive.emissions.exact import CERTAIN_AGREEMENT, agreement
 from pcid_fast._adaptive.emissions.learned import SURE_LEAD, Learned
 from pcid_fast._adaptive.knowledge import Knowledge
 from pcid_fast._adaptive.memory.atlas import Ways
 from pcid_fast._adaptive.memory.histories import Histories
+from pcid_fast._adaptive.missed import level_with_missed_states
 from pcid_fast._adaptive.remembered import Memory
 from pcid_fast._adaptive.settings import Settings
 from pcid_fast._checks import logger
@@ -16,48 +17,72 @@ from pcid_fast._kernels import Kernels
 from pcid_fast._model.dynamics import Tally
 from pcid_fast._model.machine import START, Machine
 from pcid_fast._statistics import judge
+from pcid_fast._statistics.context import Context
 from pcid_fast._statistics.visits import packed
 from pcid_fast._types import Array, Doubles, Indices
 
 _GROWTH = 1.5, 1.1
 """Of the episodes between tests for memory, so that all cost thrice the last; and before stopping."""
+_FOLLOWED = 0.5
+"""The least share of the visits that must come before any look in doubt, which ends a history."""
+_REPEATS = 30
+"""Of a history and an action, before a world that has not once strayed is taken not to."""
 _TESTS = 30
 """About how many of those a long fit makes."""
 _TESTED_STEPS = 60_000
 """The most that a test reads."""
 
 
-def with_memory(kernels: Kernels, settings: Settings, known: Knowledge, audit: bool, relabelled: bool) -> Knowledge:
+def with_memory(
+    context: Context, settings: Settings, known: Knowledge, audit: bool, relabelled: bool
+) -> Knowledge:
     """With its memory brought up to date, or with none if one look says as much as the history."""
     if known.noisy and (known.traced or not known.emissions.same_numbers):
         return replace(known, memory=None) if known.memory else known
     wanted, episodes = known.memory is not None, len(known.episodes)
     # Until the looks have settled, a state that they lack seems to need memory.
-    open_to_change = audit if known.noisy else not wanted
+    open_to_change = audit if known.noisy else not (known.memory and known.memory.certain)
     if open_to_change and episodes >= _GROWTH[audit] * known.schedule.memory_checked_at:
         known = known.scheduling(memory_checked_at=episodes)
-        wanted = _history_predicts(kernels, known)
+        wanted = _history_predicts(context.kernels, known)
+        wanted = wanted and level_with_missed_states(context, known) is None
     if not (wanted or _too_large(settings, known)):
         return replace(known, memory=None) if known.memory else known
     if known.memory and len(known.memory.labels) == episodes and not relabelled:
         return known
-    memory = _folded(kernels, settings, known)
+    memory = _folded(context.kernels, settings, known)
+    if not memory or (known.noisy and np.mean(memory.labels >= 0) < _FOLLOWED):
+        return replace(known, memory=None)
     if known.memory is None:
-        if not (memory.machine.aliased or memory.certain):
+        if not (memory.certain or (wanted and memory.machine.aliased)):
             return known
         known = known.scheduling(discoveries=0, settled_at=0, abandoned=())
     if known.say:
         # What passed for a hidden frame was another state with the same look.
-        known = replace(known, emissions=Learned((replace(known.emissions.books[0], bounded=False),)))
+        known = replace(
+            known, emissions=Learned((replace(known.emissions.books[0], bounded=False),))
+        )
     logger.debug("The histories fold into %d states", len(memory.machine))
     return replace(known, memory=memory)
 
 
-def _too_large(settings: Settings, known: Knowledge) -> bool:
-    """Whether a budget is given, and a deterministic world has more looks than a model may hold."""
-    if known.noisy or not settings.max_episodes:
+def repeats_itself(kernels: Kernels, known: Knowledge) -> bool:
+    """Whether exact looks begin at one start, and the same actions have always given the same."""
+    if known.noisy or np.ptp(known.episodes.looks[:, 0]):
         return False
-    return len(known.episodes.table) > settings.most_states and agreement(known.tally)[0] == 1
+    tree = Histories.of(kernels, known.episodes, known.episodes.looks)
+    return tree.certain and known.labels.size - len(tree) > len(known.episodes) + _REPEATS
+
+
+def _too_large(settings: Settings, known: Knowledge) -> bool:
+    """Whether a deterministic world has more pairs than its budget, or looks than a model holds."""
+    if known.noisy or not settings.max_episodes or known.logged == len(known.episodes):
+        return False
+    n_looks, plain = len(known.episodes.table), not known.eras.any()
+    beyond = plain and n_looks * known.n_actions > settings.max_episodes
+    if not (beyond or n_looks > settings.most_states) or np.ptp(known.episodes.looks[:, 0]):
+        return False
+    return known.memory.certain if known.memory else agreement(known.tally)[0] > CERTAIN_AGREEMENT
 
 
 def _history_predicts(kernels: Kernels, known: Knowledge) -> bool:
@@ -77,13 +102,17 @@ def _looks(known: Knowledge) -> Array:
         return known.episodes.looks
     book, looks = known.emissions.books[0], known.labels.copy()
     best, second = book.scores[..., 0], book.scores[..., 1]
-    sure = (best >= 0) & ((best - second >= SURE_LEAD) | (book.states[..., 0] == book.states[..., 1]))
+    sure = (best >= 0) & (
+        (best - second >= SURE_LEAD) | (book.states[..., 0] == book.states[..., 1])
+    )
     looks[known.episodes.first_kept :] = np.where(sure, book.states[..., 0], -1)
     return looks
 
 
-def _folded(kernels: Kernels, settings: Settings, known: Knowledge) -> Memory:
+def _folded(kernels: Kernels, settings: Settings, known: Knowledge) -> Memory | None:
     tree = Histories.of(kernels, known.episodes, _looks(known))
+    if len(tree) == 1:
+        return None
     priors = tree.shares, tree.concentrations(not known.noisy)
     states, supports = kernels.fold_histories(
         tree.parents, tree.actions, tree.looks, tree.kinds, tree.counts, *priors, judge.ODDS

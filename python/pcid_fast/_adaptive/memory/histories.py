@@ -33,9 +33,7 @@ class Histories:
     """(episodes, levels): the reward on the way to each visit."""
 
     @classmethod
-    def of(
-        cls, kernels: Kernels, episodes: Episodes, looks: Array, stride: int = 1
-    ) -> "Histories":
+    def of(cls, kernels: Kernels, episodes: Episodes, looks: Array, stride: int = 1) -> "Histories":
         looks, before = looks[::stride], ((0, 0), (1, 0))
         played = np.pad(episodes.actions[::stride], before).T.astype(np.int64, order="C")
         nodes, size = np.empty(played.shape, np.int64), 1
@@ -107,7 +105,9 @@ class Histories:
         Learned looks can be mistaken, so with those no outcome is taken for certain.
         """
         columns = []
-        for (differing, by_chance, _), fallible in zip(self._repeats, (not exact, False), strict=True):
+        for (differing, by_chance, _), fallible in zip(
+            self._repeats, (not exact, False), strict=True
+        ):
             pooled = differing.sum() / max(by_chance.sum(), 1)
             ratio = (differing + _POOLED_WEIGHT * pooled) / (by_chance + _POOLED_WEIGHT)
             weights = np.clip(ratio / (1 - ratio).clip(1e-9), *_CONCENTRATIONS)

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from pcid_fast._adaptive.emissions.exact import agreement
+from pcid_fast._adaptive.emissions.exact import CERTAIN_AGREEMENT, agreement
 from pcid_fast._adaptive.emissions.learned import Codebook
 from pcid_fast._adaptive.knowledge import Knowledge
 from pcid_fast._adaptive.proposers.clusters import clusters
-from pcid_fast._adaptive.readings.trial import CERTAIN_AGREEMENT, Trial
+from pcid_fast._adaptive.readings.trial import Trial
 from pcid_fast._statistics import judge
 from pcid_fast._statistics.visits import Visits, packed
 from pcid_fast._types import Array

@@ -2,10 +2,15 @@
 
 import numpy as np
 
-from pcid_fast._adaptive.emissions.exact import agreement, looks_recur
+from pcid_fast._adaptive.emissions.exact import (
+    CERTAIN_AGREEMENT,
+    MISSING_STATES,
+    agreement,
+    looks_recur,
+)
 from pcid_fast._adaptive.episodes import KEPT_BYTES
 from pcid_fast._adaptive.knowledge import Knowledge
-from pcid_fast._adaptive.readings.trial import CERTAIN_AGREEMENT, MARGIN, Trial, states_recur
+from pcid_fast._adaptive.readings.trial import MARGIN, Trial, states_recur
 from pcid_fast._statistics import judge
 from pcid_fast._types import Array
 from pcid_fast._verdict.memory import what_the_past_predicts
@@ -18,8 +23,6 @@ any one. Three equal outcomes, as on ice, give 0.33."""
 _HIDDEN_ENTROPY = 0.5, 1.5
 """Nats that learned states must leave out to be worth their risk, where a coin has 0.69; and from
 which they may still lack a few states, which more episodes will find."""
-MISSING_STATES = 0.01
-"""Nats a step that those missing states may account for."""
 
 
 def looks_repeat(known: Knowledge, stuck: bool) -> bool:

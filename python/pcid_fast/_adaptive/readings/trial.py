@@ -12,8 +12,6 @@ from pcid_fast._types import Array
 
 MARGIN = 1.2
 """The factor by which a rival must say more, since changing loses what has been learned."""
-CERTAIN_AGREEMENT = 0.9
-"""Above this, the world is nearly deterministic, so it shows no moving distractor."""
 _RETEST_GROWTH = 1.1
 """Within one comparison, only a state that has lost visits to a cut is cut again."""
 _AMPLE = 0.3
