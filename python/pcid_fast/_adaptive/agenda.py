@@ -43,6 +43,8 @@ _ROUNDING = 1e-4
 """Of the returns' range. A plan that promises less above the best episodes is no better."""
 _ROUTE_GROWTH = 3
 """Of the episodes since the machine last changed, after which routes are not getting through."""
+_ALLOWANCE = 60.0, 2.0
+"""What a random machine may take: episodes over ε², and their growth since the looks' last news."""
 _STRAYING = 0.002
 """The chance that a step goes another way than before, up to which fixed routes mostly arrive."""
 
@@ -66,7 +68,12 @@ class Agenda:
     def to_find_states(self) -> tuple[int, Request] | None:
         """The first stage that has something within reach, and a request for it."""
         quiet = len(self.known.episodes) > _ROUTE_GROWTH * self.known.schedule.discovered_at
-        if self._expeditions and not quiet and self._expeditions.due:
+        if (
+            self._expeditions
+            and not quiet
+            and self.allowance_used < 1 / 2
+            and self._expeditions.due
+        ):
             return 0, self._by_routes(self._expeditions)
         return self._first_worthwhile(refining=False)
 
@@ -98,6 +105,20 @@ class Agenda:
         need = needs.short_of(mdp, 0, visits * _VISITS_STEP)
         request = steering.toward(self.context, mdp, need, self.batch_size)
         return PATIENCE, replace(request, episodes=self.batch_size)
+
+    @property
+    def allowance_used(self) -> float:
+        """Where history only hints at the state, more episodes go on showing more states.
+
+        So a random machine has an allowance: half for its needs, and half for doubt about its plan.
+        """
+        known, schedule = self.known, self.known.schedule
+        if not known.memory or known.memory.certain:
+            return 0
+        least, growth = _ALLOWANCE[0] / self.settings.epsilon**2, _ALLOWANCE[1]
+        return len(known.episodes) / max(
+            least, growth * schedule.discovered_at, schedule.work_until
+        )
 
     @property
     def enough_episodes(self) -> float:
@@ -172,6 +193,7 @@ class Agenda:
         known, memory = self.known, self.known.memory
         if memory is None or memory.randomness > _STRAYING:
             return None
+        memory = memory.without_slips()
         atlas = Atlas(memory.machine, known.horizon, known.n_actions)
         table = None if known.noisy else known.episodes.table
         return Expeditions(self.context.kernels, memory, atlas, table, known.episodes.actions)
@@ -187,9 +209,9 @@ class Agenda:
         )
 
     def _first_worthwhile(self, refining: bool) -> tuple[int, Request] | None:
-        for number, stage in enumerate(STAGES):
+        for number, stage in enumerate(STAGES if self.allowance_used < 1 / 2 else ()):
             if stage.refines == refining and number not in self.known.schedule.abandoned:
-                need = needs.need_at(stage, self.mdp, self.settings)
+                need = needs.need_at(stage, self.mdp, self.settings, not self.known.memory)
                 if steering.chance_of_use(self.mdp, need) >= self.least_chance(number):
                     request = steering.toward(self.context, self.mdp, need, self.batch_size)
                     # Each round folds all the histories again, so few and large ones are best.

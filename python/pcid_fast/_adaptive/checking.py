@@ -17,7 +17,7 @@ from pcid_fast._model.verdict import Problem, Verdict
 from pcid_fast._statistics.context import Context
 from pcid_fast._types import Array
 from pcid_fast._verdict import measurement, problems
-from pcid_fast._verdict.memory import what_the_past_predicts
+from pcid_fast._verdict.memory import loses_track, what_the_past_predicts
 
 _FIRST_REFINING = [stage.refines for stage in STAGES].index(True)
 _OVERESTIMATE = 0.2
@@ -124,9 +124,12 @@ def with_closing_checks(context: Context, known: Knowledge) -> Knowledge:
     real = known.remembered
     steps = real.steps()
     common = steps[np.flatnonzero(_common_states(real)[steps.levels, steps.states])]
+    predicted = what_the_past_predicts(context.kernels, common, real.labels)
+    if not predicted and known.memory and loses_track(context.kernels, steps, real.labels):
+        predicted = "the next state"
     return known.scheduling(
         missed_level=level_with_missed_states(context, known),
-        past_predicts=what_the_past_predicts(context.kernels, common, real.labels) or "",
+        past_predicts=predicted or "",
     )
 
 

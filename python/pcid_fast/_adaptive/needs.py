@@ -77,7 +77,7 @@ class Need:
         return float(anywhere + np.minimum(made, self.by_level).sum())
 
 
-def need_at(stage: Stage, mdp: LatentMDP, settings: Settings) -> Need:
+def need_at(stage: Stage, mdp: LatentMDP, settings: Settings, checks_sharing: bool = True) -> Need:
     if stage is CONFIDENCE:
         return _for_confidence(mdp, settings)
     epsilon, wanted = settings.epsilon, _to_find_states(mdp, settings.epsilon)
@@ -92,7 +92,7 @@ def need_at(stage: Stage, mdp: LatentMDP, settings: Settings) -> Need:
     first = _TO_SEE_NOISY / epsilon if mdp.noisy and stage.most_visits else 1
     anywhere = np.maximum(first, (wanted * shares).max(axis=0)) * mdp.same_numbers
     by_level = wanted / sizes * ~shares
-    if stage.refines and sizes.max() > 1:
+    if stage.refines and checks_sharing and sizes.max() > 1:
         by_level = np.maximum(by_level, _to_check_sharing(mdp))
     return short_of(mdp, anywhere, by_level)
 

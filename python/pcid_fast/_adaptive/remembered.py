@@ -6,7 +6,11 @@ import numpy as np
 
 from pcid_fast._model.dynamics import Tally
 from pcid_fast._model.machine import Machine
+from pcid_fast._statistics.visits import packed
 from pcid_fast._types import Array, Doubles, Indices
+
+_SLIP = 0.1
+"""Of the commonest outcome's count. Routes serve only worlds where slips are far rarer."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +38,18 @@ class Memory:
     def partial(self) -> bool:
         return self.kept < len(self.machine)
 
+    def without_slips(self) -> "Memory":
+        """Without the rare outcomes of each state and action, which a route cannot count on."""
+        if self.certain:
+            return self
+        machine = self.machine
+        pairs = np.unique(packed(machine.sources, machine.actions), return_inverse=True)[1]
+        most = np.zeros(len(pairs), np.int64)
+        np.maximum.at(most, pairs, self.counts)
+        usual = self.counts >= _SLIP * most[pairs]
+        evidence = {name: getattr(self, name)[usual] for name in ("counts", "supports", "rewards")}
+        return replace(self, machine=machine.with_steps(usual), **evidence)
+
     def kept_machine(self) -> tuple[Machine, Indices]:
         """Its looks are numbered from 0. Also returns the number of each look, or −1."""
         machine = self.machine
@@ -42,6 +58,5 @@ class Memory:
         numbers[shown] = np.arange(len(shown))
         own = (machine.sources < self.kept) & (machine.targets < self.kept)
         firsts, guesses = np.unique(looks, return_index=True)[1], machine.guesses[shown]
-        steps = {name: getattr(machine, name)[own] for name in ("sources", "actions", "targets")}
         guesses = np.where(guesses < self.kept, guesses, firsts)
-        return replace(machine, looks=looks, guesses=guesses, **steps), numbers
+        return replace(machine.with_steps(own), looks=looks, guesses=guesses), numbers

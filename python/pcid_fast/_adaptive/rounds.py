@@ -54,7 +54,7 @@ def next_round(reviewer: Reviewer, collector: Collector, known: Knowledge) -> Kn
     if ending := hopeless(reviewer, known):
         return known.scheduling(ending=ending)
     room = _room(reviewer, known)
-    if not chosen:
+    if not chosen or agenda.allowance_used >= 1:
         return _concluded(reviewer, collector, known, room)
     stage, request = chosen
     if room <= 0:
@@ -130,7 +130,8 @@ def _concluded(reviewer: Reviewer, collector: Collector, known: Knowledge, room:
     may_retry = schedule.retries < _RETRIES and room > 0
     checked = checking.with_closing_checks(reviewer.context, known).schedule
     # What seems to need memory may be two states that were taken for one.
-    lacking = checked.missed_level is not None or (known.noisy and checked.past_predicts)
+    confused = known.noisy and checked.past_predicts and not known.memory
+    lacking = checked.missed_level is not None or confused
     if not (lacking and may_retry):
         known, predicted = _measured(reviewer, collector, known)
         refuted = len(known.measured) and (

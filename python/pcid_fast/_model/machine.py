@@ -49,6 +49,10 @@ class Machine:
         """Whether any two states look alike."""
         return len(self) > np.count_nonzero(self.guesses >= 0)
 
+    def with_steps(self, chosen: Array) -> "Machine":
+        steps = self.sources[chosen], self.actions[chosen], self.targets[chosen]
+        return Machine(self.looks, self.guesses, *steps)
+
     def after(self, states: Array, actions: Array, looks: Array) -> Indices:
         (keys, targets), count = self._table, len(self.guesses)
         looks = np.where((looks >= 0) & (looks < count), looks, count)

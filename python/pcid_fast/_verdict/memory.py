@@ -4,7 +4,7 @@ import numpy as np
 
 from pcid_fast._kernels import Kernels
 from pcid_fast._statistics import judge
-from pcid_fast._statistics.visits import Visits
+from pcid_fast._statistics.visits import Visits, packed
 from pcid_fast._types import Array
 
 _LAGS = 1, 4
@@ -29,3 +29,12 @@ def what_the_past_predicts(kernels: Kernels, steps: Visits, labels: Array) -> st
         if judge.accepts(f"say that the past predicts {name}", gain, to_beat=least):
             return name
     return None
+
+
+def loses_track(kernels: Kernels, steps: Visits, labels: Array) -> bool:
+    """A finer test for states that were told by the history, and are the same at every level."""
+    pairs = packed(steps.states, steps.actions)
+    earlier = (labels[steps.episodes, np.maximum(steps.levels - lag, 0)] for lag in (1, 2, 4))
+    gain = [judge.dependence(kernels, steps.next_states, each, pairs) for each in earlier]
+    print(np.array(gain) / len(steps), len(steps))
+    return judge.accepts("say that the states lose track", max(gain), to_beat=0.01 * len(steps))

@@ -7,6 +7,7 @@ import numpy as np
 from pcid_fast._adaptive.emissions.exact import CERTAIN_AGREEMENT, agreement
 from pcid_fast._adaptive.emissions.learned import SURE_LEAD, Learned
 from pcid_fast._adaptive.knowledge import Knowledge
+from pcid_fast._adaptive.memory import cues
 from pcid_fast._adaptive.memory.atlas import Ways
 from pcid_fast._adaptive.memory.histories import Histories
 from pcid_fast._adaptive.missed import level_with_missed_states
@@ -113,10 +114,9 @@ def _folded(kernels: Kernels, settings: Settings, known: Knowledge) -> Memory | 
     tree = Histories.of(kernels, known.episodes, _looks(known))
     if len(tree) == 1:
         return None
-    priors = tree.shares, tree.concentrations(not known.noisy)
-    states, supports = kernels.fold_histories(
-        tree.parents, tree.actions, tree.looks, tree.kinds, tree.counts, *priors, judge.ODDS
-    )
+    states, supports = tree.folded(not known.noisy)
+    if not tree.certain and (latest := cues.latest_cues(tree, states)) is not None:
+        states, supports = tree.folded(not known.noisy, latest)
     # The root is no state of the world, and becomes START.
     states -= 1
     sources, visits = states[tree.parents], tree.counts.sum(axis=1)

@@ -99,7 +99,13 @@ class Histories:
         differing, _, weights = self._repeats[0]
         return float(differing.sum() / max(weights.sum(), 1))
 
-    def concentrations(self, exact: bool) -> Doubles:
+    def folded(self, exact: bool, marks: Indices | None = None) -> tuple[Indices, Doubles]:
+        """Each node's state, and the support for the step to it. Unequal marks stay apart."""
+        looks = self.looks if marks is None else packed(self.looks, marks)
+        steps = self.parents, self.actions, looks, self.kinds, self.counts, self.shares
+        return self.kernels.fold_histories(*steps, self._concentrations(exact), judge.ODDS)
+
+    def _concentrations(self, exact: bool) -> Doubles:
         """From how often repeats of a history differ, against how often steps of their kind do.
 
         Learned looks can be mistaken, so with those no outcome is taken for certain.
