@@ -17,7 +17,7 @@ from pcid_fast._kernels.filtering import OUT_OF_REACH
 from pcid_fast._model.embeddings import Embedding
 from pcid_fast._model.filtering import CANDIDATES, Candidates
 from pcid_fast._statistics.context import Context
-from pcid_fast._statistics.visits import Visits, packed
+from pcid_fast._statistics.visits import Stakes, Visits, packed
 from pcid_fast._types import Array, Features, Indices, Singles
 
 VISITS_TO_KNOW = 32
@@ -47,6 +47,7 @@ class Scope:
     levels_differ: bool = False
     effort: int = 1
     """Times the usual sample."""
+    stakes: Stakes | None = None
 
     @property
     def looks(self) -> Array:
@@ -170,7 +171,7 @@ class Draft:
         episodes, level = self.scope.episodes, self.scope.level
         places = own if level is None else own * (episodes.horizon + 1) + level
         visits = episodes.kept_visits(self.scope.labels, places)
-        return replace(visits, states=self.states[own, 0].astype(np.int64))
+        return replace(visits, states=self.states[own, 0].astype(np.int64), stakes=self.scope.stakes)
 
     def count_by_level(self, own: Indices) -> Indices:
         """(states, its levels)."""

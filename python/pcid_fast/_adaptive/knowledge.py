@@ -14,7 +14,7 @@ from pcid_fast._adaptive.witnesses import Witnesses
 from pcid_fast._features import Featurizer
 from pcid_fast._kernels import Kernels
 from pcid_fast._model.dynamics import Dynamics, Tally
-from pcid_fast._statistics.visits import Visits
+from pcid_fast._statistics.visits import Stakes, Visits
 from pcid_fast._types import Array, Doubles, Indices
 
 _COUNTED_STEPS = 1 << 20
@@ -191,6 +191,24 @@ class Knowledge:
         """Of repeating those, if the world is deterministic."""
         best = self.best_episodes
         return float(self.dynamics.start[self.labels[best, 0]] @ self.episodes.returns[best])
+
+    @functools.cached_property
+    def stakes(self) -> Stakes | None:
+        tally, episodes = self.tally.by_pair, self.episodes
+        if not (varied := tally.rewards_vary).any():
+            return None
+        levels, states, actions, _ = (each[varied] for each in tally.fields)
+        means = tally.reward_sums[varied] / tally.counts[varied] + episodes.reward_origin
+        stakes = Stakes(*np.full((3, len(episodes)), -1))
+        for level in np.unique(levels):
+            usual, own = np.full((max(self.n_states) + 1, self.n_actions), np.nan), levels == level
+            usual[states[own], actions[own]] = means[own]
+            pairs = self.labels[:, level].astype(np.int64) * self.n_actions
+            pairs += episodes.actions[:, level]
+            excess = episodes.rewards[:, level] - usual.take(pairs)
+            at = np.flatnonzero(np.isfinite(excess) & (episodes.lengths > level))
+            stakes.levels[at], stakes.pairs[at], stakes.won[at] = level, pairs[at], excess[at] > 0
+        return stakes
 
     def steps(self) -> Visits:
         return self.episodes.steps(self.labels)

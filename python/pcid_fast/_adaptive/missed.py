@@ -1,5 +1,7 @@
 """Whether the observations of one learned state still differ by their past or future."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from pcid_fast._adaptive.emissions.exact import MISSING_STATES
@@ -25,7 +27,7 @@ def level_with_missed_states(context: Context, known: Knowledge) -> int | None:
             visits = episodes.kept_visits(known.labels, places)
             chosen = visits.spread_evenly(context, False, _CHECKED[1], 0, _CHECKED[1])
             visits, features = visits[chosen], episodes.table[episodes.looks.take(places[chosen])]
-            cells = [visits.past(kernels, True), visits.future(kernels, True)]
+            cells = replace(visits, stakes=known.stakes).contexts(kernels, True)
             by_level[level] = neighbours.agreements(context, features, visits.states, cells)
     missed = neighbours.first_missed_level(by_level)
     return 0 if missed is None and _repeated_looks_matter(context, known) else missed

@@ -178,8 +178,10 @@ class Reviewer:
             return known, False
         self.tick()
         level, effort = None if pooled else index, _LAST_EFFORT if last else 1
+        # Few worlds have a cue, so one is sought only where something has seemed to be missing.
+        stakes = known.stakes if pooled and (known.memory or known.schedule.retries) else None
         scope = Scope(
-            self.context, known.episodes, known.labels, level, known.levels_differ, effort
+            self.context, known.episodes, known.labels, level, known.levels_differ, effort, stakes
         )
         own = Learned(known.emissions.books).levels_of(index)
         draft = Draft(scope, book.summed(self.context.kernels, known.episodes, own))

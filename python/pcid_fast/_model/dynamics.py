@@ -76,6 +76,16 @@ class Tally:
         squares = self.reward_squares + amount * (self.reward_sums + sums)
         return Tally(self.keys, self.counts, sums, squares)
 
+    @property
+    def by_pair(self) -> "Tally":
+        """With every next state taken for state 0."""
+        return self._combined(self.keys >> KEY_FIELD_BITS << KEY_FIELD_BITS, *self.columns[1:])
+
+    @property
+    def rewards_vary(self) -> Array:
+        """For each entry, whether it has paid different amounts, beyond rounding."""
+        return self.reward_squares * self.counts * (1 - 1e-9) > self.reward_sums**2
+
     def without(self, levels: range) -> "Tally":
         level = self.keys >> 3 * KEY_FIELD_BITS
         kept = (level < levels.start) | (level >= levels.stop)

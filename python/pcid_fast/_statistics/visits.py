@@ -1,6 +1,7 @@
 """Visits to states with what came before and after them, and the cells that sort them."""
 
 from dataclasses import dataclass, fields, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -49,6 +50,15 @@ class Cells:
         return (sizes >= fewest) & (sizes < np.bincount(self.groups, sizes)[self.groups])
 
 
+class Stakes(NamedTuple):
+    """For each episode, the last step whose state and action pay more at some times than others."""
+
+    levels: Indices
+    """−1 if it has none."""
+    pairs: Indices
+    won: Indices
+
+
 @dataclass(frozen=True)
 class Visits:
     """Each array has an entry for each visit. A state that is not known is −1."""
@@ -62,6 +72,8 @@ class Visits:
     rewards: Indices
     """The rank of the reward that followed, among a few ranges, or −1 after the last step."""
     next_states: Indices
+    stakes: Stakes | None = None
+    """Where a cue is sought. A cue changes nothing until then."""
 
     @classmethod
     def at(cls, labels: Array, actions: Array, rewards: Array, places: Indices) -> "Visits":
@@ -82,15 +94,18 @@ class Visits:
 
     @classmethod
     def joined(cls, *parts: "Visits") -> "Visits":
-        return cls(
-            *(np.concatenate([getattr(p, each.name) for p in parts]) for each in fields(cls))
-        )
+        columns = zip(*(each._columns for each in parts), strict=True)
+        return replace(cls(*map(np.concatenate, columns)), stakes=parts[0].stakes)
+
+    @property
+    def _columns(self) -> list[Indices]:
+        return [getattr(self, each.name) for each in fields(self)[:-1]]
 
     def __len__(self) -> int:
         return len(self.episodes)
 
     def __getitem__(self, chosen: Array) -> "Visits":
-        return Visits(*(getattr(self, each.name)[chosen] for each in fields(self)))
+        return replace(Visits(*(each[chosen] for each in self._columns)), stakes=self.stakes)
 
     @property
     def spans_levels(self) -> bool:
@@ -114,6 +129,14 @@ class Visits:
         usual = np.bincount(self.rewards + 1, minlength=1).argmax() - 1
         unusual = (self.rewards >= 0) & (self.rewards != usual)
         return Cells.of(kernels, groups, causes, (self.next_states >= 0) | unusual)
+
+    def contexts(self, kernels: Kernels, by_level: bool) -> list[Cells]:
+        """The past, the future and, if there are stakes, whether a later one was won."""
+        cells = [self.past(kernels, by_level), self.future(kernels, by_level)]
+        if self.stakes:
+            levels, pairs, won = (each[self.episodes] for each in self.stakes)
+            cells.append(Cells.of(kernels, packed(self.levels, pairs), won, levels > self.levels))
+        return cells
 
     def renamed(self, names: Indices) -> "Visits":
         """With a new number for each state before and after the visits."""

@@ -15,7 +15,6 @@ from pcid_fast._adaptive.remembered import Memory
 from pcid_fast._adaptive.settings import Settings
 from pcid_fast._checks import logger
 from pcid_fast._kernels import Kernels
-from pcid_fast._model.dynamics import Tally
 from pcid_fast._model.machine import START, Machine
 from pcid_fast._statistics import judge
 from pcid_fast._statistics.context import Context
@@ -88,8 +87,7 @@ def _too_large(settings: Settings, known: Knowledge) -> bool:
 
 def _history_predicts(kernels: Kernels, known: Knowledge) -> bool:
     tally = known.tally
-    spread = tally.reward_squares * tally.counts * (1 - 1e-9) > tally.reward_sums**2
-    if np.diff(Tally.without_successor(tally.keys)).all() and not spread.any():
+    if len(tally.by_pair.keys) == len(tally.keys) and not tally.rewards_vary.any():
         return False
     stride = 1 + known.labels.size // _TESTED_STEPS
     looks = known.labels if known.noisy else known.episodes.looks

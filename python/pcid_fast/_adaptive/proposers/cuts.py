@@ -53,7 +53,7 @@ def worth_cutting(
     states, count, scores = visits.states, len(due), np.zeros(len(due))
     spreads = np.bincount(states, noise.squared_lengths(residuals), count).clip(1e-30)
     spreads /= np.bincount(states, minlength=count).clip(1)
-    for cells in (visits.past(kernels, by_level), visits.future(kernels, by_level)):
+    for cells in visits.contexts(kernels, by_level):
         cells = cells.only(due[states]).within(kernels, states)
         contrasts = kernels.cell_contrasts(residuals, cells.of_row, cells.groups, 2)
         owners = states[cells.examples[cells.comparable(2)]]
@@ -81,7 +81,7 @@ def find_cuts(
     teaching = (visits.episodes + context.rng.integers(2)) % 2 == 0
     cuts: list[_Cut] = []
     for by_level in (True, False) if visits.spans_levels and not levels_differ else (True,):
-        contexts = [visits.past(kernels, by_level), visits.future(kernels, by_level)]
+        contexts = visits.contexts(kernels, by_level)
         taught = _taught_axes(context, whitened, [each.only(teaching) for each in contexts])
         probes = [
             (residuals, slice(None), contexts),

@@ -107,7 +107,7 @@ def _difference(
     gain, side = 0.0, (both.states == first)[None]
     for apart in (False, True) if both.spans_levels and not by_level else (True,):
         if gain <= judge.ODDS:
-            contexts = [both.past(kernels, apart), both.future(kernels, apart)]
+            contexts = both.contexts(kernels, apart)
             gain = max(gain, judge.of_cuts(kernels, side, contexts, both.episodes)[0])
     return gain, len(both)
 
