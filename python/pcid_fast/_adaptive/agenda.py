@@ -43,7 +43,9 @@ _ROUNDING = 1e-4
 """Of the returns' range. A plan that promises less above the best episodes is no better."""
 _ROUTE_GROWTH = 3
 """Of the episodes since the machine last changed, after which routes are not getting through."""
-_ALLOWANCE = 60.0, 2.0
+_PLAN_TURN = 3
+"""Of so many rounds, a random machine spends one on its best plans."""
+_ALLOWANCE = 45.0, 2.0
 """What a random machine may take: episodes over ε², and their growth since the looks' last news."""
 _STRAYING = 0.002
 """The chance that a step goes another way than before, up to which fixed routes mostly arrive."""
@@ -67,13 +69,14 @@ class Agenda:
 
     def to_find_states(self) -> tuple[int, Request] | None:
         """The first stage that has something within reach, and a request for it."""
-        quiet = len(self.known.episodes) > _ROUTE_GROWTH * self.known.schedule.discovered_at
-        if (
-            self._expeditions
-            and not quiet
-            and self.allowance_used < 1 / 2
-            and self._expeditions.due
-        ):
+        known = self.known
+        quiet = len(known.episodes) > _ROUTE_GROWTH * known.schedule.discovered_at
+        # A false merge looks as certain as a true one, until a plan that relies on it is run.
+        its_turn = self.allowance_used and known.schedule.rounds % _PLAN_TURN == 0
+        if self.plan_has_failed or (its_turn and self.mdp.saw_reward):
+            rivals = steering.doubt(self.context, self.mdp)[1]
+            return DOUBT, Request(self.batch_size, rivals, self.mdp.shared)
+        if self._expeditions and not quiet and self._expeditions.due:
             return 0, self._by_routes(self._expeditions)
         return self._first_worthwhile(refining=False)
 
@@ -107,11 +110,13 @@ class Agenda:
         return PATIENCE, replace(request, episodes=self.batch_size)
 
     @property
-    def allowance_used(self) -> float:
-        """Where history only hints at the state, more episodes go on showing more states.
+    def plan_has_failed(self) -> bool:
+        known = self.known
+        return bool(known.memory) and known.schedule.plan_failed_at == len(known.episodes)
 
-        So a random machine has an allowance: half for its needs, and half for doubt about its plan.
-        """
+    @property
+    def allowance_used(self) -> float:
+        """Where history only hints at the state, more episodes go on showing more states."""
         known, schedule = self.known, self.known.schedule
         if not known.memory or known.memory.certain:
             return 0
@@ -201,21 +206,16 @@ class Agenda:
     def _by_routes(self, expeditions: Expeditions) -> Request:
         guide = expeditions.guide(self.context.rng)
         # Each new look opens the way to the next, so routes gain more from being planned often.
-        return Request.guided(
-            min(self.batch_size, max(SMALLEST_BATCH, self.batch_size // 2)),
-            self.known.horizon,
-            self.known.n_actions,
-            guide,
-        )
+        size = min(self.batch_size, max(SMALLEST_BATCH, self.batch_size // 2))
+        return Request.guided(size, self.known.horizon, self.known.n_actions, guide)
 
     def _first_worthwhile(self, refining: bool) -> tuple[int, Request] | None:
-        for number, stage in enumerate(STAGES if self.allowance_used < 1 / 2 else ()):
+        for number, stage in enumerate(STAGES):
             if stage.refines == refining and number not in self.known.schedule.abandoned:
                 need = needs.need_at(stage, self.mdp, self.settings, not self.known.memory)
                 if steering.chance_of_use(self.mdp, need) >= self.least_chance(number):
                     request = steering.toward(self.context, self.mdp, need, self.batch_size)
                     # Each round folds all the histories again, so few and large ones are best.
-                    return number, replace(
-                        request, episodes=self.batch_size
-                    ) if self.known.memory else request
+                    size = self.batch_size if self.known.memory else request.episodes
+                    return number, replace(request, episodes=size)
         return None

@@ -17,7 +17,7 @@ from pcid_fast._model.verdict import Problem, Verdict
 from pcid_fast._statistics.context import Context
 from pcid_fast._types import Array
 from pcid_fast._verdict import measurement, problems
-from pcid_fast._verdict.memory import loses_track, what_the_past_predicts
+from pcid_fast._verdict.memory import only_hints, what_the_past_predicts
 
 _FIRST_REFINING = [stage.refines for stage in STAGES].index(True)
 _OVERESTIMATE = 0.2
@@ -109,6 +109,11 @@ def overestimates(known: Knowledge, predicted: float) -> bool:
     return bool(far and predicted - mean > high - low)
 
 
+def falls_short(known: Knowledge, predicted: float) -> bool:
+    """Whether it is below by more than chance, however little."""
+    return predicted > _interval(known)[1] and not np.isclose(predicted, known.measured.mean())
+
+
 def unclaimed_prizes(known: Knowledge) -> int:
     explored = known.episodes.returns
     rare = max(_RARE_PRIZE[0], _RARE_PRIZE[1] / len(explored))
@@ -125,10 +130,10 @@ def with_closing_checks(context: Context, known: Knowledge) -> Knowledge:
     steps = real.steps()
     common = steps[np.flatnonzero(_common_states(real)[steps.levels, steps.states])]
     predicted = what_the_past_predicts(context.kernels, common, real.labels)
-    if not predicted and known.memory and loses_track(context.kernels, steps, real.labels):
-        predicted = "the next state"
     return known.scheduling(
-        missed_level=level_with_missed_states(context, known),
+        missed_level=level_with_missed_states(
+            context, known, known.stakes if known.noisy else None
+        ),
         past_predicts=predicted or "",
     )
 
@@ -194,6 +199,8 @@ def _wrong(agenda: Agenda, parts: Parts) -> Iterator[Problem]:
         yield problems.small_log(known.logged)
     elif predicted:
         yield problems.not_markov(predicted)
+    elif known.memory and only_hints(context.kernels, known.steps(), known.memory.machine.looks):
+        yield problems.only_hints(more)
     if rewards.min() == rewards.max():
         remedy = f"Raise the horizon, {more.lower()}"
         yield problems.no_reward(known.logged + known.started, float(rewards.min()), remedy)
@@ -202,8 +209,10 @@ def _wrong(agenda: Agenda, parts: Parts) -> Iterator[Problem]:
     if logged:
         if gaps := _never_tried(parts):
             yield problems.unlogged(gaps)
-    elif not predicted and not agenda.fewest_visits(problems.UNTRIED_CHANCE):
-        # Where memory is needed, what only seems within reach stays untried at any epsilon.
+    elif not (predicted or agenda.allowance_used) and not agenda.fewest_visits(
+        problems.UNTRIED_CHANCE
+    ):
+        # Where memory is imperfect, what only seems within reach stays untried at any epsilon.
         yield problems.untried(None, "Lower epsilon")
     value = dynamics.reach(
         dynamics.plan_to_follow(context.kernels, dynamics.mean_rewards(), False)

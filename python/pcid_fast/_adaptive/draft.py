@@ -171,7 +171,9 @@ class Draft:
         episodes, level = self.scope.episodes, self.scope.level
         places = own if level is None else own * (episodes.horizon + 1) + level
         visits = episodes.kept_visits(self.scope.labels, places)
-        return replace(visits, states=self.states[own, 0].astype(np.int64), stakes=self.scope.stakes)
+        return replace(
+            visits, states=self.states[own, 0].astype(np.int64), stakes=self.scope.stakes
+        )
 
     def count_by_level(self, own: Indices) -> Indices:
         """(states, its levels)."""

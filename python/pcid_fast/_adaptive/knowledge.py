@@ -50,7 +50,7 @@ class Schedule:
     """How often the closing checks have sent it back to work."""
     work_until: int = 0
     plan_failed_at: int = 0
-    """When a deterministic world's plan last earned less than its best episode."""
+    """When a plan last earned less than the best episode, or than a machine promised."""
     missed_level: int | None = None
     """Where the closing checks found that states are still missing."""
     past_predicts: str = ""

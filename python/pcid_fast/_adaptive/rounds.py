@@ -29,6 +29,8 @@ _FEWEST_MEASURED = 20
 """A budget that cannot spare these is all spent on learning."""
 _RETRIES = 2
 """How often the closing checks may double the episodes, before the fit warns instead."""
+_REPLANS = 5
+"""The same for a machine's plan, whose false merge one batch is likely to show."""
 _DISCOVERY = 1.001, 1.03
 """The growth that counts as one: of exact pairs, which are all real; and of learned states, or
 where the model's promises have failed."""
@@ -54,7 +56,7 @@ def next_round(reviewer: Reviewer, collector: Collector, known: Knowledge) -> Kn
     if ending := hopeless(reviewer, known):
         return known.scheduling(ending=ending)
     room = _room(reviewer, known)
-    if not chosen or agenda.allowance_used >= 1:
+    if not chosen or (agenda.allowance_used >= 1 and not agenda.plan_has_failed):
         return _concluded(reviewer, collector, known, room)
     stage, request = chosen
     if room <= 0:
@@ -134,6 +136,9 @@ def _concluded(reviewer: Reviewer, collector: Collector, known: Knowledge, room:
     lacking = checked.missed_level is not None or confused
     if not (lacking and may_retry):
         known, predicted = _measured(reviewer, collector, known)
+        if known.memory and len(known.measured) and schedule.retries < _REPLANS and room > 0:
+            if checking.falls_short(known, predicted):
+                return _replanning(known)
         refuted = len(known.measured) and (
             checking.overestimates(known, predicted)
             or checking.unclaimed_prizes(known)
@@ -150,6 +155,16 @@ def _concluded(reviewer: Reviewer, collector: Collector, known: Knowledge, room:
         missed_level=checked.missed_level,
         work_until=2 * len(known.episodes),
         abandoned=tuple(each for each in schedule.abandoned if each != DOUBT),
+    )
+
+
+def _replanning(known: Knowledge) -> Knowledge:
+    logger.debug("Running the plan to find where its machine is wrong")
+    now, schedule = len(known.episodes), known.schedule
+    return known.scheduling(
+        rounds=schedule.rounds + 1,
+        retries=schedule.retries + 1,
+        plan_failed_at=now,
     )
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from pcid_fast._checks import logger
 from pcid_fast._kernels import Kernels
-from pcid_fast._statistics.visits import Cells, Visits
+from pcid_fast._statistics.visits import Cells, Visits, packed
 from pcid_fast._types import Array, Doubles, Indices
 
 ERROR_RATE = 0.005
@@ -91,4 +91,19 @@ def of_detail(kernels: Kernels, visits: Visits, now: Array, then: Array, slack: 
         dependence(kernels, then, visits.actions, ends) - allowed,
         dependence(kernels, visits.next_states, now, situations) - allowed,
         dependence(kernels, visits.rewards, now, situations),
+        _of_cue(kernels, visits, now),
     )
+
+
+def _of_cue(kernels: Kernels, visits: Visits, now: Array) -> float:
+    """What a detail says of a later stake, in the state where it says most. Episodes count once."""
+    if not visits.stakes:
+        return 0
+    own = np.flatnonzero((now >= 0) & (visits.stakes.levels[visits.episodes] > visits.levels))
+    own = own[np.unique(packed(visits.episodes[own], visits.states[own]), return_index=True)[1]]
+    if not len(own):
+        return 0
+    _, pairs, won = (each[visits.episodes[own]] for each in visits.stakes)
+    cells = cells_of(kernels, now[own], packed(visits.states[own], pairs))
+    by_state = gains(kernels, won, cells, parts=visits.states[own][cells.examples])[0]
+    return float(by_state.max()) - math.log(len(by_state))

@@ -5,14 +5,18 @@ import numpy as np
 from pcid_fast._kernels import Kernels
 from pcid_fast._statistics import judge
 from pcid_fast._statistics.visits import Visits, packed
-from pcid_fast._types import Array
+from pcid_fast._types import Array, Indices
 
 _LAGS = 1, 4
 """Earlier steps whose states are tested, besides the first two of the episode."""
 _LEAST_GAIN = 10.0, 0.05
 """Nats, and nats an episode. A cue gives 0.69, and one rare look in the wrong state far less."""
-_TOLERANCE = 0.1
+MISREAD = 0.1
 """Nats a step that the past may predict, as it does after a decoding error."""
+_RANDOM = 0.05
+"""Nats a step that no state predicts. A slip in 100 steps gives this, and a random start less."""
+_HIDDEN = 0.15
+"""Nats a step that memory adds. Sticky actions in full view give under half of this."""
 
 
 def what_the_past_predicts(kernels: Kernels, steps: Visits, labels: Array) -> str | None:
@@ -25,16 +29,27 @@ def what_the_past_predicts(kernels: Kernels, steps: Visits, labels: Array) -> st
     least = _LEAST_GAIN[0] + _LEAST_GAIN[1] * np.count_nonzero(np.diff(episodes, prepend=-1))
     cells = [judge.cells_of(kernels, cause, situations) for cause in causes]
     for name, outcomes in (("the next state", steps.next_states), ("the reward", steps.rewards)):
-        gain = max(judge.gains(kernels, outcomes, each, _TOLERANCE)[0, 0] for each in cells)
+        gain = max(judge.gains(kernels, outcomes, each, MISREAD)[0, 0] for each in cells)
         if judge.accepts(f"say that the past predicts {name}", gain, to_beat=least):
             return name
     return None
 
 
-def loses_track(kernels: Kernels, steps: Visits, labels: Array) -> bool:
-    """A finer test for states that were told by the history, and are the same at every level."""
-    pairs = packed(steps.states, steps.actions)
-    earlier = (labels[steps.episodes, np.maximum(steps.levels - lag, 0)] for lag in (1, 2, 4))
-    gain = [judge.dependence(kernels, steps.next_states, each, pairs) for each in earlier]
-    print(np.array(gain) / len(steps), len(steps))
-    return judge.accepts("say that the states lose track", max(gain), to_beat=0.01 * len(steps))
+def only_hints(kernels: Kernels, steps: Visits, looks: Indices) -> bool:
+    """Whether moves are random and the view hides much, given the look of each state.
+
+    The history then gives only a belief about the state, and no machine can hold every belief.
+    """
+    left = _entropy(kernels, packed(steps.states, steps.actions), steps.next_states)
+    by_look = _entropy(
+        kernels, packed(looks[steps.states], steps.actions), looks[steps.next_states]
+    )
+    return left > _RANDOM and by_look - left > _HIDDEN
+
+
+def _entropy(kernels: Kernels, causes: Indices, outcomes: Indices) -> float:
+    of_cause, of_both = (
+        np.bincount(numbers := kernels.number_distinct(each)[1])[numbers]
+        for each in (causes, packed(causes, outcomes))
+    )
+    return float(np.log(of_cause / of_both).sum() / max(len(causes), 1))

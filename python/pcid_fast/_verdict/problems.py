@@ -119,8 +119,17 @@ def mismatched_log() -> Problem:
 def not_markov(predicted: str) -> Problem:
     message = (
         f"The past predicts {predicted} better than the decoded state does, so the observation is "
-        "not the whole state, or states were missed. Show it more, as with Gymnasium's "
-        "FrameStackObservation or MiniGrid's FullyObsWrapper."
+        "not the whole state, and what it hides was not all learned. Lower epsilon, or show it "
+        "more, as with Gymnasium's FrameStackObservation or MiniGrid's FullyObsWrapper."
+    )
+    return Problem("not_markov", None, message)
+
+
+def only_hints(remedy: str) -> Problem:
+    message = (
+        "The observation is not the whole state, and moves are random, so the history only hints "
+        "at the state and says more than the model keeps. The plan may lose its way. "
+        f"{remedy}, or show it more, as with MiniGrid's FullyObsWrapper."
     )
     return Problem("not_markov", None, message)
 

@@ -20,6 +20,7 @@ from pcid_fast._statistics import judge
 from pcid_fast._statistics.context import Context
 from pcid_fast._statistics.visits import packed
 from pcid_fast._types import Array, Doubles, Indices
+from pcid_fast._verdict.memory import MISREAD
 
 _GROWTH = 1.5, 1.1
 """Of the episodes between tests for memory, so that all cost thrice the last; and before stopping."""
@@ -92,6 +93,10 @@ def _history_predicts(kernels: Kernels, known: Knowledge) -> bool:
     stride = 1 + known.labels.size // _TESTED_STEPS
     looks = known.labels if known.noisy else known.episodes.looks
     gain = Histories.of(kernels, known.episodes, looks, stride).gain
+    # In a very random world few whole histories repeat.
+    steps = known.episodes.steps(looks)
+    last = packed(steps.previous_states, steps.previous_actions)
+    gain = max(gain, judge.dependence(kernels, steps.next_states, last, steps.situations, MISREAD))
     return judge.accepts("tell states apart by their history", gain, _TESTS)
 
 

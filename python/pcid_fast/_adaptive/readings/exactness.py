@@ -1,5 +1,7 @@
 """When a state for each distinct observation gives way to learned states."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from pcid_fast._adaptive.emissions.exact import (
@@ -12,6 +14,7 @@ from pcid_fast._adaptive.episodes import KEPT_BYTES
 from pcid_fast._adaptive.knowledge import Knowledge
 from pcid_fast._adaptive.readings.trial import MARGIN, Trial, states_recur
 from pcid_fast._statistics import judge
+from pcid_fast._statistics.visits import packed
 from pcid_fast._types import Array
 from pcid_fast._verdict.memory import what_the_past_predicts
 
@@ -49,13 +52,19 @@ def without_distractors(trial: Trial) -> Knowledge | None:
     hidden = _entropy(looks) - _entropy(rival.labels)
     if hidden < _HIDDEN_ENTROPY[0]:
         return None
-    steps = rival.steps()
+    steps = replace(rival.steps(), stakes=rival.stakes)
     now, then = (looks[steps.episodes, steps.levels + ahead].astype(np.int64) for ahead in (0, 1))
     slack = MISSING_STATES * (hidden > _HIDDEN_ENTROPY[1])
     gain = judge.of_detail(trial.context.kernels, steps, now, then, slack)
+    if known.memory:
+        # A detail that goes out of sight and comes back may prove to be a cue.
+        folded = steps.episodes < len(known.memory.labels)
+        recalled = known.memory.labels[steps.episodes * folded, steps.levels]
+        given = packed(now, steps.actions, steps.next_states)
+        recalled = np.where(folded, recalled, -1)
+        gain = max(gain, judge.dependence(trial.context.kernels, then, recalled, given))
     if judge.accepts("keep exact observations", gain):
         return None
-    # A cue matters only later.
     return None if what_the_past_predicts(trial.context.kernels, steps, looks) else rival
 
 
