@@ -14,9 +14,11 @@ from unittest import mock
 import numpy as np
 
 import pcid_fast as pf
-from pcid_fast._adaptive import needs, review, search
+from pcid_fast._adaptive import agenda, needs, review, search
 from pcid_fast._adaptive.agenda import Agenda
 from pcid_fast._adaptive.emissions.gaussians import Gaussians
+from pcid_fast._adaptive.knowledge import Knowledge
+from pcid_fast._adaptive.memory import cues, folding
 from pcid_fast._adaptive.proposers import (
     cuts,
     ladders,
@@ -82,6 +84,12 @@ MECHANISMS = {
     "network": [(review.Reviewer, "_regressor_for", lambda self, *_: self.regressor)],
     "taming": [(features, "tamed", nothing)],
     "finer lens": [(choosing, "finer_lens", nothing)],
+    "memory": [(folding, "_history_predicts", nothing)],
+    "routes": [(Agenda, "_expeditions", None)],
+    "stakes": [(Knowledge, "stakes", None)],
+    "cues": [(cues, "latest_cues", nothing)],
+    "plan turns": [(agenda, "_PLAN_TURN", BUDGET)],
+    "caution": [(Dynamics, "cautious_plan", Dynamics.best_plan)],
     "level checks": [(needs, "_to_check_sharing", lambda mdp: np.zeros(mdp.own.shape))],
     "doubt": [(Agenda, "to_settle_doubt", nothing)],
     "patience": [(Agenda, "to_make_sure", nothing)],

@@ -11,6 +11,8 @@ from pcid_fast.envs import (
     combination_lock,
     diabolical_lock,
     ppe_lock,
+    room,
+    t_maze,
     visual_maze,
 )
 
@@ -161,6 +163,19 @@ def errand(seed):
     return BlockMDP([table] * 10, rewards.reshape(10, 24, 2), start, GaussianEmission(looks, 0.1))
 
 
+def distant_cue(seed, length=7):
+    """The first look says which action pays at the last step. Those between are a random walk."""
+    rng = np.random.default_rng([seed, 3])
+    walk = rng.dirichlet(np.ones(4), (length, 4, 2))
+    tables = [np.einsum("cd,sat->csadt", np.eye(2), each).reshape(8, 2, 8) for each in walk]
+    rewards = np.zeros((length, 2, 4, 2))
+    rewards[-1, [0, 1], :, [0, 1]] = 1
+    means = [np.eye(4 * length + 6)[4 * level + 2 + np.arange(8) % 4] for level in range(length + 1)]
+    means[0] = np.eye(4 * length + 6)[np.arange(8) // 4]
+    start = np.tile([0.5, 0, 0, 0], 2)
+    return BlockMDP(tables, rewards.reshape(length, 8, 2), start, GaussianEmission(means, 0))
+
+
 WORLDS = {
     "lock": partial(combination_lock, 12, "gaussian"),
     "overlap": partial(combination_lock, 20, "gaussian", 0.33),
@@ -184,5 +199,9 @@ WORLDS = {
     "glitches": partial(cluttered, clutter=glitching),
     "one pixel": one_pixel,
     "errand": errand,
+    "room": partial(room, 20, 5, 6),
+    "slippery room": partial(room, 20, 5, 6, slip=0.05),
+    "noisy cue": partial(t_maze, 8, 5, 0.1),
+    "distant cue": distant_cue,
 }
 """Each takes a `seed`."""

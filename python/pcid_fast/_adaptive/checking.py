@@ -12,6 +12,7 @@ from pcid_fast._adaptive.missed import level_with_missed_states
 from pcid_fast._adaptive.needs import STAGES
 from pcid_fast._adaptive.proposers.sharing import find_eras
 from pcid_fast._adaptive.settings import Settings
+from pcid_fast._model.model import Model
 from pcid_fast._model.parts import Parts
 from pcid_fast._model.verdict import Problem, Verdict
 from pcid_fast._statistics.context import Context
@@ -187,7 +188,7 @@ def _never_tried(parts: Parts) -> list[tuple[int | None, int, list[int]]]:
 
 
 def _wrong(agenda: Agenda, parts: Parts) -> Iterator[Problem]:
-    context, known, dynamics = agenda.context, agenda.known, parts.dynamics
+    context, known = agenda.context, agenda.known
     rewards, logged = known.episodes.rewards, known.schedule.ending == "logged"
     more = "Record more episodes" if logged else "Lower epsilon"
     predicted = known.schedule.past_predicts
@@ -214,8 +215,7 @@ def _wrong(agenda: Agenda, parts: Parts) -> Iterator[Problem]:
     ):
         # Where memory is imperfect, what only seems within reach stays untried at any epsilon.
         yield problems.untried(None, "Lower epsilon")
-    value = dynamics.reach(
-        dynamics.plan_to_follow(context.kernels, dynamics.mean_rewards(), False)
-    )[0]
-    if len(known.measured) and overestimates(known, value):
-        yield problems.overestimate(float(known.measured.mean()), value)
+    if len(known.measured):
+        value = Model(parts, agenda.settings.backend, 1).plan().predicted_value
+        if overestimates(known, value):
+            yield problems.overestimate(float(known.measured.mean()), value)

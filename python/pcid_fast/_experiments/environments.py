@@ -56,6 +56,8 @@ def _built_in(settings: Settings, options: dict[str, Any]) -> envs.BatchEnv:
         "ppe-lock": envs.ppe_lock,
         "random-block-mdp": partial(envs.random_block_mdp, noise=noise),
         "visual-maze": partial(envs.visual_maze, noise=noise),
+        "room": partial(envs.room, noise=noise),
+        "t-maze": partial(envs.t_maze, noise=noise),
     }
     make = makers.get(name, lock)
     own = [

@@ -27,6 +27,8 @@ BUILT_IN_ENVS = (
     "ppe-lock",
     "random-block-mdp",
     "visual-maze",
+    "room",
+    "t-maze",
 )
 LEARNERS: dict[str, type[Learner | TabularLearner]] = {
     "pcid": PCID,
@@ -106,7 +108,7 @@ _OPTIONS = (
            "fixes the layout alone; for gym:ID it is the seed of every reset"),
     Option("switch_prob", float, 0.1, _real(0, 1), "the locks' α"),
     Option("noise", float, 0.1, _real(0, MAX_NOISE),
-           "σ of lock-gaussian, random-block-mdp and visual-maze"),
+           "σ of lock-gaussian, random-block-mdp, visual-maze, room and t-maze"),
     Option("env_option", str, None, _keywords,
            "a keyword for the environment, such as is_slippery=false; repeatable"),
     Option("max_episodes", int, None, _whole(1, _checks.MAX_EPISODES), "the budget of episodes"),

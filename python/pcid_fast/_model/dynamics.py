@@ -1,5 +1,6 @@
 """Transition counts between decoded states, and planning on them."""
 
+import copy
 import functools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -238,6 +239,16 @@ class Dynamics:
             passed_over = actions[..., None] != np.arange(self.n_actions)
             advantages = advantages - np.float32(_LATER_PAY) * passed_over
         return Plan(values, actions, advantages)
+
+    def cautious_plan(self, kernels: Kernels, rewards: Doubles) -> Plan:
+        """As if each pair had been tried once more, and had then led to the worst that can happen.
+
+        It keeps away from shortcuts that only a few tries vouch for. Its values are not the model's.
+        """
+        wary, tried = copy.copy(self), self.visits > 0
+        wary.probabilities = self.tally.counts / (self.visits.ravel()[self._rows] + 1)
+        gains = np.where(tried, rewards - rewards[tried].min(initial=0), 0)
+        return wary.best_plan(kernels, gains)
 
     def value_of(self, kernels: Kernels, rewards: Doubles, plan: Plan) -> float:
         """The predicted return of a plan's first task."""

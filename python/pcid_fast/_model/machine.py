@@ -47,7 +47,7 @@ class Machine:
     @property
     def aliased(self) -> bool:
         """Whether any two states look alike."""
-        return len(self) > np.count_nonzero(self.guesses >= 0)
+        return bool(len(self) > np.count_nonzero(self.guesses >= 0))
 
     def with_steps(self, chosen: Array) -> "Machine":
         steps = self.sources[chosen], self.actions[chosen], self.targets[chosen]

@@ -12,7 +12,7 @@ from pcid_fast import _checks, _kernels
 from pcid_fast._features import not_finite
 from pcid_fast._files import PathLike
 from pcid_fast._model import saving
-from pcid_fast._model.decoders import Decoder
+from pcid_fast._model.decoders import Decoder, Recalling
 from pcid_fast._model.diagnostics import LevelDiagnostics
 from pcid_fast._model.dynamics import Dynamics, Plan
 from pcid_fast._model.parts import Examples, Parts, SharedStates
@@ -157,6 +157,11 @@ class Model:
         if horizon > self.horizon:
             self._warn_of_untried(dynamics)
         policy = self._policy(dynamics, decoders, plan)
+        if isinstance(decoders[0], Recalling) and (dynamics.probabilities < 1).any():
+            # Where a random world's history was folded, a rare step may lead to the wrong state.
+            plan = dynamics.cautious_plan(self._kernels(), rewards)
+            value = dynamics.value_of(self._kernels(), rewards, plan)
+            policy = replace(policy, _plan=plan, predicted_value=value)
         if (best := parts.best_episodes) and reward is None and horizon == self.horizon:
             return replace(
                 policy, _plan=best.laid_over(plan, parts.shared), predicted_value=best.value

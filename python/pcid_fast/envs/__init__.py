@@ -1,6 +1,7 @@
 """Environments: the protocol, tabular block MDPs, and the benchmark problems."""
 
 from pcid_fast._protocol import BatchEnv
+from pcid_fast.envs._aliased import room, t_maze
 from pcid_fast.envs._block_mdp import BlockMDP
 from pcid_fast.envs._checker import check_env
 from pcid_fast.envs._emissions import BernoulliEmission, GaussianEmission
@@ -21,6 +22,8 @@ __all__ = [
     "gymnasium_agent",
     "ppe_lock",
     "random_block_mdp",
+    "room",
+    "t_maze",
     "visual_maze",
     "with_sprites",
 ]

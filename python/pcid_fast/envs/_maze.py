@@ -58,7 +58,7 @@ def visual_maze(
     layout = np.random.default_rng(_checks.integer("seed", seed, 0, _checks.MAX_SEED))
 
     floor = _four_rooms(size, layout)
-    moves = _moves(floor)
+    moves = grid_moves(floor)
     intended = np.eye(len(moves))[moves]
     wandering = intended.mean(axis=1, keepdims=True)
     rewards = np.zeros(moves.shape)
@@ -79,7 +79,7 @@ def _four_rooms(size: int, layout: np.random.Generator) -> Array:
     return floor
 
 
-def _moves(floor: Array) -> Indices:
+def grid_moves(floor: Array) -> Indices:
     """For each cell of the floor and each action, the next cell. A wall stops the move."""
     numbers = np.pad(
         np.where(floor, floor.cumsum().reshape(floor.shape) - 1, -1), 1, constant_values=-1

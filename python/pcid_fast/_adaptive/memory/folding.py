@@ -96,7 +96,8 @@ def _history_predicts(kernels: Kernels, known: Knowledge) -> bool:
     # In a very random world few whole histories repeat.
     steps = known.episodes.steps(looks)
     last = packed(steps.previous_states, steps.previous_actions)
-    gain = max(gain, judge.dependence(kernels, steps.next_states, last, steps.situations, MISREAD))
+    given = packed(known.eras[steps.levels], steps.states, steps.actions)
+    gain = max(gain, judge.dependence(kernels, steps.next_states, last, given, MISREAD))
     return judge.accepts("tell states apart by their history", gain, _TESTS)
 
 
