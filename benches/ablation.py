@@ -14,7 +14,7 @@ from unittest import mock
 import numpy as np
 
 import pcid_fast as pf
-from pcid_fast._adaptive import agenda, needs, review, search
+from pcid_fast._adaptive import needs, review, search
 from pcid_fast._adaptive.agenda import Agenda
 from pcid_fast._adaptive.emissions.gaussians import Gaussians
 from pcid_fast._adaptive.knowledge import Knowledge
@@ -88,7 +88,6 @@ MECHANISMS = {
     "routes": [(Agenda, "_expeditions", None)],
     "stakes": [(Knowledge, "stakes", None)],
     "cues": [(cues, "latest_cues", nothing)],
-    "plan turns": [(agenda, "_PLAN_TURN", BUDGET)],
     "caution": [(Dynamics, "cautious_plan", Dynamics.best_plan)],
     "level checks": [(needs, "_to_check_sharing", lambda mdp: np.zeros(mdp.own.shape))],
     "doubt": [(Agenda, "to_settle_doubt", nothing)],

@@ -1,10 +1,14 @@
 """Every kernel, at the sizes of a fit at horizon 100."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import pcid_fast as pf
 from pcid_fast import _kernels
+from pcid_fast._adaptive.episodes import Episodes
+from pcid_fast._adaptive.memory.histories import Histories
 from pcid_fast._model.dynamics import Dynamics, Tally
 from pcid_fast.envs._emissions import _pack
 
@@ -80,6 +84,15 @@ def lock_dynamics():
     return Dynamics(Tally.of(fields, ones.astype(int), ones, ones), np.ones(1), [3] * 101, 4)
 
 
+def room_histories(n=300):
+    env, actions = pf.envs.room(30), integers(4, n, 30)
+    looks = np.stack([env.reset(n, 0), *(env.step(each)[0] for each in actions.T)], 1).argmax(2)
+    episodes = replace(Episodes.none(30), actions=actions, rewards=0.0 * actions)
+    tree = Histories.of(_kernels.select("native"), episodes, looks)
+    steps = tree.parents, tree.actions, tree.looks, tree.kinds, tree.counts, tree.shares
+    return *steps, np.zeros((len(tree), 2)), 5.3
+
+
 LOCK = lock_dynamics()
 SAMPLE = floats(5 * SAMPLE_ROWS, WIDTH), np.sort(integers(5 * SAMPLE_ROWS, SAMPLE_ROWS))
 CALLS = {
@@ -130,6 +143,7 @@ CALLS = {
         rng.permutation(40),
         0.5,
     ),
+    "fold_histories": room_histories(),
     "backward_induction": (*LOCK.prior[2:4], LOCK.probabilities, 4, None, np.eye(3), True),
 }
 

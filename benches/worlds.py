@@ -170,7 +170,9 @@ def distant_cue(seed, length=7):
     tables = [np.einsum("cd,sat->csadt", np.eye(2), each).reshape(8, 2, 8) for each in walk]
     rewards = np.zeros((length, 2, 4, 2))
     rewards[-1, [0, 1], :, [0, 1]] = 1
-    means = [np.eye(4 * length + 6)[4 * level + 2 + np.arange(8) % 4] for level in range(length + 1)]
+    means = [
+        np.eye(4 * length + 6)[4 * level + 2 + np.arange(8) % 4] for level in range(length + 1)
+    ]
     means[0] = np.eye(4 * length + 6)[np.arange(8) // 4]
     start = np.tile([0.5, 0, 0, 0], 2)
     return BlockMDP(tables, rewards.reshape(length, 8, 2), start, GaussianEmission(means, 0))
@@ -201,6 +203,7 @@ WORLDS = {
     "errand": errand,
     "room": partial(room, 20, 5, 6),
     "slippery room": partial(room, 20, 5, 6, slip=0.05),
+    "t-maze": partial(t_maze, 20, 16),
     "noisy cue": partial(t_maze, 8, 5, 0.1),
     "distant cue": distant_cue,
 }

@@ -106,9 +106,12 @@ py::tuple call_fold_histories(const Kernels& kernels, const Array<Index>& parent
                               const Array<Index>& kinds, const Array<Index>& counts,
                               const Array<double>& shares, const Array<double>& concentrations,
                               double bar) {
-  const Histories tree{as_span(parents, "parents"), as_span(actions, "actions"),
-                       as_span(looks, "looks"),     as_span(kinds, "kinds"),
-                       as_rows(counts, "counts"),   as_rows(shares, "shares"),
+  const Histories tree{as_span(parents, "parents"),
+                       as_span(actions, "actions"),
+                       as_span(looks, "looks"),
+                       as_span(kinds, "kinds"),
+                       as_rows(counts, "counts"),
+                       as_rows(shares, "shares"),
                        as_rows(concentrations, "concentrations")};
   const Index n = std::ssize(tree.parents);
   require(n > 0 && actions.size() == n && looks.size() == n && kinds.size() == n &&

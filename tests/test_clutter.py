@@ -217,4 +217,4 @@ def test_a_report_does_not_blame_the_cover_for_what_single_frames_hide(capsys):
     options = [f"--env-option={each}" for each in ("size=5", "covering=true", "distractors=3")]
     main(["run", "--env=visual-maze", "--horizon=8", "--algorithm=adaptive", *options])
     report = capsys.readouterr().out
-    assert "judged on single observations" in report and "cover is poor" not in report
+    assert "can understate it" in report and "cover is poor" not in report

@@ -1,7 +1,7 @@
 """Each mechanism of the adaptive learner, where the fit or its stage fails without it.
 
-The filter is in test_agents.py, doubt in test_dynamics.py, clutter in test_clutter.py, and
-the rest in test_states.py.
+The filter is in test_agents.py, doubt in test_dynamics.py, clutter in test_clutter.py,
+memory in test_memory.py, and the rest in test_states.py.
 """
 
 from dataclasses import replace
@@ -42,6 +42,10 @@ from test_states import fitted, looks, visits_after
         ("folds", "signs"),
         ("untying", "new looks"),
         ("patience", "lock"),
+        ("memory", "room"),
+        ("routes", "t-maze"),
+        ("stakes", "noisy cue"),
+        ("cues", "distant cue"),
     ],
 )
 def test_a_fit_is_worse_without_it(mechanism, world):

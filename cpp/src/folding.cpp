@@ -185,8 +185,8 @@ class Folder {
         continue;
       }
       Edge& other = edges_[twin];
-      of_looks += weight ? reinforcement(weight * share, other.count(), own.count())
-                         : -std::log(share);
+      of_looks +=
+          weight ? reinforcement(weight * share, other.count(), own.count()) : -std::log(share);
       of_rewards += reward_agreement(edge, other);
       change(other.low, other.low + own.low);
       change(other.high, other.high + own.high);
@@ -229,7 +229,9 @@ class Folder {
     return found;
   }
 
-  void change(Index& place, Index value) { changes_.push_back({&place, std::exchange(place, value)}); }
+  void change(Index& place, Index value) {
+    changes_.push_back({&place, std::exchange(place, value)});
+  }
 
   void undo() {
     for (; !changes_.empty(); changes_.pop_back()) *changes_.back().first = changes_.back().second;

@@ -23,9 +23,9 @@ struct Histories {
 };
 
 /// Settles the steps out of known states one at a time, the one with most histories below it first.
-/// Its node joins the state of the same look whose future agrees best with its own, by the log Bayes
-/// factor of their having the same outcomes. A state is ruled out when a run of comparisons of one
-/// kind speaks against it by `bar` plus the logarithm of the comparisons so far, or by one
+/// Its node joins the state of the same look whose future agrees best with its own, by the log
+/// Bayes factor of their having the same outcomes. A state is ruled out when a run of comparisons
+/// of one kind speaks against it by `bar` plus the logarithm of the comparisons so far, or by one
 /// contradiction where the concentration is 0. If all are, the node is a new state. A merge that is
 /// in doubt waits until no other is left.
 ///

@@ -43,8 +43,6 @@ _ROUNDING = 1e-4
 """Of the returns' range. A plan that promises less above the best episodes is no better."""
 _ROUTE_GROWTH = 3
 """Of the episodes since the machine last changed, after which routes are not getting through."""
-_PLAN_TURN = 3
-"""Of so many rounds, a random machine spends one on its best plans."""
 _ALLOWANCE = 45.0, 2.0
 """What a random machine may take: episodes over ε², and their growth since the looks' last news."""
 _STRAYING = 0.002
@@ -72,8 +70,7 @@ class Agenda:
         known = self.known
         quiet = len(known.episodes) > _ROUTE_GROWTH * known.schedule.discovered_at
         # A false merge looks as certain as a true one, until a plan that relies on it is run.
-        its_turn = self.allowance_used and known.schedule.rounds % _PLAN_TURN == 0
-        if self.plan_has_failed or (its_turn and self.mdp.saw_reward):
+        if self.plan_has_failed:
             rivals = steering.doubt(self.context, self.mdp)[1]
             return DOUBT, Request(self.batch_size, rivals, self.mdp.shared)
         if self._expeditions and not quiet and self._expeditions.due:
@@ -134,6 +131,9 @@ class Agenda:
             least = max(least, _EMPTY_HANDED * schedule.settled_at)
         elif mdp.own.width > 1 or not mdp.noisy:
             least /= _EMPTY_HANDED
+        if (memory := self.known.memory) and memory.has_stakes and memory.randomness > _STRAYING:
+            # What seems random may follow from a cue that has not yet been seen often enough.
+            least = max(least, _ALLOWANCE[0] / self.settings.epsilon**2)
         return max(least, schedule.work_until, _QUIET_GROWTH * schedule.discovered_at)
 
     @property

@@ -9,6 +9,8 @@ from pcid_fast._model.machine import Machine
 from pcid_fast._statistics.visits import packed
 from pcid_fast._types import Array, Doubles, Indices
 
+UNMERGED = 1e30
+"""The support of a step that made a state. A checkpoint holds only finite numbers."""
 _SLIP = 0.1
 """Of the commonest outcome's count. Routes serve only worlds where slips are far rarer."""
 
@@ -33,6 +35,8 @@ class Memory:
     """The chance that the same history and action, tried twice, lead to different looks."""
     certain: bool
     """Whether they never have, nor to different rewards."""
+    has_stakes: bool
+    """Whether one look and action have paid more at some times than others, at one level."""
 
     @property
     def partial(self) -> bool:

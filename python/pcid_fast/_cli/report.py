@@ -37,7 +37,7 @@ def _states(counts: list[int]) -> str:
 def _cover(record: Record, verdict: Verdict | None) -> list[str]:
     level = record["first_poor_level"]
     if level is not None and verdict and verdict.needs_history:
-        return ["The cover was judged on single observations, so an agent does better than that."]
+        return ["Where one observation misleads, this measure of the cover can understate it."]
     if level is not None:
         remedy = (
             "Lower --epsilon" if record["algorithm"] == "adaptive" else "Try --algorithm adaptive"

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from pcid_fast import _checks, _kernels
+from pcid_fast._model.decoders import Recalling
 from pcid_fast._model.model import Model
 from pcid_fast._protocol import BatchEnv
 from pcid_fast.envs import BlockMDP
 from pcid_fast.evaluation._cover import judge
 from pcid_fast.evaluation._exact import optimal_value
+from pcid_fast.evaluation._followed import judge_by_running
 from pcid_fast.evaluation._returns import policy_value, time_to_solve
 
 
@@ -45,7 +47,8 @@ def evaluate(
         if not isinstance(env, BlockMDP):
             return Evaluation(value)
         rng = np.random.default_rng([_checks.integer("seed", seed, 0), 0x434F56])
-        gaps, accuracies = judge(model, env, rng)
+        recalls = isinstance(model._parts.decoders[0], Recalling)
+        gaps, accuracies = (judge_by_running if recalls else judge)(model, env, rng)
     optimum = optimal_value(env)
     return Evaluation(
         value,

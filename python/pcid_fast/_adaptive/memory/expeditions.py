@@ -8,7 +8,7 @@ import numpy as np
 from pcid_fast._adaptive.memory.atlas import Atlas, Routes, Ways
 from pcid_fast._adaptive.memory.novelty import familiarity
 from pcid_fast._adaptive.memory.wandering import wanderer
-from pcid_fast._adaptive.remembered import Memory
+from pcid_fast._adaptive.remembered import UNMERGED, Memory
 from pcid_fast._kernels import Kernels
 from pcid_fast._model.filtering import Divert
 from pcid_fast._model.machine import START
@@ -121,7 +121,7 @@ class Expeditions:
 
         It comes by the very history that the step was settled on, so the result counts there.
         """
-        atlas, machine, merged = self.atlas, self.atlas.machine, np.isfinite(self.memory.supports)
+        atlas, machine, merged = self.atlas, self.atlas.machine, self.memory.supports < UNMERGED
         ways = Ways.through(machine, np.where(merged, atlas.horizon, 1.0))
         own = merged & (machine.sources != START) & (ways.costs[machine.sources] < atlas.horizon)
         own = np.flatnonzero(own)[np.argsort(machine.sources[own], kind="stable")[:_MOST_TESTS]]

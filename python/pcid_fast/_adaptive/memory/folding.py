@@ -11,7 +11,7 @@ from pcid_fast._adaptive.memory import cues
 from pcid_fast._adaptive.memory.atlas import Ways
 from pcid_fast._adaptive.memory.histories import Histories
 from pcid_fast._adaptive.missed import level_with_missed_states
-from pcid_fast._adaptive.remembered import Memory
+from pcid_fast._adaptive.remembered import UNMERGED, Memory
 from pcid_fast._adaptive.settings import Settings
 from pcid_fast._checks import logger
 from pcid_fast._kernels import Kernels
@@ -97,7 +97,8 @@ def _history_predicts(kernels: Kernels, known: Knowledge) -> bool:
     steps = known.episodes.steps(looks)
     last = packed(steps.previous_states, steps.previous_actions)
     given = packed(known.eras[steps.levels], steps.states, steps.actions)
-    gain = max(gain, judge.dependence(kernels, steps.next_states, last, given, MISREAD))
+    errors = MISREAD * known.noisy
+    gain = max(gain, judge.dependence(kernels, steps.next_states, last, given, errors))
     return judge.accepts("tell states apart by their history", gain, _TESTS)
 
 
@@ -143,20 +144,21 @@ def _folded(kernels: Kernels, settings: Settings, known: Knowledge) -> Memory | 
         labels = numbers[labels]
     labels = np.where(labels < kept, labels, -1).astype(np.int16)
     tally = replace(known, labels=labels).counted(kernels, 0, range(known.horizon))
-    evidence = counts.astype(np.int64), supports[nodes], rewards
-    return Memory(machine, *evidence, labels, tally, kept, tree.randomness, tree.certain)
+    evidence = counts.astype(np.int64), supports[nodes].clip(max=UNMERGED), rewards
+    traits = tree.randomness, tree.certain, bool(tree.counts[:, 1].any())
+    return Memory(machine, *evidence, labels, tally, kept, *traits)
 
 
 def _by_importance(machine: Machine, counts: Doubles, best_episodes: Array) -> Indices:
     """The best episodes' states, the nearest with each look, and then the most visited.
 
-    Each comes after those on the shortest way to it, so all that are kept can be reached.
+    Each comes after those on a way to it, so all that are kept can be reached.
     """
     depths, before, _ = Ways.through(machine)
     outward, worth = np.argsort(depths, kind="stable"), np.bincount(machine.targets, counts)
     worth /= worth.max() + 1
     worth[outward[np.unique(machine.looks[outward], return_index=True)[1]]] += 1
-    worth[best_episodes[best_episodes >= 0]] = 2
     for depth in range(int(depths.max()), 0, -1):
         np.maximum.at(worth, before[depths == depth], worth[depths == depth])
+    worth[best_episodes[best_episodes >= 0]] = 2
     return np.lexsort((depths, -worth))
