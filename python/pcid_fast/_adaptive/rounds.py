@@ -136,9 +136,9 @@ def _concluded(reviewer: Reviewer, collector: Collector, known: Knowledge, room:
     lacking = checked.missed_level is not None or confused
     if not (lacking and may_retry):
         known, predicted = _measured(reviewer, collector, known)
-        if known.memory and len(known.measured) and schedule.retries < _REPLANS and room > 0:
-            if checking.falls_short(known, predicted):
-                return _replanning(known)
+        may_replan = known.memory and schedule.retries < _REPLANS and room > 0
+        if may_replan and len(known.measured) and checking.falls_short(known, predicted):
+            return _replanning(known)
         refuted = len(known.measured) and (
             checking.overestimates(known, predicted)
             or checking.unclaimed_prizes(known)

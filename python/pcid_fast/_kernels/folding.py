@@ -1,4 +1,4 @@
-"""The twin of the kernel that merges states. Each step depends on the last, so it is plain loops."""
+"""The twin of the kernel that merges states. Each step depends on the last, so it only loops."""
 
 import heapq
 import itertools
@@ -7,7 +7,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from pcid_fast._types import Doubles, Indices
+from pcid_fast._types import Array, Doubles, Indices
 
 _RANKING_PAIRS, _STAYING, _RETURNING, _SURE, _CLEAR, _AGREEING = 256, 10, 8, 10, 5, 1e-3
 """As folding.cpp explains them."""
@@ -91,7 +91,7 @@ class _Merge:
 
 
 class _Folder:
-    def __init__(self, parents: Indices, steps: list[Indices | Doubles], bar: float) -> None:
+    def __init__(self, parents: Indices, steps: list[Array], bar: float) -> None:
         lists = [each.tolist() for each in steps]
         self.actions, self.looks, self.kinds, counts, self.shares, self.concentrations = lists
         self.parents, self.bar, size = parents.tolist(), bar, len(parents)
@@ -178,5 +178,5 @@ class FoldingKernels:
         bar: float,
         /,
     ) -> tuple[Indices, Doubles]:
-        steps = [actions, looks, kinds, counts, shares, concentrations]
+        steps: list[Array] = [actions, looks, kinds, counts, shares, concentrations]
         return _Folder(parents, steps, bar).folded()

@@ -243,7 +243,7 @@ class Dynamics:
     def cautious_plan(self, kernels: Kernels, rewards: Doubles) -> Plan:
         """As if each pair had been tried once more, and had then led to the worst that can happen.
 
-        It keeps away from shortcuts that only a few tries vouch for. Its values are not the model's.
+        It avoids shortcuts that only a few tries vouch for. Its values are not the model's.
         """
         wary, tried = copy.copy(self), self.visits > 0
         wary.probabilities = self.tally.counts / (self.visits.ravel()[self._rows] + 1)

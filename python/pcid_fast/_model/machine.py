@@ -20,7 +20,7 @@ class Machine:
     guesses: Indices
     """For each look, its commonest state, or LOST. It stands in after a step that is not known."""
     sources: Indices
-    """With `actions` and `targets`, an entry for each known step. Those from START take action 0."""
+    """With `actions` and `targets`, an entry for each known step. From START it is action 0."""
     actions: Indices
     targets: Indices
 

@@ -1,6 +1,6 @@
 """Visits to states with what came before and after them, and the cells that sort them."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -72,7 +72,7 @@ class Visits:
     rewards: Indices
     """The rank of the reward that followed, among a few ranges, or −1 after the last step."""
     next_states: Indices
-    stakes: Stakes | None = None
+    stakes: Stakes | None = field(default=None, kw_only=True)
     """Where a cue is sought. A cue changes nothing until then."""
 
     @classmethod
@@ -95,7 +95,7 @@ class Visits:
     @classmethod
     def joined(cls, *parts: "Visits") -> "Visits":
         columns = zip(*(each._columns for each in parts), strict=True)
-        return replace(cls(*map(np.concatenate, columns)), stakes=parts[0].stakes)
+        return cls(*map(np.concatenate, columns), stakes=parts[0].stakes)
 
     @property
     def _columns(self) -> list[Indices]:
@@ -105,7 +105,7 @@ class Visits:
         return len(self.episodes)
 
     def __getitem__(self, chosen: Array) -> "Visits":
-        return replace(Visits(*(each[chosen] for each in self._columns)), stakes=self.stakes)
+        return Visits(*(each[chosen] for each in self._columns), stakes=self.stakes)
 
     @property
     def spans_levels(self) -> bool:

@@ -1,4 +1,4 @@
-"""Judges a model whose states look alike, by running its cover. One observation cannot show them."""
+"""Judges a model whose states look alike, by running the policies of its cover."""
 
 import numpy as np
 

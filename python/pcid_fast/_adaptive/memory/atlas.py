@@ -30,7 +30,7 @@ class Routes(NamedTuple):
 
 
 class Ways(NamedTuple):
-    """For each state: its cost from the nearest start, the state before it or −1, and the action."""
+    """For each state: its cost from the nearest start, the state before or −1, and the action."""
 
     costs: Doubles
     before: Indices
@@ -118,4 +118,5 @@ class Atlas:
     def _table(self, rows: Indices, size: int, values: Array) -> Doubles:
         own, shape = self.machine.sources != START, (size, self.n_actions)
         cells = (rows * self.n_actions + self.machine.actions)[own]
-        return np.bincount(cells, values[own], size * self.n_actions).reshape(shape)
+        sums: Array = np.bincount(cells, values[own], size * self.n_actions)
+        return sums.reshape(shape)

@@ -38,7 +38,7 @@ def latest_cues(tree: Histories, states: Indices) -> Indices | None:
         paid - (np.bincount(groups, counts * paid) / np.bincount(groups, counts))[groups]
     )
     effects = np.stack([np.bincount(groups, surprises * seen[cue]) for cue in cues])
-    effects /= np.linalg.norm(effects, axis=1, keepdims=True).clip(1e-9)
+    effects = effects / np.linalg.norm(effects, axis=1, keepdims=True).clip(1e-9)
     cosines, sides = effects @ effects[gains[cues].argmax()], np.zeros(n_looks, np.int64)
     sides[cues] = np.sign(cosines) * (np.abs(cosines) > _ALIKE)
     latest = sides[tree.looks] * (np.arange(len(tree)) > 0)

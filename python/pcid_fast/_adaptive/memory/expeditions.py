@@ -66,7 +66,7 @@ class Expeditions:
 
     def _routes_from(self, rng: np.random.Generator, starts: Indices) -> Indices:
         n = len(starts)
-        finished = self.atlas.by_look(self.memory.counts).all(axis=1)
+        finished: Array = np.asarray(self.atlas.by_look(self.memory.counts).all(axis=1))
         share = _TEST_SHARE * finished[np.unique(self.atlas.machine.looks)].mean() ** _TEST_DELAY
         tests = self._tests.only(slice(int(share * n)))
         offered = Routes.joined(self._plans, tests, self._to_rare_states(rng, 2 * n))

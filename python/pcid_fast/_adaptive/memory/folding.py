@@ -19,11 +19,11 @@ from pcid_fast._model.machine import START, Machine
 from pcid_fast._statistics import judge
 from pcid_fast._statistics.context import Context
 from pcid_fast._statistics.visits import packed
-from pcid_fast._types import Array, Doubles, Indices
+from pcid_fast._types import Array, Indices
 from pcid_fast._verdict.memory import MISREAD
 
 _GROWTH = 1.5, 1.1
-"""Of the episodes between tests for memory, so that all cost thrice the last; and before stopping."""
+"""Of the episodes between tests for memory, so all cost thrice the last; and before stopping."""
 _FOLLOWED = 0.5
 """The least share of the visits that must come before any look in doubt, which ends a history."""
 _REPEATS = 30
@@ -149,14 +149,14 @@ def _folded(kernels: Kernels, settings: Settings, known: Knowledge) -> Memory | 
     return Memory(machine, *evidence, labels, tally, kept, *traits)
 
 
-def _by_importance(machine: Machine, counts: Doubles, best_episodes: Array) -> Indices:
+def _by_importance(machine: Machine, counts: Array, best_episodes: Array) -> Indices:
     """The best episodes' states, the nearest with each look, and then the most visited.
 
     Each comes after those on a way to it, so all that are kept can be reached.
     """
     depths, before, _ = Ways.through(machine)
-    outward, worth = np.argsort(depths, kind="stable"), np.bincount(machine.targets, counts)
-    worth /= worth.max() + 1
+    outward, visits = np.argsort(depths, kind="stable"), np.bincount(machine.targets, counts)
+    worth = visits / (visits.max() + 1)
     worth[outward[np.unique(machine.looks[outward], return_index=True)[1]]] += 1
     for depth in range(int(depths.max()), 0, -1):
         np.maximum.at(worth, before[depths == depth], worth[depths == depth])

@@ -54,13 +54,13 @@ class Histories:
 
     @functools.cached_property
     def kinds(self) -> Indices:
-        """By the look before and the action. The steps to the first looks are a kind of their own."""
+        """By the look before and the action. The steps to the first looks are one kind."""
         before = np.where(self.parents > 0, self.looks[self.parents], -1)
         return self._numbered(before, self.actions)
 
     @functools.cached_property
     def counts(self) -> Indices:
-        """A reward is high or low only beside another at the same level, so decay makes no states."""
+        """A reward is high or low only beside another of its level, so decay makes no states."""
         nodes, paid = self._visits
         situations = self._situations[nodes]
         low, high = np.full((2, len(self)), [[np.inf], [-np.inf]])
@@ -81,7 +81,7 @@ class Histories:
         of_look, high = (
             np.bincount(outcomes, each)[outcomes] for each in (visits, self.counts[:, 1])
         )
-        high /= of_look.clip(1)
+        high = high / of_look.clip(1)
         return np.stack([of_look / of_kind.clip(1), 1 - high, high], axis=1)
 
     @functools.cached_property
@@ -153,8 +153,8 @@ class Histories:
         return self._numbered(levels, self.kinds)
 
     @functools.cached_property
-    def _repeats(self) -> list[list[Doubles]]:
-        """For looks, then rewards, by kind: how many repeats differed, would by chance, and were."""
+    def _repeats(self) -> list[list[Array]]:
+        """For looks, then rewards, by kind: the repeats that differed, that would, and all."""
         visits, shares = self.counts.sum(axis=1), self.shares
         tries = np.bincount(self._tries, visits)[self._tries]
         of_kind = np.bincount(self.kinds, visits).clip(1)

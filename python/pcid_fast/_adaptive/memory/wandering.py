@@ -17,7 +17,7 @@ steps for a uniform u, much as in εz-greedy (Dabney, Ostrovski and Barreto 2021
 
 
 def wanderer(rng: np.random.Generator, memory: Memory, atlas: Atlas) -> Divert:
-    """Chooses the actions that are planned as −1: those that are rare at a look, and do something."""
+    """Chooses the actions that are planned as −1: ones that are rare at a look, and not idle."""
     machine, tries = memory.machine, atlas.by_look(memory.counts)
     changes = atlas.by_look(machine.sources != machine.targets) > 0
     moving = np.maximum((changes.sum(axis=0) + 1) / (np.count_nonzero(tries, axis=0) + 1), _IDLE)
