@@ -9,9 +9,9 @@ from pcid_fast._gym.registration import PROBLEMS
 
 @pytest.mark.parametrize("name", PROBLEMS)
 def test_gymnasiums_own_checker_passes_without_a_warning(name):
-    env = gymnasium.make(f"pcid_fast:{name}", horizon=5)
+    env = gymnasium.make(f"pcid_fast:{name}", horizon=13)
     check_env(env.unwrapped)
-    vector = gymnasium.make_vec(f"pcid_fast:{name}", num_envs=300, horizon=5)
+    vector = gymnasium.make_vec(f"pcid_fast:{name}", num_envs=300, horizon=13)
     assert vector.observation_space.contains(vector.reset(seed=0)[0])
     assert vector.observation_space.contains(vector.step(vector.action_space.sample())[0])
 

@@ -15,6 +15,8 @@ from pcid_fast.envs import (
     diabolical_lock,
     ppe_lock,
     random_block_mdp,
+    room,
+    t_maze,
     visual_maze,
 )
 
@@ -37,6 +39,9 @@ def _build(
     elif problem == "maze":
         mdp = visual_maze(horizon, seed=layout_seed, **settings)
         bound = max(1, settings.get("distractors", 0)) + _TAIL * settings.get("noise", 0.1)
+    elif problem in ("room", "t-maze"):
+        mdp = (room if problem == "room" else t_maze)(horizon, seed=layout_seed, **settings)
+        bound = 1 + _TAIL * settings.get("noise", 0)
     elif problem == "random":
         mdp = random_block_mdp(horizon, seed=layout_seed, **settings)
         bound = 1 + _TAIL * settings.get("noise", 0.15)

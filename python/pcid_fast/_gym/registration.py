@@ -8,6 +8,8 @@ PROBLEMS = {
     "RandomBlockMDP-v0": "random",
     "PPELock-v0": "ppe",
     "VisualMaze-v0": "maze",
+    "Room-v0": "room",
+    "TMaze-v0": "t-maze",
 }
 
 

@@ -49,7 +49,8 @@ class AdaptivePCID(Learner):
         seed: The same seed, backend and processor give the same model.
         backend: "native" or "numpy".
         threads: By default, every core that the process may use. It never changes the result.
-        max_states: It stops at a level with more states than this. By default 4,096.
+        max_states: It stops at a level with more states than this, by default 4,096. With
+            `max_episodes`, a deterministic world goes on, and the model keeps what matters most.
         regressor: "linear" (the default), "mlp", or any object with scikit-learn's multi-output
             `fit(X, Y)` and `predict(X)`. Each fit is of a fresh copy.
     """
