@@ -1,11 +1,14 @@
 """States that look alike and differ by their history."""
 
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import pcid_fast as pf
+from pcid_fast._adaptive import rounds
+from pcid_fast._adaptive.memory.novelty import familiarity
 from pcid_fast._model.dynamics import Dynamics, Tally
 from support import assert_same_model, corridor, kinds, needs, random_log, slippery_room
 
@@ -107,6 +110,11 @@ def test_a_saved_model_remembers_as_it_did(model, noise, tmp_path):
     np.testing.assert_equal(run(loaded.plan(), env, 5), run(model.plan(), env, 5))
 
 
+def test_a_stored_file_of_version_3_carries_its_cue():
+    stored = pf.load(Path(__file__).parent / "samples" / "v3-memory.npz")
+    assert (stored.needs_history, value(stored.plan(), pf.envs.t_maze(5, 3))) == (True, 1)
+
+
 def test_a_resumed_fit_is_the_unbroken_one(model, noise, tmp_path):
     exploration = pf.AdaptivePCID().start(small_room(noise=noise))
     assert exploration.run(model.episodes - 250).needs_history
@@ -181,6 +189,17 @@ def test_a_slippery_room_is_played_well_and_the_verdict_says_what_is_lost(slip):
     assert value(model.plan(), env) > 0.8 * pf.evaluation.optimal_value(env)
 
 
+def test_a_plan_that_falls_short_is_run_until_its_machine_is_mended(monkeypatch):
+    envs = [pf.envs.room(10, 3, 4, slip=slip, seed=s) for slip in (0.05, 0.2) for s in range(3)]
+
+    def earned():
+        return sum(value(fit(env, seed=i % 3).plan(), env) for i, env in enumerate(envs))
+
+    mended = earned()
+    monkeypatch.setattr(rounds, "_REPLANS", 0)
+    assert mended > earned()
+
+
 def test_a_cautious_plan_passes_over_a_shortcut_that_was_tried_once(context):
     # Action 0 has reached the prize in its one try, and action 1 in 90 of 100.
     fields = np.array([[0, 0, 0, 1], [0, 0, 1, 0], [0, 0, 1, 1], [1, 0, 0, 0], [1, 1, 0, 1]]).T
@@ -207,6 +226,11 @@ def test_a_budget_is_not_stopped_by_max_states(tmp_path, seed):
     model.save(tmp_path / "partial.npz")
     assert (max(model.n_states), value(pf.load(tmp_path / "partial.npz").plan(), env)) == (20, 10)
     assert "too_many_states" in kinds(fit(env, max_states=20))
+
+
+def test_a_look_with_something_new_is_rarer_than_one_that_rearranges(context):
+    looks = np.array([[0, 0, 0], [0, 1, 0], [1, 0, 0], [1, 1, 0], [1, 1, 7]], np.float32)
+    assert familiarity(context.rng, looks).tolist() == [2, 2, 2, 3, 1]
 
 
 def test_key_corridor_is_solved_through_its_own_view():
