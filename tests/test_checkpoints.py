@@ -190,7 +190,7 @@ def test_a_full_store_keeps_every_step_and_the_latest_episodes_whole(monkeypatch
     monkeypatch.setattr(episodes, "_KEPT_ROWS", 100)
     rows, steps = np.arange(1000).reshape(500, 2), np.zeros((500, 1))
     batch = episodes.Batch(
-        steps.astype(np.int16), steps, rows, rows.reshape(-1, 1) * 1.0, None, None
+        steps.astype(np.int16), steps, rows, rows.reshape(-1, 1) * 1.0, None, None, None
     )
     store = episodes.Episodes.none(1).plus(batch).within_memory()
     assert (len(store), len(store.table), store.first_kept) == (500, 50, 475)

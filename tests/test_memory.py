@@ -10,7 +10,16 @@ import pcid_fast as pf
 from pcid_fast._adaptive import rounds
 from pcid_fast._adaptive.memory.novelty import familiarity
 from pcid_fast._model.dynamics import Dynamics, Tally
-from support import assert_same_model, corridor, kinds, needs, random_log, slippery_room
+from support import (
+    assert_same_model,
+    corridor,
+    kinds,
+    lock,
+    needs,
+    random_log,
+    slippery_room,
+    with_emission,
+)
 
 ROWS, COLUMNS, HORIZON = 4, 5, 14
 STEPS_TO_GOAL = ROWS + COLUMNS - 2
@@ -187,6 +196,11 @@ def test_a_slippery_room_is_played_well_and_the_verdict_says_what_is_lost(slip):
     model = fit(env)
     assert "not_markov" in kinds(model)
     assert value(model.plan(), env) > 0.8 * pf.evaluation.optimal_value(env)
+
+
+def test_a_blind_lock_whose_machine_keeps_too_little_is_not_called_fine():
+    env = with_emission(lock(8), pf.envs.GaussianEmission(np.full((3, 1), 5), 1))
+    assert not fit(env, seed=2).verdict.ok
 
 
 def test_a_plan_that_falls_short_is_run_until_its_machine_is_mended(monkeypatch):

@@ -10,8 +10,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import dijkstra
 
 from pcid_fast._model.machine import START, Machine
 from pcid_fast._types import Array, Doubles, Indices
@@ -38,12 +36,15 @@ class Ways(NamedTuple):
 
     @classmethod
     def through(cls, machine: Machine, costs: Doubles | float = 1.0) -> "Ways":
+        from scipy.sparse import csgraph, csr_array  # Slow to import, and few worlds need it.
+
         size, first = len(machine), machine.sources == START
         costs = np.broadcast_to(costs, first.shape)
         own = np.flatnonzero(~first)[np.argsort(costs[~first], kind="stable")]
         keys, cheapest = np.unique(machine.sources[own] * size + machine.targets[own], True)
         graph = csr_array((costs[own[cheapest]], np.divmod(keys, size)), (size, size))
-        totals, before, _ = dijkstra(graph, True, machine.targets[first], True, min_only=True)
+        starts = machine.targets[first]
+        totals, before, _ = csgraph.dijkstra(graph, True, starts, True, min_only=True)
         before = np.maximum(before, -1).astype(np.int64)
         arrivals = np.searchsorted(keys, before * size + np.arange(size))
         return cls(totals, before, np.append(machine.actions[own[cheapest]], 0)[arrivals])

@@ -75,6 +75,14 @@ def repeats_itself(kernels: Kernels, known: Knowledge) -> bool:
     return tree.certain and known.labels.size - len(tree) > len(known.episodes) + _REPEATS
 
 
+def history_says_more(kernels: Kernels, known: Knowledge) -> bool:
+    """Whether whole histories predict what a random machine's states do not."""
+    if not known.memory or known.memory.certain:
+        return False
+    gain = Histories.of(kernels, known.episodes, known.memory.labels).gain
+    return judge.accepts("say that the history predicts more than the machine", gain, _TESTS)
+
+
 def _too_large(settings: Settings, known: Knowledge) -> bool:
     """Whether a deterministic world has more pairs than its budget, or looks than a model holds."""
     if known.noisy or not settings.max_episodes or known.logged == len(known.episodes):
