@@ -83,7 +83,8 @@ class Filter:
 
     def expected(self) -> Indices | None:
         """The state that each episode's last look and action usually lead to, or −1."""
-        if self._earlier is None:
+        # A machine's states are not numbered as its looks are.
+        if self._earlier is None or self._recalled is not None:
             return None
         level, _, _, actions = self._earlier
         usual = self._dynamics.usual_successors[level, self._likeliest, actions]

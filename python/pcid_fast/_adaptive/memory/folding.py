@@ -30,6 +30,8 @@ _REPEATS = 30
 """Of a history and an action, before a world that has not once strayed is taken not to."""
 _TESTS = 30
 """About how many of those a long fit makes."""
+_HIDDEN_FRAMES = 0.05
+"""Nats an episode that the history may predict merely because some frames hide their state."""
 _TESTED_STEPS = 60_000
 """The most that a test reads."""
 
@@ -38,7 +40,9 @@ def with_memory(
     context: Context, settings: Settings, known: Knowledge, audit: bool, relabelled: bool
 ) -> Knowledge:
     """With its memory brought up to date, or with none if one look says as much as the history."""
-    if known.noisy and (known.traced or not known.emissions.same_numbers):
+    # One learned look means that nothing is seen yet, and counting actions would only hide that.
+    blind = max(known.n_states) == 1
+    if known.noisy and (blind or known.traced or not known.emissions.same_numbers):
         return replace(known, memory=None) if known.memory else known
     wanted, episodes = known.memory is not None, len(known.episodes)
     # Until the looks have settled, a state that they lack seems to need memory.
@@ -107,7 +111,8 @@ def _history_predicts(kernels: Kernels, known: Knowledge) -> bool:
     given = packed(known.eras[steps.levels], steps.states, steps.actions)
     errors = MISREAD * known.noisy
     gain = max(gain, judge.dependence(kernels, steps.next_states, last, given, errors))
-    return judge.accepts("tell states apart by their history", gain, _TESTS)
+    least = _HIDDEN_FRAMES * bool(known.say) * len(known.episodes) / stride
+    return judge.accepts("tell states apart by their history", gain, _TESTS, to_beat=least)
 
 
 def _looks(known: Knowledge) -> Array:
