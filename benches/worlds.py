@@ -163,7 +163,7 @@ def errand(seed):
     return BlockMDP([table] * 10, rewards.reshape(10, 24, 2), start, GaussianEmission(looks, 0.1))
 
 
-def distant_cue(seed, length=7):
+def distant_cue(seed, length=10):
     """The first look says which action pays at the last step. Those between are a random walk."""
     rng = np.random.default_rng([seed, 3])
     walk = rng.dirichlet(np.ones(4), (length, 4, 2))

@@ -113,6 +113,12 @@ def test_without_a_bounded_say_hidden_frames_breed_states():
     assert full.finished and ablated.states > 1.5 * full.states
 
 
+def test_hidden_frames_in_a_random_world_are_not_taken_for_memory():
+    env = pf.envs.visual_maze(18, 7, slip=0.1, distractors=4, covering=True, seed=100)
+    model = pf.AdaptivePCID(seed=100, threads=1, max_episodes=6000).fit(env)
+    assert max(model.n_states) <= 1.5 * len(env.start)
+
+
 def test_a_network_is_chosen_when_the_features_lose_states():
     full, ablated = (ablation.outcome("faint signs", 0, each) for each in (None, "network"))
     assert full.value > 0.9 and ablated.value < 0.6

@@ -36,7 +36,7 @@ from test_states import fitted, looks, visits_after
         ("cuts", "disguises"),
         ("drift", "clock"),
         ("merges", "disguises"),
-        ("sharing", "sticky"),
+        ("sharing", "maze"),
         ("eras", "lock"),
         ("distractors", "exact disguises"),
         ("folds", "signs"),

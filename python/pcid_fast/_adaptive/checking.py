@@ -8,7 +8,6 @@ import numpy as np
 from pcid_fast._adaptive.agenda import Agenda
 from pcid_fast._adaptive.assembly import assemble
 from pcid_fast._adaptive.knowledge import Knowledge
-from pcid_fast._adaptive.memory.folding import history_says_more
 from pcid_fast._adaptive.missed import level_with_missed_states
 from pcid_fast._adaptive.needs import STAGES
 from pcid_fast._adaptive.proposers.sharing import find_eras
@@ -132,8 +131,6 @@ def with_closing_checks(context: Context, known: Knowledge) -> Knowledge:
     steps = real.steps()
     common = steps[np.flatnonzero(_common_states(real)[steps.levels, steps.states])]
     predicted = what_the_past_predicts(context.kernels, common, real.labels)
-    if not predicted and history_says_more(context.kernels, known):
-        predicted = "what follows"
     return known.scheduling(
         missed_level=level_with_missed_states(
             context, known, known.stakes if known.noisy else None

@@ -28,12 +28,14 @@ def originals(log: Trajectories) -> Indices:
     real = np.arange(log.horizon + 1) <= log.lengths[firsts, None]
     if not looks_recur(np.where(real, looks, -1)):
         return np.sort(firsts)
-    is_rare = _expected_counts(log, firsts, counts, looks) < _IMPROBABLE
-    rare = counts[is_rare]
+    expected, by_others = _expected_counts(log, firsts, counts, looks)
+    rare = counts[expected < _IMPROBABLE]
     if rare.sum() - len(rare) < _FEWEST_COPIES or rare.mean() < _COPIED:
         return every
     # Common episodes were copied as often as the rare ones, and must keep their weight.
-    wanted = np.where(is_rare, 1, np.maximum(np.round(counts / rare.mean()), 1))
+    wanted = np.maximum(np.round(counts / rare.mean()), 1)
+    wanted[(by_others < _IMPROBABLE) & (counts <= rare.max())] = 1
+    wanted[expected < _IMPROBABLE] = 1
     order = np.argsort(kinds, kind="stable")
     ranks = every - (counts.cumsum() - counts)[kinds[order]]
     return np.sort(order[ranks < wanted[kinds[order]]])
@@ -57,10 +59,11 @@ def _numbered(values: Array) -> Indices:
 
 def _expected_counts(
     log: Trajectories, firsts: Indices, counts: Indices, looks: Indices
-) -> Doubles:
+) -> tuple[Doubles, Doubles]:
     """How often each distinct episode would come, if its steps had the log's own frequencies.
 
     The actions may have followed the observations or a script, so it takes the likelier of the two.
+    The second estimate believes in a script only as far as other episodes follow it.
     """
     actions, rewards = log.actions[firsts], _numbered(log.rewards[firsts])
     real = np.arange(log.horizon) < log.lengths[firsts, None]
@@ -81,4 +84,5 @@ def _expected_counts(
         world *= times(outcome) / times(pair)
         choices *= times(pair) / times(state)
         script = joined(script, actions[:, level])
-    return world * np.maximum(choices, times(script))
+    runs = times(script)
+    return world * np.maximum(choices, runs), world * np.maximum(choices, runs - counts)

@@ -79,14 +79,6 @@ def repeats_itself(kernels: Kernels, known: Knowledge) -> bool:
     return tree.certain and known.labels.size - len(tree) > len(known.episodes) + _REPEATS
 
 
-def history_says_more(kernels: Kernels, known: Knowledge) -> bool:
-    """Whether whole histories predict what a random machine's states do not."""
-    if not known.memory or known.memory.certain:
-        return False
-    gain = Histories.of(kernels, known.episodes, known.memory.labels).gain
-    return judge.accepts("say that the history predicts more than the machine", gain, _TESTS)
-
-
 def _too_large(settings: Settings, known: Knowledge) -> bool:
     """Whether a deterministic world has more pairs than its budget, or looks than a model holds."""
     if known.noisy or not settings.max_episodes or known.logged == len(known.episodes):
@@ -104,13 +96,15 @@ def _history_predicts(kernels: Kernels, known: Knowledge) -> bool:
         return False
     stride = 1 + known.labels.size // _TESTED_STEPS
     looks = known.labels if known.noisy else known.episodes.looks
-    gain = Histories.of(kernels, known.episodes, looks, stride).gain
-    # In a very random world few whole histories repeat.
+    tree = Histories.of(kernels, known.episodes, looks, stride)
+    # In a very random world few whole histories repeat, so a cue and the last step are tried alone.
+    if not known.noisy and cues.latest_cues(tree, packed(tree.levels, tree.looks)) is not None:
+        return True
     steps = known.episodes.steps(looks)
     last = packed(steps.previous_states, steps.previous_actions)
     given = packed(known.eras[steps.levels], steps.states, steps.actions)
     errors = MISREAD * known.noisy
-    gain = max(gain, judge.dependence(kernels, steps.next_states, last, given, errors))
+    gain = max(tree.gain, judge.dependence(kernels, steps.next_states, last, given, errors))
     least = _HIDDEN_FRAMES * bool(known.say) * len(known.episodes) / stride
     return judge.accepts("tell states apart by their history", gain, _TESTS, to_beat=least)
 

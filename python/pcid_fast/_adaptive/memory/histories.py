@@ -53,6 +53,10 @@ class Histories:
         return len(self.parents)
 
     @functools.cached_property
+    def levels(self) -> Indices:
+        return np.searchsorted(np.maximum.accumulate(self.nodes.max(axis=0)), range(len(self)))
+
+    @functools.cached_property
     def kinds(self) -> Indices:
         """By the look before and the action. The steps to the first looks are one kind."""
         before = np.where(self.parents > 0, self.looks[self.parents], -1)
@@ -149,8 +153,7 @@ class Histories:
     @functools.cached_property
     def _situations(self) -> Indices:
         """The same for those of one kind and level."""
-        levels = np.searchsorted(np.maximum.accumulate(self.nodes.max(axis=0)), range(len(self)))
-        return self._numbered(levels, self.kinds)
+        return self._numbered(self.levels, self.kinds)
 
     @functools.cached_property
     def _repeats(self) -> list[list[Array]]:
