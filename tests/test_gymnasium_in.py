@@ -145,11 +145,11 @@ def test_minigrid_works_as_it_comes_also_after_loading(python, tmp_path):
     assert (reward, steps) == (pytest.approx(record["value"]), gridworlds.shortest_path(name, 0))
 
 
-def test_a_partial_view_ends_soon_with_a_good_plan_and_a_warning():
+def test_a_partial_view_gets_memory_and_the_shortest_plan():
     name = "MiniGrid-DoorKey-6x6-v0"
-    with pytest.warns(pf.PCIDWarning, match="not the whole state"):
-        model = pf.AdaptivePCID(max_episodes=6000).fit(pf.envs.from_gymnasium(name, 24, 0))
-    assert model.episodes < 4000
+    with pytest.warns(pf.PCIDWarning, match="max_episodes=1500 ran out"):
+        model = pf.AdaptivePCID(max_episodes=1500).fit(pf.envs.from_gymnasium(name, 24, 0))
+    assert model.needs_history
     env = gymnasium.make(name)
     reward, steps = gridworlds.play(gymnasium_agent(model.plan(), env), env, 24, seed=0)
     assert (reward > 0, steps) == (True, gridworlds.shortest_path(name, 0))

@@ -6,6 +6,7 @@ import pytest
 
 import pcid_fast as pf
 import zoo
+from pcid_fast._adaptive.memory import folding
 from pcid_fast._statistics.visits import Cells, Visits
 from pcid_fast._verdict import measurement, neighbours
 from pcid_fast._verdict.memory import what_the_past_predicts
@@ -119,10 +120,14 @@ def test_states_that_no_decoder_here_can_read_are_reported():
 
 
 @warned
-def test_a_cue_to_remember_is_reported_with_the_wrappers_that_help():
+def test_a_cue_that_was_not_learned_is_reported_with_the_wrappers_that_help(monkeypatch):
     import gridworlds
 
-    model = pf.AdaptivePCID().fit(pf.envs.from_gymnasium(lambda: gridworlds.MemoryChain(4), 5))
+    env = pf.envs.from_gymnasium(lambda: gridworlds.MemoryChain(4), 5)
+    verdict = pf.AdaptivePCID().fit(env).verdict
+    assert (verdict.ok, verdict.value) == (True, 1)
+    monkeypatch.setattr(folding, "_history_predicts", lambda *_: False)
+    model = pf.AdaptivePCID().fit(env)
     assert kinds(model) == ["not_markov"]
     assert "FrameStackObservation" in model.warnings[0]
 
@@ -130,9 +135,9 @@ def test_a_cue_to_remember_is_reported_with_the_wrappers_that_help():
 @warned
 def test_a_world_that_stops_paying_refutes_the_model():
     def paid(rewards, level):
-        return rewards * (len(rewards) != 100)
+        return rewards * (len(rewards) not in (1, 99, 100))
 
-    # Only the measuring episodes come a hundred at a time.
+    # Only the hundred measuring episodes come so, since the first may be run alone.
     model = pf.AdaptivePCID(max_episodes=1999).fit(Altered(corridor(6, 0), rewards=paid))
     assert (model.verdict.value, kinds(model)) == (0, ["overestimate"])
     assert model.episodes > 3 * pf.AdaptivePCID().fit(corridor(6, 0)).episodes
