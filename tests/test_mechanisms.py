@@ -5,6 +5,7 @@ memory in test_memory.py, and the rest in test_states.py.
 """
 
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -17,7 +18,7 @@ from pcid_fast._adaptive.draft import Scope
 from pcid_fast._adaptive.emissions.learned import Learned
 from pcid_fast._adaptive.latent import LatentMDP
 from pcid_fast._adaptive.proposers import merges, sharing, sharpening
-from pcid_fast._adaptive.readings import levels
+from pcid_fast._adaptive.readings import exactness, levels
 from pcid_fast._adaptive.readings.trial import Trial
 from pcid_fast._adaptive.settings import Settings
 from pcid_fast._model.filtering import Candidates
@@ -106,6 +107,14 @@ def test_a_lingering_action_does_not_make_the_levels_differ(context, monkeypatch
     assert not sharing.find_eras(context.kernels, known.tally, known.steps, HORIZON).any()
     monkeypatch.setattr(sharing, "_from_last_action", lambda *_: 0)
     assert sharing.find_eras(context.kernels, known.tally, known.steps, HORIZON).any()
+
+
+def test_exact_looks_do_not_give_way_to_learned_states_that_label_nothing():
+    reviewer, known = after_exploring(worlds.sticky(0))
+    lost = reviewer.afresh(known, pooled=True, folded=False)
+    lost = replace(lost, labels=np.full_like(lost.labels, -1))
+    with mock.patch.object(type(reviewer), "afresh", return_value=lost):
+        assert exactness.without_distractors(Trial(reviewer, known)) is None
 
 
 def test_a_pair_that_is_known_at_other_levels_is_still_checked_at_each(context):

@@ -30,8 +30,8 @@ _REPEATS = 30
 """Of a history and an action, before a world that has not once strayed is taken not to."""
 _TESTS = 30
 """About how many of those a long fit makes."""
-_HIDDEN_FRAMES = 0.05
-"""Nats an episode that the history may predict merely because some frames hide their state."""
+_FROM_ERRORS = 0.05
+"""Nats an episode that the history may predict since some looks are misread. A cue gives 0.69."""
 _TESTED_STEPS = 60_000
 """The most that a test reads."""
 
@@ -105,7 +105,7 @@ def _history_predicts(kernels: Kernels, known: Knowledge) -> bool:
     given = packed(known.eras[steps.levels], steps.states, steps.actions)
     errors = MISREAD * known.noisy
     gain = max(tree.gain, judge.dependence(kernels, steps.next_states, last, given, errors))
-    least = _HIDDEN_FRAMES * bool(known.say) * len(known.episodes) / stride
+    least = _FROM_ERRORS * known.noisy * len(known.episodes) / stride
     return judge.accepts("tell states apart by their history", gain, _TESTS, to_beat=least)
 
 

@@ -26,6 +26,8 @@ any one. Three equal outcomes, as on ice, give 0.33."""
 _HIDDEN_ENTROPY = 0.5, 1.5
 """Nats that learned states must leave out to be worth their risk, where a coin has 0.69; and from
 which they may still lack a few states, which more episodes will find."""
+_LABELLED = 0.5
+"""The least share of visits that learned states must label. The rest cannot show what is lost."""
 
 
 def looks_repeat(known: Knowledge, stuck: bool) -> bool:
@@ -50,7 +52,7 @@ def without_distractors(trial: Trial) -> Knowledge | None:
         return None
     rival = trial.reviewer.afresh(known, pooled=True, folded=False)
     hidden = _entropy(looks) - _entropy(rival.labels)
-    if hidden < _HIDDEN_ENTROPY[0]:
+    if hidden < _HIDDEN_ENTROPY[0] or np.mean(rival.labels >= 0) < _LABELLED:
         return None
     steps = replace(rival.steps(), stakes=rival.stakes)
     now, then = (looks[steps.episodes, steps.levels + ahead].astype(np.int64) for ahead in (0, 1))
