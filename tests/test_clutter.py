@@ -121,7 +121,8 @@ def test_hidden_frames_in_a_random_world_are_not_taken_for_memory():
 
 def test_a_network_is_chosen_when_the_features_lose_states():
     full, ablated = (ablation.outcome("faint signs", 0, each) for each in (None, "network"))
-    assert full.value > 0.9 and ablated.value < 0.6
+    assert (full.value > 0.9, full.states, full.finished) == (True, 3, True)
+    assert ablated.states < 3 and ablated.value < 0.9
 
 
 @pytest.mark.filterwarnings("ignore::pcid_fast.PCIDWarning")
