@@ -35,7 +35,6 @@ def originals(log: Trajectories) -> Indices:
     # Common episodes were copied as often as the rare ones, and must keep their weight.
     wanted = np.maximum(np.round(counts / rare.mean()), 1)
     wanted[(by_others < _IMPROBABLE) & (counts <= rare.max())] = 1
-    wanted[expected < _IMPROBABLE] = 1
     order = np.argsort(kinds, kind="stable")
     ranks = every - (counts.cumsum() - counts)[kinds[order]]
     return np.sort(order[ranks < wanted[kinds[order]]])

@@ -9,8 +9,10 @@ from pcid_fast._types import Array, Indices
 
 _LAGS = 1, 4
 """Earlier steps whose states are tested, besides the first two of the episode."""
-_LEAST_GAIN = 10.0, 0.05
-"""Nats, and nats an episode. A cue gives 0.69, and one rare look in the wrong state far less."""
+_LEAST_GAIN = 10.0
+"""Nats, so that a few episodes cannot raise the warning."""
+RARE_MISREAD = 0.05
+"""Nats an episode. A cue gives 0.69, and one rare look in the wrong state far less."""
 MISREAD = 0.1
 """Nats a step that the past may predict, as it does after a decoding error."""
 _RANDOM = 0.05
@@ -26,7 +28,7 @@ def what_the_past_predicts(kernels: Kernels, steps: Visits, labels: Array) -> st
     earlier = [np.minimum(levels, first) for first in (0, 1)]
     earlier += [np.maximum(levels - lag, 0) for lag in _LAGS]
     causes = [steps.previous_actions, *(labels[episodes, each] for each in earlier)]
-    least = _LEAST_GAIN[0] + _LEAST_GAIN[1] * np.count_nonzero(np.diff(episodes, prepend=-1))
+    least = _LEAST_GAIN + RARE_MISREAD * np.count_nonzero(np.diff(episodes, prepend=-1))
     cells = [judge.cells_of(kernels, cause, situations) for cause in causes]
     for name, outcomes in (("the next state", steps.next_states), ("the reward", steps.rewards)):
         gain = max(judge.gains(kernels, outcomes, each, MISREAD)[0, 0] for each in cells)

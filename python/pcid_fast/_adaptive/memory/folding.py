@@ -20,7 +20,7 @@ from pcid_fast._statistics import judge
 from pcid_fast._statistics.context import Context
 from pcid_fast._statistics.visits import packed
 from pcid_fast._types import Array, Indices
-from pcid_fast._verdict.memory import MISREAD
+from pcid_fast._verdict.memory import MISREAD, RARE_MISREAD
 
 _GROWTH = 1.5, 1.1
 """Of the episodes between tests for memory, so all cost thrice the last; and before stopping."""
@@ -30,8 +30,6 @@ _REPEATS = 30
 """Of a history and an action, before a world that has not once strayed is taken not to."""
 _TESTS = 30
 """About how many of those a long fit makes."""
-_FROM_ERRORS = 0.05
-"""Nats an episode that the history may predict since some looks are misread. A cue gives 0.69."""
 _TESTED_STEPS = 60_000
 """The most that a test reads."""
 
@@ -105,7 +103,7 @@ def _history_predicts(kernels: Kernels, known: Knowledge) -> bool:
     given = packed(known.eras[steps.levels], steps.states, steps.actions)
     errors = MISREAD * known.noisy
     gain = max(tree.gain, judge.dependence(kernels, steps.next_states, last, given, errors))
-    least = _FROM_ERRORS * known.noisy * len(known.episodes) / stride
+    least = RARE_MISREAD * known.noisy * len(known.episodes) / stride
     return judge.accepts("tell states apart by their history", gain, _TESTS, to_beat=least)
 
 
