@@ -120,9 +120,12 @@ def test_hidden_frames_in_a_random_world_are_not_taken_for_memory():
 
 
 def test_a_network_is_chosen_when_the_features_lose_states():
-    full, ablated = (ablation.outcome("faint signs", 0, each) for each in (None, "network"))
-    assert (full.value > 0.9, full.states, full.finished) == (True, 3, True)
-    assert ablated.states < 3 and ablated.value < 0.9
+    full = ablation.outcome("faint signs", 0)
+    # Memory would make up for part of the lost state.
+    with mock.patch.object(*ablation.MECHANISMS["memory"][0]):
+        ablated = ablation.outcome("faint signs", 0, "network")
+    assert full.value > 0.9 and ablated.value < 0.6
+    assert (full.states, full.finished, ablated.states < 3) == (3, True, True)
 
 
 @pytest.mark.filterwarnings("ignore::pcid_fast.PCIDWarning")

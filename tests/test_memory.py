@@ -8,16 +8,10 @@ import pytest
 
 import pcid_fast as pf
 from pcid_fast._adaptive import rounds
+from pcid_fast._adaptive.emissions.gaussians import Gaussians
 from pcid_fast._adaptive.memory.novelty import familiarity
 from pcid_fast._model.dynamics import Dynamics, Tally
-from support import (
-    assert_same_model,
-    corridor,
-    kinds,
-    needs,
-    random_log,
-    slippery_room,
-)
+from support import assert_same_model, corridor, kinds, needs, random_log, slippery_room
 
 ROWS, COLUMNS, HORIZON = 4, 5, 14
 STEPS_TO_GOAL = ROWS + COLUMNS - 2
@@ -146,6 +140,11 @@ def test_other_settings_remember_too(settings):
     env = pf.envs.room(8, 3, 3)
     model = fit(env, **settings)
     assert (max(model.n_states), value(model.plan(), env)) == (9, 4)
+
+
+def test_a_decoder_of_many_looks_is_not_given_the_machines_states_as_guesses(monkeypatch):
+    monkeypatch.setattr(Gaussians, "likes_guesses", property(lambda looks: len(looks) >= 4))
+    assert fit(small_room(noise=0.1)).n_states[-1] == 20
 
 
 def test_a_cue_is_carried_down_the_corridor(noise):
