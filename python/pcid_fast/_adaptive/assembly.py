@@ -25,6 +25,7 @@ from pcid_fast._model.parts import (
     SharedStates,
     examples_room,
 )
+from pcid_fast._model.reach import hardest_reaches
 from pcid_fast._model.verdict import Verdict
 from pcid_fast._statistics.context import Context
 from pcid_fast._types import Array, Indices, Singles
@@ -226,18 +227,7 @@ def _diagnostics(
     numbers: Indices,
     decoders: list[Decoder],
 ) -> tuple[LevelDiagnostics, ...]:
-    kernels, levels = context.kernels, range(len(numbers))
-    if (dynamics.probabilities == 1).all() and len(dynamics.start) == 1:
-        start = np.zeros((len(numbers), dynamics.width), bool)
-        start[0, 0] = True
-        reaches = [
-            each[:n] * 1.0
-            for each, n in zip(dynamics.spread_forward(start), dynamics.n_states, strict=True)
-        ]
-    elif whole:
-        reaches = list(whole.reaches(kernels, dynamics.start))
-    else:
-        reaches = [dynamics.predicted_reach(kernels, level) for level in levels]
+    reaches, levels = hardest_reaches(context.kernels, dynamics, whole), range(len(numbers))
     diagnostics, earlier, books = [], set[int](), known.emissions.books
     for level, own, decoder in zip(levels, numbers, decoders, strict=True):
         present, separation = np.flatnonzero(own >= 0), None
@@ -251,7 +241,7 @@ def _diagnostics(
             present = decoder.places
         reused = len(books) <= 1 and earlier.issuperset(present.tolist())
         earlier.update(present.tolist())
-        reach, episodes = min(1.0, float(reaches[level].min())), int(known.spent[level])
+        reach, episodes = min(1.0, float(reaches[level])), int(known.spent[level])
         episodes += len(known.measurements.returns) * (level == levels[-1])
         diagnostics.append(
             LevelDiagnostics(level, decoder.n_states, episodes, separation, reach, reused)
