@@ -15,10 +15,10 @@ PACKAGE = """
     | run __main__ __init__
 """
 LEARNER = """
-    settings episodes witnesses remembered | emissions | duplicates knowledge | proposers missed
-    | draft latent memory | settling needs | paths search steering | review agenda
-    | readings collector assembly checkpoints
-    | checking resuming | rounds | logs | exploration
+    clock settings episodes witnesses remembered | emissions | duplicates knowledge
+    | proposers missed | draft latent memory | settling needs | paths search steering
+    | review agenda | readings collector assembly checkpoints
+    | checking resuming | endings | rounds | logs | exploration
 """
 """From the bottom up. Parts that are joined by a plus may import each other."""
 

@@ -81,7 +81,7 @@ def test_a_run_that_is_cut_short_saves_beside_what_is_there(
     cli, tmp_path, monkeypatch, error, status
 ):
     def show(self, text, always=False):
-        if int(text.split()[-2].replace(",", "")) > 200:
+        if int(text.split()[0].replace(",", "")) > 200:
             raise error
 
     monkeypatch.setattr("pcid_fast._cli.progress.ProgressLine.show", show)

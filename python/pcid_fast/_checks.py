@@ -84,7 +84,8 @@ def number(
     if not (math.isfinite(real) and low <= real <= high) or (above and real == low):
         bounds = f"above {low:g}" if above else f"at least {low:g}"
         bounds += f" and at most {high:g}" if high < math.inf else ""
-        raise PCIDError(f"{name} must be a finite number, {bounds}, not {real:g}.")
+        bounds = f", {bounds}" if low > -math.inf else ""
+        raise PCIDError(f"{name} must be a finite number{bounds}, not {real:g}.")
     return real
 
 

@@ -44,6 +44,11 @@ class OffersEndings(ABC):
         """The episodes of this batch that have not ended, and so really take the next step."""
 
 
+def shows_end(rows: Array, ended_observation: Array) -> Array:
+    """For flat observations that may have been rounded. No real one ends as the mark does."""
+    return np.isclose(rows[..., -1], ended_observation.flat[-1], rtol=1e-3)
+
+
 class Route(NamedTuple):
     """How each episode acts at the first levels, in a form that the kernels can follow alone."""
 

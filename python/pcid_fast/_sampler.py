@@ -27,12 +27,13 @@ class Sampler:
         rng: np.random.Generator,
         featurizer: Featurizer | None = None,
         encoder: Encoder | None = None,
+        before_step: Callable[[], object] = lambda: None,
     ) -> None:
         self._env = CheckedEnv(env, featurizer, encoder)
         self.horizon, self.n_actions = self._env.horizon, self._env.n_actions
         self.episodes = 0
         self.steps = 0
-        self._rng = rng
+        self._rng, self._before_step = rng, before_step
         self._returns: list[Doubles] = []
 
     @property
@@ -96,6 +97,7 @@ class Sampler:
         else:
             first, features = 0, self._env.reset(n, seed)
         for level in range(first, depth):
+            self._before_step()
             actions = _shown(act, level, features)
             # Letting go of the last observations first lets the next ones reuse their warm memory.
             del features

@@ -62,8 +62,8 @@ class Agenda:
     def mdp(self) -> LatentMDP:
         known, same = self.known, self.known.emissions.same_numbers
         shares_rewards = same and self.settings.stationary is not False
-        kernels = self.context.kernels
-        return LatentMDP(kernels, known.dynamics, known.eras, same, shares_rewards, known.noisy)
+        traits = same, shares_rewards, known.noisy, bool(known.memory and known.memory.certain)
+        return LatentMDP(self.context.kernels, known.dynamics, known.eras, *traits)
 
     def to_find_states(self) -> tuple[int, Request] | None:
         """The first stage that has something within reach, and a request for it."""
@@ -105,6 +105,10 @@ class Agenda:
         need = needs.short_of(mdp, 0, visits * _VISITS_STEP)
         request = steering.toward(self.context, mdp, need, self.batch_size)
         return PATIENCE, replace(request, episodes=self.batch_size)
+
+    @property
+    def predicted_value(self) -> float:
+        return self.mdp.value + self.known.episodes.reward_origin * self.known.horizon
 
     @property
     def plan_has_failed(self) -> bool:
@@ -187,11 +191,11 @@ class Agenda:
     @property
     def _has_unproven_plan(self) -> bool:
         """A deterministic machine's plan counts only once an episode has earned as much."""
-        known, episodes = self.known, self.known.episodes
+        known = self.known
         if not (known.memory and known.memory.certain):
             return False
-        promised = self.mdp.value + episodes.reward_origin * known.horizon
-        return bool(promised - known.proven_value > _ROUNDING * np.ptp(episodes.returns))
+        unproven = self.predicted_value - known.proven_value
+        return bool(unproven > _ROUNDING * np.ptp(known.episodes.returns))
 
     @functools.cached_property
     def _expeditions(self) -> Expeditions | None:

@@ -31,12 +31,22 @@ _BLURRED = 3.3
 """A separation. States closer than this are confused more than 5% of the time."""
 _MISLEADING = 0.005, 8000
 """The share of looks that history may overrule before it matters, and the visits that show it."""
+HOPELESS = "crowded", "continuous"
+"""Endings after which it is no news that states are missing, or that no reward was found."""
+_MORE_DATA = {"done": "Lower epsilon", "logged": "Record more episodes"}
 
 
 def judged_parts(context: Context, settings: Settings, known: Knowledge) -> Parts:
-    parts = assemble(context, settings, known)
+    parts = replace(assemble(context, settings, known), earned=_range_earned(known))
     verdict = _verdict(context, settings, known, parts)
     return replace(parts, verdict=replace(verdict, needs_history=_looks_mislead(context, known)))
+
+
+def _range_earned(known: Knowledge) -> tuple[float, float] | None:
+    """A log's episodes may be far from good, so they alone set no bound on a plan."""
+    whole = known.episodes.returns[known.episodes.lengths == known.horizon]
+    returns = np.append(whole, known.measured)
+    return (float(returns.min()), float(returns.max())) if known.started and len(returns) else None
 
 
 def _looks_mislead(context: Context, known: Knowledge) -> bool:
@@ -58,15 +68,15 @@ def _looks_mislead(context: Context, known: Knowledge) -> bool:
 
 
 def _verdict(context: Context, settings: Settings, known: Knowledge, parts: Parts) -> Verdict:
-    """An exploration that was cut short is told so, and spared the checks of a finished one."""
+    """An exploration that is only paused is told so, and spared the checks of one that ended."""
     agenda, ending = Agenda(context, settings, known), known.schedule.ending
     found = [problems.broken_contract(known.breach)] if known.breach else []
     if _log_looks_different(known):
         found.append(problems.mismatched_log())
-    if (memory := known.memory) and memory.partial and ending != "crowded":
+    if (memory := known.memory) and memory.partial and ending not in ("crowded", "target"):
         found.append(problems.partial_cover(memory.kept, len(memory.machine)))
     found += [*_unfinished(settings, known), *_doubtful(context, settings, known)]
-    if ending in ("done", "logged"):
+    if ending:
         found += _wrong(agenda, parts)
     if not known.started:
         return Verdict(tuple(found))
@@ -136,6 +146,7 @@ def with_closing_checks(context: Context, known: Knowledge) -> Knowledge:
             context, known, known.stakes if known.noisy else None
         ),
         past_predicts=predicted or "",
+        checked=True,
     )
 
 
@@ -157,6 +168,10 @@ def _unfinished(settings: Settings, known: Knowledge) -> Iterator[Problem]:
         yield problems.continuous()
     elif schedule.ending == "budget":
         yield problems.out_of_episodes(settings.budget(horizon), level, horizon, finding)
+    elif schedule.ending == "time" and settings.max_seconds:
+        yield problems.out_of_time(settings.max_seconds, level, horizon, finding, schedule.checked)
+    elif schedule.ending == "target" and settings.target_return is not None:
+        yield problems.met_target(settings.target_return, known.started)
     elif not schedule.ending:
         yield problems.unfinished(level, horizon, finding)
 
@@ -188,34 +203,38 @@ def _never_tried(parts: Parts) -> list[tuple[int | None, int, list[int]]]:
 
 
 def _wrong(agenda: Agenda, parts: Parts) -> Iterator[Problem]:
-    context, known = agenda.context, agenda.known
-    rewards, logged = known.episodes.rewards, known.schedule.ending == "logged"
-    more = "Record more episodes" if logged else "Lower epsilon"
-    predicted = known.schedule.past_predicts
-    if known.schedule.missed_level is not None:
-        yield problems.too_few_states(
-            known.schedule.missed_level, f'{more}, or try regressor="mlp"'
-        )
-    elif logged and _log_is_too_small(agenda):
-        yield problems.small_log(known.logged)
-    elif predicted:
-        yield problems.not_markov(predicted)
-    elif known.memory and only_hints(context.kernels, known.steps(), known.memory.machine.looks):
-        yield problems.only_hints(more)
-    if rewards.min() == rewards.max():
+    settings, known = agenda.settings, agenda.known
+    rewards, ending = known.episodes.rewards, known.schedule.ending
+    more, predicted = _MORE_DATA.get(ending, "Let it run longer"), known.schedule.past_predicts
+    if known.schedule.checked:
+        yield from _wrong_states(agenda, more)
+    if rewards.min() == rewards.max() and ending not in HOPELESS:
         remedy = f"Raise the horizon, {more.lower()}"
         yield problems.no_reward(known.logged + known.started, float(rewards.min()), remedy)
     elif len(known.measured) and (times := unclaimed_prizes(known)):
-        yield problems.rare_reward(times, known.logged + known.started)
-    if logged:
-        if gaps := _never_tried(parts):
-            yield problems.unlogged(gaps)
-    elif not (predicted or agenda.allowance_used) and not agenda.fewest_visits(
-        problems.UNTRIED_CHANCE
-    ):
-        # Where memory is imperfect, what only seems within reach stays untried at any epsilon.
-        yield problems.untried(None, "Lower epsilon")
+        yield problems.rare_reward(times, known.logged + known.started, more)
+    if ending == "logged" and (gaps := _never_tried(parts)):
+        yield problems.unlogged(gaps)
+    # Where memory is imperfect, what only seems within reach stays untried at any epsilon.
+    thorough = ending == "done" and not (predicted or agenda.allowance_used)
+    if thorough and not agenda.fewest_visits(problems.UNTRIED_CHANCE):
+        yield problems.untried(None, more)
     if len(known.measured):
-        value = Model(parts, agenda.settings.backend, 1).plan().predicted_value
-        if overestimates(known, value):
-            yield problems.overestimate(float(known.measured.mean()), value)
+        earned = float(known.measured.mean())
+        if overestimates(known, value := Model(parts, settings.backend, 1).plan().predicted_value):
+            yield problems.overestimate(earned, value, more)
+        if settings.target_return is not None and not settings.is_met_by(earned):
+            best = float(np.append(known.episodes.returns, known.measured).max())
+            yield problems.missed_target(settings.target_return, earned, best)
+
+
+def _wrong_states(agenda: Agenda, more: str) -> Iterator[Problem]:
+    kernels, known, schedule = agenda.context.kernels, agenda.known, agenda.known.schedule
+    if schedule.missed_level is not None:
+        yield problems.too_few_states(schedule.missed_level, f'{more}, or try regressor="mlp"')
+    elif schedule.ending == "logged" and _log_is_too_small(agenda):
+        yield problems.small_log(known.logged)
+    elif schedule.past_predicts:
+        yield problems.not_markov(schedule.past_predicts, more)
+    elif known.memory and only_hints(kernels, known.steps(), known.memory.machine.looks):
+        yield problems.only_hints(more)

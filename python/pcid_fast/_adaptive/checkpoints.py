@@ -29,7 +29,7 @@ from pcid_fast._verdict.problems import BREACHES
 from pcid_fast._version import __version__
 
 FORMAT_VERSION = 2
-CACHE_LAYOUT = 4
+CACHE_LAYOUT = 5
 """Of what is derived from the episodes. A cache of any other layout is derived again."""
 
 
@@ -75,6 +75,8 @@ class Checkpoint:
     """In one that was read, it still lacks its encoder and its regressors."""
     flags: tuple[str, ...] = ()
     """Those that name the problem, if a command made it."""
+    seconds: float = 0.0
+    """That it has run for."""
     has_cache: bool = True
 
 
@@ -98,6 +100,7 @@ def save(path: _files.PathLike, checkpoint: Checkpoint, work: Work) -> None:
         "package_version": __version__,
         "settings": writer.describe(checkpoint.settings),
         "flags": checkpoint.flags,
+        "seconds": checkpoint.seconds,
         "history": history,
         "cache": cache | {"layout": CACHE_LAYOUT},
     }
@@ -119,8 +122,18 @@ def load(path: _files.PathLike) -> Checkpoint:
         if has_cache := _checks.integer("layout", cache.pop("layout"), 1) == CACHE_LAYOUT:
             require(cache.pop("digest") == _digest(history, cache, arrays), "it has been edited")
             known = replace(known, **vars(typed.built(Cache, cache, arrays)))
-        settings = typed.built(Settings, manifest["settings"], arrays)
-        return Checkpoint(settings, known, tuple(flags), has_cache)
+        settings, seconds = _settings_from(manifest["settings"]), manifest.get("seconds", 0)
+        return Checkpoint(
+            settings, known, tuple(flags), _checks.number("seconds", seconds, 0), has_cache
+        )
+
+
+def _settings_from(entry: dict[str, Any]) -> Settings:
+    """Not every file has the limits, and a target is the one number that may be negative."""
+    target = entry.get("target_return")
+    settings = typed.built(Settings, {"max_seconds": None, **entry, "target_return": None}, {})
+    target = None if target is None else _checks.number("target_return", target, -np.inf)
+    return replace(settings, target_return=target)
 
 
 def retaught(kernels: Kernels, known: Knowledge, regressor: Any) -> Knowledge:

@@ -1,11 +1,16 @@
 """Runs a request's episodes. It is the only part of the learner that touches the environment."""
 
+import math
+import time
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pcid_fast._adaptive.agenda import LARGEST_BATCH
+from pcid_fast._adaptive.clock import MEASURING, PROBING, Clock, OutOfTime
 from pcid_fast._adaptive.episodes import Batch
 from pcid_fast._adaptive.knowledge import Knowledge
 from pcid_fast._adaptive.needs import Need
@@ -23,6 +28,9 @@ from pcid_fast._statistics.context import Context
 from pcid_fast._types import Features, Indices
 from pcid_fast._verdict.contract import find_breach
 
+_TIMED_BATCH = 4
+"""Episodes that first show the pace of measuring, and the factor by which batches then grow."""
+
 
 class Logged(NamedTuple):
     """Episodes that are only being read from a log."""
@@ -33,8 +41,8 @@ class Logged(NamedTuple):
 
 
 class Collector:
-    def __init__(self, env: BatchEnv, encoder: Encoder | None) -> None:
-        self.env, self.encoder = env, encoder
+    def __init__(self, env: BatchEnv, encoder: Encoder | None, limit: float | None = None) -> None:
+        self.env, self.encoder, self.clock = env, encoder, Clock(limit)
         self._rows: dict[bytes, int] = {}
         self._key_type: np.dtype[Any] | None = None
         self.samplers: list[Sampler] = []
@@ -42,15 +50,18 @@ class Collector:
 
     def probe(self, context: Context, known: Knowledge, n: int) -> Knowledge:
         """Runs `n` episodes three times over, and notes any breach."""
-        sampler = self._sampler(context, known)
-        breach = find_breach(sampler, context.rng, n)
-        return _probed(replace(known, featurizer=sampler.featurizer), sampler, breach)
+        sampler, breach = self._sampler(context, known), ""
+        with suppress(OutOfTime), self.clock.until(PROBING):
+            breach = find_breach(sampler, context.rng, n)
+        known = known.setting_aside(sampler.returns)
+        return replace(known, featurizer=sampler.featurizer, breach=breach)
 
     def repeat(self, context: Context, known: Knowledge, witness: Witness) -> Knowledge:
         """Runs a batch again as a probe, and notes a breach if it comes out differently."""
         sampler = self._sampler(context, known)
         differs = witness.difference(witness.again(context.kernels, sampler))
-        return _probed(known, sampler, "unrepeatable" if differs else known.breach)
+        known = known.setting_aside(sampler.returns)
+        return replace(known, breach="unrepeatable") if differs else known
 
     def replay(self, kernels: Kernels, known: Knowledge, witness: Witness) -> Witness:
         """Runs a batch again to check a checkpoint. These episodes alone are not counted."""
@@ -60,8 +71,7 @@ class Collector:
     def measure(self, context: Context, known: Knowledge, policy: Policy, n: int) -> Knowledge:
         """Notes the returns of a policy. Nothing is learned from them."""
         sampler, witnesses = self._sampler(context, known), known.witnesses
-        for rows in sampler.batches(n, LARGEST_BATCH):
-            size = rows.stop - rows.start
+        for size in self._in_time(sampler, n):
             witness = Witness.of(
                 context.kernels, sampler, size, sampler.new_seed(), policy.start(size)._act
             )
@@ -147,8 +157,21 @@ class Collector:
         )
 
     def _sampler(self, context: Context, known: Knowledge) -> Sampler:
-        self.samplers.append(Sampler(self.env, context.rng, known.featurizer, self.encoder))
-        return self.samplers[-1]
+        sampler = Sampler(self.env, context.rng, known.featurizer, self.encoder, self.clock.check)
+        self.samplers.append(sampler)
+        return sampler
+
+    def _in_time(self, sampler: Sampler, n: int) -> Iterator[int]:
+        """The batches for `n` episodes, or for as many as the clock allows, but never for none."""
+        most = n if self.clock.left(MEASURING) == math.inf else _TIMED_BATCH
+        for rows in sampler.batches(n, LARGEST_BATCH):
+            waiting = rows.stop - rows.start
+            while (size := min(waiting, most)) > 0:
+                began = time.monotonic()
+                yield size
+                pace = max(time.monotonic() - began, 1e-9) / size
+                most = int(min(self.clock.left(MEASURING) / pace, _TIMED_BATCH * most, n))
+                waiting -= size
 
     def _distinct(
         self, level: int, table: Features, features: Features
@@ -184,8 +207,3 @@ def _dealer(context: Context, need: Need, n: int) -> Divert:
         return actions
 
     return deal
-
-
-def _probed(known: Knowledge, sampler: Sampler, breach: str) -> Knowledge:
-    aside = known.measurements.plus(sampler.returns, len(known.episodes))
-    return replace(known, measurements=aside.set_aside(), breach=breach)

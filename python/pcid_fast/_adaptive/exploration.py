@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from pcid_fast import _checks, _files, _kernels, _signals
-from pcid_fast._adaptive import checkpoints, logs, resuming
+from pcid_fast._adaptive import checkpoints, clock, endings, logs, resuming
 from pcid_fast._adaptive.checking import judged_parts
 from pcid_fast._adaptive.checkpoints import Checkpoint
 from pcid_fast._adaptive.collector import Collector
@@ -55,7 +55,7 @@ class Exploration:
 
     @property
     def finished(self) -> bool:
-        """Whether it has nothing left to do within `max_episodes`."""
+        """Whether it has nothing left to do within its limits."""
         return bool(self._known.schedule.ending)
 
     @property
@@ -66,7 +66,7 @@ class Exploration:
     @property
     def trajectories(self) -> Trajectories:
         """The episodes whose observations are all still kept, as the encoder gave them if any."""
-        return logs.kept_trajectories(self._known)
+        return logs.kept_trajectories(self._known, self._collector.env)
 
     def run(
         self,
@@ -92,6 +92,7 @@ class Exploration:
             self._saving_to(checkpoint) as save_if_due,
             _kernels.using(self._kernels),
             single_blas_thread(),
+            self._collector.clock.running(),
         ):
             pause = np.inf if more is None else self.episodes + more
             while not self.finished and (self.episodes < pause or (more and not self._has_model)):
@@ -116,13 +117,26 @@ class Exploration:
         state = "finished" if self.finished else "paused"
         return f"<Exploration, {state} after {self.episodes:,} episodes>"
 
+    def __str__(self) -> str:
+        """How far it has got, in one line. It may be asked for during `run`."""
+        known, settings, seconds = self._known, self._settings, self._collector.clock.seconds
+        budget = f" of {settings.max_episodes:,}" if settings.max_episodes else ""
+        limit = f" of {settings.max_seconds:g}" if settings.max_seconds else ""
+        spent = f"{self.episodes:,}{budget} episodes, {seconds:.0f}{limit} s"
+        if not self._has_model:
+            return spent
+        states = len(known.memory.machine) if known.memory else max(known.n_states)
+        best = np.append(known.episodes.returns, known.measured).max()
+        target = "" if settings.target_return is None else f" (target {settings.target_return:g})"
+        return f"{spent}: {states:,} state{'s' * (states > 1)}, best return {best:.3g}{target}"
+
     @property
     def _has_model(self) -> bool:
         return len(self._known.episodes) > 0
 
     @property
     def _checkpoint(self) -> Checkpoint:
-        return Checkpoint(self._settings, self._known, self._flags)
+        return Checkpoint(self._settings, self._known, self._flags, self._collector.clock.seconds)
 
     def _claim(self, path: _files.PathLike) -> AbstractContextManager[None]:
         refusal = (
@@ -162,6 +176,7 @@ class Exploration:
         self._known = resuming.resumed(path, saved, reviewer, self._collector)
         self._flags, self._own_file = self._flags or saved.flags, stamp
         self._collector.samplers.clear()
+        self._collector.clock.set(saved.seconds)
 
     @contextmanager
     def _saving_to(self, path: _files.PathLike | None) -> Iterator[Callable[[], None]]:
@@ -199,19 +214,22 @@ class Exploration:
             if progress:
                 progress(self._known.schedule.level, self.episodes)
 
-        self._collector.samplers.clear()
-        known = next_round(self._reviewer(self._known, report), self._collector, self._known)
-        steps = sum(each.steps for each in self._collector.samplers)
+        collector, reviewer = self._collector, self._reviewer(self._known, report)
+        collector.samplers.clear()
+        try:
+            with collector.clock.until(clock.LEARNING):
+                collector.clock.check()
+                known = next_round(reviewer, collector, self._known)
+        except clock.OutOfTime:
+            known = endings.out_of_time(reviewer, collector, self._known)
+        steps = sum(each.steps for each in collector.samplers)
         # One assignment, so whatever interrupts a round leaves the last one whole.
-        self._known, self._collector.samplers = (
-            replace(known, steps_taken=known.steps_taken + steps),
-            [],
-        )
+        self._known, collector.samplers = replace(known, steps_taken=known.steps_taken + steps), []
         report()
 
     def _reviewer(self, known: Knowledge, tick: Callable[[], object]) -> Reviewer:
-        number = known.schedule.rounds
-        return Reviewer.of_round(number, self._settings, self._regressor, self._threads, tick)
+        tools = self._regressor, self._threads, tick, self._collector.clock
+        return Reviewer.of_round(known.schedule.rounds, self._settings, *tools)
 
     def _model(self) -> Model:
         if not self._has_model:

@@ -51,8 +51,12 @@ class Schedule:
     work_until: int = 0
     plan_failed_at: int = 0
     """When a plan last earned less than the best episode, or than a machine promised."""
+    target_missed_at: int = 0
+    """When a plan last fell short of `target_return`, plus the episodes that showed it."""
+    checked: bool = False
+    """Whether it has ended with the closing checks made."""
     missed_level: int | None = None
-    """Where the closing checks found that states are still missing."""
+    """Where those found that states are still missing."""
     past_predicts: str = ""
     """What they found that the past predicts, beyond the states."""
     ending: str = ""
@@ -68,10 +72,6 @@ class Measurements:
     """For each, how many episodes had been stored."""
     probes: int = 0
     """So many of the first ones say nothing of the present plan."""
-
-    def set_aside(self) -> "Measurements":
-        """With none of them taken for the present plan's."""
-        return replace(self, probes=len(self.returns))
 
     def plus(self, returns: Doubles, stored: int) -> "Measurements":
         after = np.full(len(returns), stored)
@@ -224,6 +224,12 @@ class Knowledge:
 
     def scheduling(self, **changes: object) -> "Knowledge":
         return replace(self, schedule=replace(self.schedule, **changes))  # type: ignore[arg-type]
+
+    def setting_aside(self, returns: Doubles | None = None) -> "Knowledge":
+        """With some more episodes counted, and none so far taken to measure the present plan."""
+        aside = self.measurements
+        aside = aside if returns is None else aside.plus(returns, len(self.episodes))
+        return replace(self, measurements=replace(aside, probes=len(aside.returns)))
 
     def recounted(self, kernels: Kernels, levels: range | None = None) -> "Knowledge":
         """After a change of labels, which may concern only the steps from `levels`."""

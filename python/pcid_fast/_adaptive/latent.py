@@ -25,6 +25,8 @@ class LatentMDP:
     shares_rewards: bool
     noisy: bool
     """Whether its states are learned from noisy observations."""
+    certain: bool = False
+    """Whether the world has proved deterministic, so that no difference in pay is chance."""
 
     @property
     def sightings(self) -> int:
@@ -61,7 +63,7 @@ class LatentMDP:
         """For each state and action, whether each level needs a reward of its own."""
         if not self.shares_rewards:
             return np.ones(self.own.shape[1:], bool)
-        return rewards_vary(self.own)
+        return rewards_vary(self.own, self.certain)
 
     @functools.cached_property
     def _reward_totals(self) -> list[Doubles]:

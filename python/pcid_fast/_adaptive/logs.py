@@ -14,7 +14,7 @@ from pcid_fast._adaptive.rounds import hopeless, reviewed
 from pcid_fast._adaptive.steering import Request
 from pcid_fast._checks import PCIDError, logger
 from pcid_fast._encoder import Encoder, EncoderSample, encode
-from pcid_fast._protocol import BatchEnv, OffersEndings
+from pcid_fast._protocol import BatchEnv, OffersEndings, shows_end
 from pcid_fast._trajectories import Trajectories
 from pcid_fast._types import Array, Indices
 
@@ -118,7 +118,7 @@ def _unsearched(known: Knowledge) -> Knowledge:
     return replace(known, emissions=Learned(books)) if books else known
 
 
-def kept_trajectories(known: Knowledge) -> Trajectories:
+def kept_trajectories(known: Knowledge, env: BatchEnv) -> Trajectories:
     episodes = known.episodes
     whole = np.count_nonzero(episodes.looks >= 0, axis=1) > episodes.lengths[episodes.first_kept :]
     if episodes.lens:
@@ -135,4 +135,8 @@ def kept_trajectories(known: Knowledge) -> Trajectories:
         (episodes.actions[own], episodes.rewards[own].astype(float)),
         episodes.lengths[own],
     )
-    return Trajectories(observations, *steps, known.n_actions, lengths, lengths == known.horizon)
+    terminated = lengths == known.horizon
+    if isinstance(env, OffersEndings) and known.featurizer.encoder is None:
+        # Its other episodes would have gone on.
+        terminated &= shows_end(observations[:, -1].reshape(len(own), -1), env.ended_observation)
+    return Trajectories(observations, *steps, known.n_actions, lengths, terminated)

@@ -12,6 +12,7 @@ from pcid_fast._adaptive.checkpoints import Checkpoint
 from pcid_fast._adaptive.collector import Collector
 from pcid_fast._adaptive.knowledge import Knowledge
 from pcid_fast._adaptive.review import Reviewer
+from pcid_fast._adaptive.settings import Settings
 from pcid_fast._checks import PCIDError
 from pcid_fast._kernels.blas import single_blas_thread
 from pcid_fast._model import npz
@@ -42,12 +43,14 @@ def require_same_setup(
     shape = known.featurizer.shape if known.featurizer and not known.featurizer.encoder else None
     require_same_shape(source, horizon, known.n_actions, shape, env)
     raised = own.settings.budget(horizon) > saved.settings.budget(horizon)
+    may_change = {"max_episodes": raised, "max_seconds": True, "target_return": True}
     for key, before in dataclasses.asdict(saved.settings).items():
         now = getattr(own.settings, key)
-        if before != now and not (key == "max_episodes" and raised):
+        if before != now and not may_change.get(key):
             raise PCIDError(
                 f"{source} was made with {key}={before!r}, not {now!r}. Use the same settings, or "
-                "another file. Only max_episodes may change, and only rise."
+                "another file. Only max_seconds and target_return may change, and max_episodes "
+                "can only rise."
             )
     # A program has no flags, so it is compared with a command by the replay alone.
     if saved.flags and own.flags and saved.flags != own.flags:
@@ -65,7 +68,7 @@ def continues(later: Checkpoint, earlier: Checkpoint) -> bool:
     new, old, n = later.known, earlier.known, len(earlier.known.episodes)
     first, other = old.witnesses.first, new.witnesses.first
     return (
-        replace(later.settings, max_episodes=None) == replace(earlier.settings, max_episodes=None)
+        _without_limits(later.settings) == _without_limits(earlier.settings)
         and (new.horizon, new.n_actions) == (old.horizon, old.n_actions)
         and new.started >= old.started
         and np.array_equal(new.episodes.actions[:n], old.episodes.actions)
@@ -91,9 +94,25 @@ def resumed(
         if not saved.has_cache:
             return reviewer.derived_again(known)
         known = checkpoints.retaught(kernels, known, reviewer.regressor)
-    horizon = known.horizon
-    raised = reviewer.settings.budget(horizon) > saved.settings.budget(horizon)
-    return known.scheduling(ending="") if raised and known.schedule.ending == "budget" else known
+    return _under_new_limits(known, saved.settings, reviewer.settings)
+
+
+def _without_limits(settings: Settings) -> Settings:
+    return replace(settings, max_episodes=None, max_seconds=None, target_return=None)
+
+
+def _under_new_limits(known: Knowledge, before: Settings, now: Settings) -> Knowledge:
+    """It goes on if the limit that stopped it has changed."""
+    changed = {
+        "budget": now.budget(known.horizon) > before.budget(known.horizon),
+        "time": now.max_seconds != before.max_seconds,
+        "target": now.target_return != before.target_return,
+    }
+    if changed["target"]:
+        known = known.scheduling(target_missed_at=0)
+    if not changed.get(known.schedule.ending):
+        return known
+    return known.scheduling(ending="", checked=False, missed_level=None, past_predicts="")
 
 
 def _difference(kernels: _kernels.Kernels, collector: Collector, known: Knowledge) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 
 from pcid_fast import _kernels
 from pcid_fast._adaptive import paths, search
+from pcid_fast._adaptive.clock import Clock
 from pcid_fast._adaptive.draft import Draft, Scope
 from pcid_fast._adaptive.emissions.exact import Exact
 from pcid_fast._adaptive.emissions.learned import STALE, Codebook, Learned
@@ -73,6 +74,7 @@ class Reviewer:
     threads: int | None
     tick: Callable[[], object]
     """Called now and then, to show that the work goes on."""
+    clock: Clock
 
     @classmethod
     def of_round(
@@ -82,11 +84,12 @@ class Reviewer:
         regressor: Any,
         threads: int | None,
         tick: Callable[[], object],
+        clock: Clock,
     ) -> "Reviewer":
         """Each round's random numbers follow from its own number, so none need be saved."""
         rng = np.random.default_rng([settings.seed, LEARNER_STREAM, number])
-        context = Context(_kernels.select(settings.backend, threads), rng)
-        return cls(context, settings, regressor, threads, tick)
+        context = Context(clock.watching(_kernels.select(settings.backend, threads)), rng)
+        return cls(context, settings, regressor, threads, tick, clock)
 
     def review(self, known: Knowledge, audit: bool) -> Knowledge:
         """An audit also goes back to whatever has only a little new data."""

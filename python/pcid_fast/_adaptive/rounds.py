@@ -4,33 +4,22 @@ from dataclasses import replace
 
 import numpy as np
 
-from pcid_fast._adaptive import checking
-from pcid_fast._adaptive.agenda import DOUBT, PATIENCE, Agenda
-from pcid_fast._adaptive.assembly import assemble
+from pcid_fast._adaptive import endings
+from pcid_fast._adaptive.agenda import PATIENCE, Agenda
 from pcid_fast._adaptive.collector import Collector
 from pcid_fast._adaptive.knowledge import Knowledge
-from pcid_fast._adaptive.memory.folding import repeats_itself, with_memory
+from pcid_fast._adaptive.memory.folding import with_memory
 from pcid_fast._adaptive.needs import STAGES
 from pcid_fast._adaptive.readings.choosing import reconsidered
 from pcid_fast._adaptive.readings.slices import is_sliced
 from pcid_fast._adaptive.review import Reviewer, absorb
 from pcid_fast._adaptive.steering import Request
 from pcid_fast._checks import logger
-from pcid_fast._model.model import Model
-from pcid_fast._model.policy import Policy
 
 _PROBED = 16, 0.005
 """Episodes that are run three times at the start, and the most for that share of the budget."""
-_MEASURED_SHARE = 0.05
-"""Of the episodes, that measure the plan."""
-_MEASURED = 10.0, 100.0
-"""Over ε: the least, which gives a success rate to ±ε, and the most that could matter."""
-_FEWEST_MEASURED = 20
-"""A budget that cannot spare these is all spent on learning."""
-_RETRIES = 2
-"""How often the closing checks may double the episodes, before the fit warns instead."""
-_REPLANS = 5
-"""The same for a machine's plan, whose false merge one batch is likely to show."""
+_COVER_WITH_TARGET = 700
+"""Episodes. Where a cover would take more, seeking what is new finds a reward far sooner."""
 _DISCOVERY = 1.001, 1.03
 """The growth that counts as one: of exact pairs, which are all real; and of learned states, or
 where the model's promises have failed."""
@@ -42,6 +31,8 @@ def next_round(reviewer: Reviewer, collector: Collector, known: Knowledge) -> Kn
     if not known.schedule.rounds:
         return _probed(reviewer, collector, known.scheduling(rounds=1))
     agenda = Agenda(reviewer.context, reviewer.settings, known)
+    if endings.promises_target(agenda):
+        return endings.held_against_target(reviewer, collector, known)
     if not (chosen := agenda.to_find_states()):
         # Nothing seems to be missing, which is also how a missed state looks.
         audited = reviewed(reviewer, known, audit=True)
@@ -54,13 +45,12 @@ def next_round(reviewer: Reviewer, collector: Collector, known: Knowledge) -> Kn
         known = known.scheduling(settled_at=known.schedule.settled_at or len(known.episodes))
         chosen = (agenda := replace(agenda, known=known)).to_make_sure()
     if ending := hopeless(reviewer, known):
-        return known.scheduling(ending=ending)
-    room = _room(reviewer, known)
+        return endings.stopped(reviewer, collector, known, ending)
     if not chosen or (agenda.allowance_used >= 1 and not agenda.plan_has_failed):
-        return _concluded(reviewer, collector, known, room)
+        return endings.concluded(reviewer, collector, known)
     stage, request = chosen
-    if room <= 0:
-        return _measured(reviewer, collector, known)[0].scheduling(ending="budget", stage=stage)
+    if (room := endings.room(reviewer.settings, known)) <= 0:
+        return endings.stopped(reviewer, collector, known.scheduling(stage=stage), "budget")
     request = replace(request, episodes=min(request.episodes, room))
     logger.debug("%d + %d episodes for %s", known.started, request.episodes, _STAGE_NAMES[stage])
     known, batch = collector.run(reviewer.context, known, request)
@@ -82,11 +72,19 @@ def reviewed(reviewer: Reviewer, known: Knowledge, audit: bool) -> Knowledge:
     if known.noisy != before.noisy:
         known = replace(known, memory=None)
     relabelled = known.tally is not before.tally
-    known = with_memory(reviewer.context, reviewer.settings, known, audit, relabelled)
+    affordable = _affordable(reviewer, known)
+    known = with_memory(reviewer.context, reviewer.settings, known, audit, relabelled, affordable)
     if (found := _discoveries(known)) is None:
         return known
     now = len(known.episodes)
     return known.scheduling(discoveries=found, discovered_at=now, settled_at=0, abandoned=())
+
+
+def _affordable(reviewer: Reviewer, known: Knowledge) -> float:
+    """The episodes that the user's limits leave for covering the world."""
+    settings, by_time = reviewer.settings, reviewer.clock.in_all(known.started)
+    by_target = np.inf if settings.target_return is None else _COVER_WITH_TARGET
+    return min(settings.max_episodes or np.inf, by_time, by_target)
 
 
 def _discoveries(known: Knowledge) -> int | None:
@@ -103,7 +101,7 @@ def _discoveries(known: Knowledge) -> int | None:
 
 def hopeless(reviewer: Reviewer, known: Knowledge) -> str:
     if known.memory and known.memory.certain:
-        return "crowded" if known.memory.partial and not reviewer.settings.max_episodes else ""
+        return "crowded" if known.memory.partial and not reviewer.settings.is_limited else ""
     if known.crowded_level(reviewer.settings.most_states) is not None:
         return "crowded"
     return "continuous" if is_sliced(known) else ""
@@ -121,83 +119,10 @@ def _probed_if_first_paid(
     """A probe that met no reward has not tested rewards, so the first batch that does is rerun."""
     returns, latest = known.returns, known.witnesses.latest
     first_paid = len(returns) > n and not np.ptp(returns[:-n]) and np.ptp(returns)
-    if not (latest and first_paid and not known.breach and n <= _room(reviewer, known)):
+    affordable = n <= endings.room(reviewer.settings, known)
+    if not (latest and first_paid and affordable and not known.breach):
         return known
     return collector.repeat(reviewer.context, known, latest)
-
-
-def _concluded(reviewer: Reviewer, collector: Collector, known: Knowledge, room: int) -> Knowledge:
-    """Checks the model, and goes back to work if more data might mend it."""
-    schedule = known.schedule
-    may_retry = schedule.retries < _RETRIES and room > 0
-    checked = checking.with_closing_checks(reviewer.context, known).schedule
-    # What seems to need memory may be two states that were taken for one.
-    confused = known.noisy and checked.past_predicts and not known.memory
-    lacking = checked.missed_level is not None or confused
-    if not (lacking and may_retry):
-        known, predicted = _measured(reviewer, collector, known)
-        may_replan = known.memory and schedule.retries < _REPLANS and room > 0
-        if may_replan and len(known.measured) and checking.falls_short(known, predicted):
-            return _replanning(known)
-        refuted = len(known.measured) and (
-            checking.overestimates(known, predicted)
-            or checking.unclaimed_prizes(known)
-            or known.schedule.plan_failed_at == len(known.episodes)
-        )
-        if not (refuted and may_retry):
-            found = {"missed_level": checked.missed_level, "past_predicts": checked.past_predicts}
-            return known.scheduling(**found, ending="done", level=known.horizon)
-    cause = "states are missing" if lacking else "the plan fell short"
-    logger.debug("Doubling the episodes, since %s", cause)
-    return known.scheduling(
-        rounds=schedule.rounds + 1,
-        retries=schedule.retries + 1,
-        missed_level=checked.missed_level,
-        work_until=2 * len(known.episodes),
-        abandoned=tuple(each for each in schedule.abandoned if each != DOUBT),
-    )
-
-
-def _replanning(known: Knowledge) -> Knowledge:
-    logger.debug("Running the plan to find where its machine is wrong")
-    now, schedule = len(known.episodes), known.schedule
-    return known.scheduling(
-        rounds=schedule.rounds + 1,
-        retries=schedule.retries + 1,
-        plan_failed_at=now,
-    )
-
-
-def _measured(
-    reviewer: Reviewer, collector: Collector, known: Knowledge
-) -> tuple[Knowledge, float]:
-    """Runs the best plan on fresh episodes. Also returns what the model expected of it."""
-    context, settings = reviewer.context, reviewer.settings
-    wanted = np.clip(_MEASURED_SHARE * known.started, *np.divide(_MEASURED, settings.epsilon))
-    n = min(int(max(wanted, _FEWEST_MEASURED)), settings.budget(known.horizon) - known.started)
-    policy = _plan(reviewer, known)
-    best = known.episodes.returns.max()
-    if n > 1 and not known.memory and repeats_itself(context.kernels, known):
-        known, n = collector.measure(context, known, policy, 1), n - 1
-        if known.measured[-1] < best and not np.isclose(known.measured[-1], best):
-            known = replace(known, measurements=known.measurements.set_aside())
-            policy = _plan(reviewer, known := known.scheduling(plan_failed_at=len(known.episodes)))
-    known = collector.measure(context, known, policy, n)
-    earned = known.measured.mean() if n else np.nan
-    logger.debug("The plan predicts %.3g and earned %.3g", policy.predicted_value, earned)
-    return known, policy.predicted_value
-
-
-def _plan(reviewer: Reviewer, known: Knowledge) -> Policy:
-    parts = assemble(reviewer.context, reviewer.settings, known, described=False)
-    return Model(parts, reviewer.settings.backend, reviewer.threads).plan()
-
-
-def _room(reviewer: Reviewer, known: Knowledge) -> int:
-    """The episodes left to learn from. A few of the budget are set aside to measure the plan."""
-    budget = reviewer.settings.budget(known.horizon)
-    aside = int(min(_MEASURED_SHARE * budget, _MEASURED[0] / reviewer.settings.epsilon))
-    return budget - known.started - (aside if aside >= _FEWEST_MEASURED else 0)
 
 
 def _noting_batch(

@@ -1,5 +1,6 @@
 """The choices that shape an exploration. A checkpoint can only go on with the same ones."""
 
+import math
 from dataclasses import dataclass
 
 from pcid_fast import _checks
@@ -7,6 +8,8 @@ from pcid_fast import _checks
 _DEFAULT_EPISODES = 500_000
 _DEFAULT_STEPS = 100_000_000
 """Each step is kept, in five to twelve bytes."""
+_ROUNDING = 1e-6
+"""Of a target. A reward of 0.9 in single precision is a little less."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,17 @@ class Settings:
     max_episodes: int | None
     regressor: str
     """The name of a built-in one, or a description of the user's."""
+    max_seconds: float | None = None
+    target_return: float | None = None
+
+    @property
+    def is_limited(self) -> bool:
+        """Whether the user has said how long it may take."""
+        return bool(self.max_episodes or self.max_seconds)
+
+    def is_met_by(self, value: float) -> bool:
+        target = self.target_return
+        return target is None or value >= target or math.isclose(value, target, rel_tol=_ROUNDING)
 
     @property
     def most_states(self) -> int:

@@ -25,7 +25,18 @@ def run_report(record: Record, verdict: Verdict | None) -> str:
         rows["Decoding"] = f"{record['decoding_accuracy']:.1%} right at the worst level"
     title = "{algorithm} on {env}, horizon {horizon}, seed {seed}, {backend} backend"
     lines = [title.format(**record), *(f"  {name:<15}{text}" for name, text in rows.items())]
-    return "\n".join([*lines, *_cover(record, verdict), *([str(verdict)] if verdict else [])])
+    lines += _cover(record, verdict)
+    return "\n".join([*lines, *([_beside(verdict, record["value"])] if verdict else [])])
+
+
+def _beside(verdict: Verdict, value: float) -> str:
+    """The verdict's text, with a word on why its figure is not the report's."""
+    if verdict.value is None or f"{verdict.value:.3f}" == f"{value:.3f}":
+        return str(verdict)
+    return verdict._text(
+        " That is the fit's own small sample. Value, above, is from a larger one taken "
+        "afterward, and is the more precise."
+    )
 
 
 def _states(counts: list[int]) -> str:

@@ -1,6 +1,7 @@
 """The settings of one run. Each is both a command-line flag and a key of a sweep's grid."""
 
 import json
+import math
 import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from typing import Any
 from pcid_fast import _checks
 from pcid_fast._checks import PCIDError
 from pcid_fast._kernels import BACKENDS
-from pcid_fast._learners.adaptive import CONFIDENCE_RANGE, MIN_EPSILON, AdaptivePCID
+from pcid_fast._learners.adaptive import CONFIDENCE_RANGE, MAX_SECONDS, MIN_EPSILON, AdaptivePCID
 from pcid_fast._learners.kmeans import KMeansPCID
 from pcid_fast._learners.learner import Learner
 from pcid_fast._learners.pcid import MAX_CLUSTERING, MAX_SAMPLE, PCID
@@ -129,6 +130,10 @@ _OPTIONS = (
            "whether all levels share one model: auto (the default), yes or no", ["adaptive"]),
     Option("confidence", float, None, _real(*CONFIDENCE_RANGE),
            "go on until an outcome of chance epsilon is this sure to be found", ["adaptive"]),
+    Option("max_seconds", float, None, _real(0, MAX_SECONDS, above=True),
+           "end in about this time, with a measured plan", ["adaptive"]),
+    Option("target_return", float, None, _real(-math.inf, math.inf),
+           "end once a plan earns this much on fresh episodes", ["adaptive"]),
     Option("batch_size", int, 300, _whole(1, MAX_SAMPLE), "episodes a level", ["pcid-kmeans"]),
     Option("n_clusters", int, 3, _whole(1, _checks.MAX_STATES), "k-means' k", ["pcid-kmeans"]),
     Option("min_cluster_size", int, 30, _whole(1, MAX_SAMPLE),

@@ -16,7 +16,8 @@ from pcid_fast._model.model import Model
 from pcid_fast._types import Progress
 from pcid_fast._version import __version__
 from pcid_fast.baselines._tabular import TabularLearner, TabularResult
-from pcid_fast.evaluation import evaluate, optimal_value
+from pcid_fast.envs import BlockMDP
+from pcid_fast.evaluation import Evaluation, evaluate, optimal_value
 from pcid_fast.evaluation._exact import require_block_mdp
 
 RECORD_FORMAT = 1
@@ -104,6 +105,11 @@ class Trial:
         exploration = self._exploration
         return exploration._model() if exploration and exploration._has_model else None
 
+    def status(self, level: int, episodes: int) -> str:
+        """In one line, for the arguments of a call to `progress`."""
+        by_level = f"Level {level} of {self.env.horizon}, {episodes:,} episodes"
+        return str(self._exploration or by_level)
+
     def learn(self, progress: Progress | None = None) -> tuple[Model | TabularResult, float]:
         """What was learned, and the seconds that it took."""
         budget, began = self.settings["max_episodes"], time.perf_counter()
@@ -143,7 +149,12 @@ class Trial:
         return make_record(self.settings, horizon=int(self.env.horizon), **figures)
 
     def _measure(self, model: Model) -> dict[str, Any]:
-        result = evaluate(model, self.env, seed=self.settings["seed"])
+        # Thousands more episodes of a slow environment could take far longer than the limit.
+        hurried = self.settings["max_seconds"] and not isinstance(self.env, BlockMDP)
+        if hurried and model.verdict.value is not None:
+            result = Evaluation(model.verdict.value)
+        else:
+            result = evaluate(model, self.env, seed=self.settings["seed"])
         budget, solved = self.settings["max_episodes"], result.time_to_solve
         bar = self.settings["epsilon"] or POOR_COVER
         gaps = enumerate(result.cover_epsilon_by_level or ())

@@ -1,6 +1,7 @@
 """PCID with no settings to tune."""
 
 import dataclasses
+import math
 import os
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 from pcid_fast import _checks, _files
 from pcid_fast._adaptive import logs
 from pcid_fast._adaptive.checking import judged_parts
+from pcid_fast._adaptive.clock import Clock
 from pcid_fast._adaptive.collector import Collector
 from pcid_fast._adaptive.exploration import Exploration, reopened
 from pcid_fast._adaptive.knowledge import Knowledge
@@ -26,6 +28,7 @@ from pcid_fast._trajectories import Trajectories
 from pcid_fast._types import Progress
 
 MIN_EPSILON = 0.001
+MAX_SECONDS = 1e9
 CONFIDENCE_RANGE = 0.5, 0.999999
 
 
@@ -33,13 +36,16 @@ CONFIDENCE_RANGE = 0.5, 0.999999
 class AdaptivePCID(Learner):
     """Finds the states, what the levels share, and the episodes that it needs, from the data alone.
 
-    When it runs out of episodes or cannot resolve the states, it issues a `PCIDWarning` and returns
-    a model of what it has. `Model.warnings` keeps the text.
+    When it stops at a limit or cannot resolve the states, it issues a `PCIDWarning` and returns a
+    model of what it has. `Model.warnings` keeps the text.
 
     Args:
         epsilon: The accuracy of the cover that it works toward. It neglects states that are much
             harder to reach than this, so choose it well below the chance of the goal.
         max_episodes: A hard limit. By default 500,000, or 10⁸ / horizon if that is less.
+        max_seconds: It ends within about a fifth more than this, with a measured plan. The result
+            then depends on the machine.
+        target_return: It ends once a plan earns this much on fresh episodes, with a partial cover.
         stationary: Whether one set of states and one table of transitions serve every level. By
             default the data decide. With False each level counts for itself.
         confidence: Makes epsilon a bound. It goes on until, at any state and action within reach,
@@ -49,8 +55,8 @@ class AdaptivePCID(Learner):
         seed: The same seed, backend and processor give the same model.
         backend: "native" or "numpy".
         threads: By default, every core that the process may use. It never changes the result.
-        max_states: It stops at a level with more states than this, by default 4,096. With
-            `max_episodes`, a deterministic world goes on, and the model keeps what matters most.
+        max_states: It stops at a level with more states than this, by default 4,096. With a limit
+            of episodes or seconds a deterministic world goes on, and keeps the states that matter.
         regressor: "linear" (the default), "mlp", or any object with scikit-learn's multi-output
             `fit(X, Y)` and `predict(X)`. Each fit is of a fresh copy.
     """
@@ -60,12 +66,18 @@ class AdaptivePCID(Learner):
     stationary: bool | None = None
     confidence: float | None = None
     encoder: Encoder | None = None
+    max_seconds: float | None = None
+    target_return: float | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require_encoder(self.encoder)
         _checks.number("epsilon", self.epsilon, MIN_EPSILON, 1)
         _checks.optional_integer("max_episodes", self.max_episodes, 1, _checks.MAX_EPISODES)
+        if self.max_seconds is not None:
+            _checks.number("max_seconds", self.max_seconds, 0, MAX_SECONDS, above=True)
+        if self.target_return is not None:
+            _checks.number("target_return", self.target_return, -math.inf)
         if self.confidence is not None:
             _checks.number("confidence", self.confidence, *CONFIDENCE_RANGE)
         if self.stationary not in (None, True, False):
@@ -116,14 +128,13 @@ class AdaptivePCID(Learner):
         return logs.read_log(self._reviewer(0), _checked_log(log), self.encoder, env)
 
     def _reviewer(self, number: int) -> Reviewer:
-        regressor = checked_regressor(self.regressor)
-        return Reviewer.of_round(number, self._settings, regressor, self.threads, lambda: None)
+        tools = checked_regressor(self.regressor), self.threads, lambda: None, Clock()
+        return Reviewer.of_round(number, self._settings, *tools)
 
     def _exploration(self, env: BatchEnv, known: Knowledge) -> Exploration:
-        regressor = checked_regressor(self.regressor)
-        return Exploration(
-            self._settings, regressor, self.threads, Collector(env, self.encoder), known
-        )
+        settings, regressor = self._settings, checked_regressor(self.regressor)
+        collector = Collector(env, self.encoder, settings.max_seconds)
+        return Exploration(settings, regressor, self.threads, collector, known)
 
     @property
     def _settings(self) -> Settings:
@@ -138,6 +149,8 @@ class AdaptivePCID(Learner):
             self.max_states and int(self.max_states),
             self.max_episodes and int(self.max_episodes),
             regressor if isinstance(regressor, str) else type(regressor).__name__,
+            self.max_seconds and float(self.max_seconds),
+            None if self.target_return is None else float(self.target_return),
         )
 
 
@@ -154,6 +167,8 @@ def resume(
     env: BatchEnv,
     *,
     max_episodes: int | None = None,
+    max_seconds: float | None = None,
+    target_return: float | None = None,
     regressor: Any = None,
     encoder: Encoder | None = None,
     threads: int | None = None,
@@ -164,11 +179,15 @@ def resume(
 
     Args:
         max_episodes: A larger budget than the one that was saved.
+        max_seconds: Another limit. The seconds that it has already run count toward it.
+        target_return: Another target.
         regressor: Your own regressor, if the exploration used one. A checkpoint does not hold it.
         encoder: Likewise.
     """
     given = {
         "max_episodes": max_episodes,
+        "max_seconds": max_seconds,
+        "target_return": target_return,
         "regressor": regressor,
         "encoder": encoder,
         "threads": threads,

@@ -212,17 +212,13 @@ class Dynamics:
         """The predicted chance that each policy of a cover arrives."""
         return cover.values[:, : len(self.start)] @ self.start
 
-    def predicted_reach(self, kernels: Kernels, level: int) -> Doubles:
-        covers = self.covers(kernels, level, np.arange(self.n_states[level]), False)
-        return np.concatenate([self.reach(cover) for _, cover in covers])
-
     def one_step_back(self, kernels: Kernels, values: Doubles) -> Doubles:
         """The best expectation at level 0 of each row of values at level 1."""
         return self._solve(kernels, 1, None, values, False).values
 
     def best_plan(self, kernels: Kernels, rewards: Doubles, advantages: bool = True) -> Plan:
         last = np.zeros((1, self.width))
-        return self._solve(kernels, len(rewards), self._wary(rewards), last, advantages)
+        return self._solve(kernels, len(rewards), self.wary(rewards), last, advantages)
 
     def plan_to_follow(self, kernels: Kernels, rewards: Doubles, prefers_sooner: bool) -> Plan:
         """The best plan for rewards of any size. Of equal ones, it may take that paid soonest."""
@@ -234,7 +230,7 @@ class Dynamics:
         if prefers_sooner:
             assert advantages is not None
             tied, steps_left = advantages[:, 0] == 0, np.arange(horizon, 0, -1)[:, None, None]
-            paid = np.where(tied, self._wary(rewards) * steps_left, -np.inf)
+            paid = np.where(tied, self.wary(rewards) * steps_left, -np.inf)
             actions = self._solve(kernels, horizon, paid, np.zeros((1, self.width)), False).actions
             passed_over = actions[..., None] != np.arange(self.n_actions)
             advantages = advantages - np.float32(_LATER_PAY) * passed_over
@@ -253,7 +249,7 @@ class Dynamics:
     def value_of(self, kernels: Kernels, rewards: Doubles, plan: Plan) -> float:
         """The predicted return of a plan's first task."""
         followed = plan.actions[:, 0, :, None] == np.arange(self.n_actions)
-        paid = np.where(followed, self._wary(rewards), -np.inf)
+        paid = np.where(followed, self.wary(rewards), -np.inf)
         solution = self._solve(kernels, len(paid), paid, np.zeros((1, self.width)), False)
         return float(self.reach(solution)[0])
 
@@ -272,7 +268,7 @@ class Dynamics:
         paid = np.repeat(marked[..., None] * 1.0, self.n_actions, axis=2)
         return float(self.reach(self.steer(kernels, [paid], ~marked, False))[0])
 
-    def _wary(self, rewards: Doubles) -> Doubles:
+    def wary(self, rewards: Doubles) -> Doubles:
         # An untried pair ends the model's episode, which must not pass for a way out of costs.
         levels_left = np.arange(len(rewards), 0, -1)[:, None, None]
         worst_case = rewards.min(initial=0) * levels_left

@@ -107,6 +107,7 @@ class _Reader:
             self._best_episodes(best, dynamics)
             if (best := manifest.get("best_episodes"))
             else None,
+            _range(manifest.get("earned")),
         )
 
     def _array(self, name: str, types: str, *shape: int | None) -> Array:
@@ -302,6 +303,13 @@ def _diagnostics(entry: Entry, level: int, n_states: int) -> LevelDiagnostics:
         _checks.number("reach", entry["reach"], 0, 1.001),
         entry["reused"] is True,
     )
+
+
+def _range(entry: Any) -> tuple[float, float] | None:
+    if entry is None:
+        return None
+    low, high = entry
+    return (low := _checks.number("earned", low, -np.inf)), _checks.number("earned", high, low)
 
 
 def _verdict(entry: Entry) -> Verdict:

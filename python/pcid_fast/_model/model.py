@@ -1,5 +1,6 @@
 """The result of learning."""
 
+import functools
 import html
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -84,6 +85,25 @@ class Model:
         return _Transitions(self._parts.dynamics)
 
     @property
+    def start(self) -> Doubles:
+        """The chance of each state at level 0."""
+        return self._parts.dynamics.start.copy()
+
+    @property
+    def rewards(self) -> Sequence[Doubles]:
+        """For each level, mean rewards of shape (states, actions). They cannot be written to.
+
+        A pair that was never tried has what `plan` assumes of it: 0, or where there are costs, the
+        worst of those at every step that is left.
+        """
+        return self._tables[0]
+
+    @property
+    def counts(self) -> Sequence[Indices]:
+        """For each level, the visits to each state and action. Levels that are alike pool them."""
+        return self._tables[1]
+
+    @property
     def diagnostics(self) -> tuple[LevelDiagnostics, ...]:
         return self._parts.diagnostics
 
@@ -162,11 +182,14 @@ class Model:
             plan = dynamics.cautious_plan(self._kernels(), rewards)
             value = dynamics.value_of(self._kernels(), rewards, plan)
             policy = replace(policy, _plan=plan, predicted_value=value)
-        if (best := parts.best_episodes) and reward is None and horizon == self.horizon:
-            return replace(
-                policy, _plan=best.laid_over(plan, parts.shared), predicted_value=best.value
-            )
-        return policy
+        if reward is not None or horizon != self.horizon:
+            return policy
+        if best := parts.best_episodes:
+            plan, value = best.laid_over(plan, parts.shared), best.value
+            return replace(policy, _plan=plan, predicted_value=value)
+        # Until its states are right, a model can find loops that pay one reward many times.
+        low, high = parts.earned or (-np.inf, np.inf)
+        return replace(policy, predicted_value=min(max(policy.predicted_value, low), high))
 
     def save(self, path: PathLike, *, allow_pickle: bool = False) -> None:
         """Writes one .npz file at exactly `path`. If that fails, an older file there stays whole.
@@ -195,6 +218,14 @@ class Model:
         # These classes keep a notebook from typesetting dollar signs.
         body = f"<p>{title}</p><b>{verdict}</b><ul>{items}</ul>"
         return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
+
+    @functools.cached_property
+    def _tables(self) -> list[tuple[Array, ...]]:
+        dynamics, tables = self._parts.dynamics, []
+        for padded in dynamics.wary(dynamics.mean_rewards()), dynamics.visits.astype(np.int64):
+            padded.flags.writeable = False
+            tables.append(tuple(own[:n] for own, n in zip(padded, self.n_states, strict=False)))
+        return tables
 
     def _decode(self, decoder: Decoder, level: int | None, observations: ArrayLike) -> Indices:
         features = self._parts.featurizer(observations, level)

@@ -1,13 +1,11 @@
 """Everything that a fitted model consists of."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from pcid_fast import _checks
 from pcid_fast._features import Featurizer
-from pcid_fast._kernels import Kernels
 from pcid_fast._model.decoders import Decoder
 from pcid_fast._model.diagnostics import LevelDiagnostics
 from pcid_fast._model.dynamics import Dynamics, Plan, Tally
@@ -75,14 +73,6 @@ class SharedStates:
         levels[-1] = len(self.rewards) - 1
         return self.rewards[levels]
 
-    def reaches(self, kernels: Kernels, start: Doubles) -> Iterator[Doubles]:
-        """For each level, the best chance of each of its states, from one backward pass."""
-        step = self.dynamics(start, 1)
-        chances = np.eye(step.width)
-        for states in self.of_level:
-            yield chances[states] @ step.start
-            chances = step.one_step_back(kernels, chances)
-
 
 @dataclass(frozen=True, eq=False)
 class BestEpisodes:
@@ -122,3 +112,5 @@ class Parts:
     """How `plan` breaks ties. Files before version 3 take the lowest action, as they always did."""
     best_episodes: BestEpisodes | None = None
     """What `plan` follows, where the model's own shortcuts cannot be trusted."""
+    earned: tuple[float, float] | None = None
+    """The lowest and highest return of a whole episode, between which `plan` predicts."""

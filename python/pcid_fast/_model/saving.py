@@ -43,6 +43,7 @@ def save(
         "diagnostics": list(map(dataclasses.asdict, parts.diagnostics)),
         "shared": shared and writer.describe(shared, leaving_out="tally"),
         "best_episodes": writer.describe(parts.best_episodes),
+        "earned": parts.earned,
     }
     arrays = {
         "format_version": np.int64(FORMAT_VERSION),

@@ -36,6 +36,9 @@ class Verdict:
         return not self.problems
 
     def __str__(self) -> str:
+        return self._text("")
+
+    def _text(self, on_the_value: str) -> str:
         count = len(self.problems)
         found = f"{count} problem{'s' * (count > 1)}" if count else "no problem"
         lines = [f"Verdict: {found} found.", *(f"- {each.message}" for each in self.problems)]
@@ -43,7 +46,7 @@ class Verdict:
             low, high = self.value_interval
             lines.append(
                 f"On fresh episodes the plan earned {self.value:.3g} "
-                f"(95% interval {low:.3g} to {high:.3g})."
+                f"(95% interval {low:.3g} to {high:.3g}).{on_the_value}"
             )
         if round(self.smallest_chance or 0, 2) == 1:
             lines.append("Some actions were tried too rarely to rule out any outcome.")

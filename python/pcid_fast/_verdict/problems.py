@@ -34,6 +34,31 @@ def out_of_episodes(budget: int, level: int, horizon: int, finding: bool) -> Pro
     return Problem("out_of_episodes", level, message)
 
 
+def out_of_time(seconds: float, level: int, horizon: int, finding: bool, checked: bool) -> Problem:
+    unchecked = "" if checked else " No time was left to test for missed states or memory."
+    message = (
+        f"max_seconds={seconds:g} ran out {_with_loss(level, horizon, finding)}.{unchecked} "
+        "Raise max_seconds."
+    )
+    return Problem("out_of_time", level, message)
+
+
+def met_target(target: float, episodes: int) -> Problem:
+    message = (
+        f"The plan met target_return={target:g} after {episodes:,} episodes, so exploring stopped "
+        "and the cover is partial. For other goals or a better plan, go on without the target."
+    )
+    return Problem("partial_cover", None, message)
+
+
+def missed_target(target: float, earned: float, best: float) -> Problem:
+    message = (
+        f"target_return={target:g} was not met: the plan earned {earned:.3g}, and the best single "
+        f"episode {best:.3g}. Check that the horizon allows that much, or lower the target."
+    )
+    return Problem("missed_target", None, message)
+
+
 def unfinished(level: int, horizon: int, finding: bool) -> Problem:
     message = (
         f"The exploration stopped unfinished {_with_loss(level, horizon, finding)}. "
@@ -51,7 +76,7 @@ def too_many_states(level: int | None, limit: int) -> Problem:
     message = (
         f"{'In all' if level is None else f'At level {level}'}, there are more than "
         f"max_states={limit} states, so learning stopped. Raise max_states. A deterministic world "
-        "goes on if it is given max_episodes."
+        "goes on if it is given max_episodes or max_seconds."
     )
     return Problem("too_many_states", level, message)
 
@@ -116,10 +141,10 @@ def mismatched_log() -> Problem:
     return Problem("mismatched_log", None, message)
 
 
-def not_markov(predicted: str) -> Problem:
+def not_markov(predicted: str, remedy: str) -> Problem:
     message = (
         f"The past predicts {predicted} better than the decoded state does, so the observation is "
-        "not the whole state, and what it hides was not all learned. Lower epsilon, or show it "
+        f"not the whole state, and what it hides was not all learned. {remedy}, or show it "
         "more, as with Gymnasium's FrameStackObservation or MiniGrid's FullyObsWrapper."
     )
     return Problem("not_markov", None, message)
@@ -137,16 +162,16 @@ def only_hints(remedy: str) -> Problem:
 def no_reward(episodes: int, amount: float, remedy: str) -> Problem:
     seen = f"Every step paid {amount:g}" if amount else "No reward was seen"
     message = (
-        f"{seen} in {episodes:,} episodes, so plan() has nothing to aim for. {remedy}, or give "
-        "plan a reward function."
+        f"{seen} in {episodes:,} episode{'s' * (episodes > 1)}, so plan() has nothing to aim for. "
+        f"{remedy}, or give plan a reward function."
     )
     return Problem("no_reward", None, message)
 
 
-def rare_reward(times: int, episodes: int) -> Problem:
+def rare_reward(times: int, episodes: int, remedy: str) -> Problem:
     message = (
         f"Only {times:,} of {episodes:,} episodes earned a large reward, and the plan never did. "
-        "The way to it is not known. Lower epsilon."
+        f"The way to it is not known. {remedy}."
     )
     return Problem("rare_reward", None, message)
 
@@ -175,10 +200,10 @@ def unlogged(gaps: list[tuple[int | None, int, list[int]]]) -> Problem:
     return Problem("untried", gaps[0][0], message)
 
 
-def overestimate(measured: float, predicted: float) -> Problem:
+def overestimate(measured: float, predicted: float, remedy: str) -> Problem:
     message = (
         f"The plan earned {measured:.3g} on fresh episodes, far below the {predicted:.3g} that the "
-        "model predicts. Trust the first figure. If rewards or observations are noisy, "
-        "lower epsilon."
+        "model predicts. Trust the first figure: its states or rewards rest on too little data. "
+        f"{remedy}."
     )
     return Problem("overestimate", None, message)

@@ -35,9 +35,18 @@ _TESTED_STEPS = 60_000
 
 
 def with_memory(
-    context: Context, settings: Settings, known: Knowledge, audit: bool, relabelled: bool
+    context: Context,
+    settings: Settings,
+    known: Knowledge,
+    audit: bool,
+    relabelled: bool,
+    affordable: float,
 ) -> Knowledge:
-    """With its memory brought up to date, or with none if one look says as much as the history."""
+    """With its memory brought up to date, or with none if one look says as much as the history.
+
+    Args:
+        affordable: The episodes that may go on a cover.
+    """
     # One learned look means that nothing is seen yet, and counting actions would only hide that.
     blind = max(known.n_states) == 1
     if known.noisy and (blind or known.traced or not known.emissions.same_numbers):
@@ -49,7 +58,7 @@ def with_memory(
         known = known.scheduling(memory_checked_at=episodes)
         wanted = _history_predicts(context.kernels, known)
         wanted = wanted and level_with_missed_states(context, known) is None
-    if not (wanted or _too_large(settings, known)):
+    if not (wanted or _too_large(settings, known, affordable)):
         return replace(known, memory=None) if known.memory else known
     if known.memory and len(known.memory.labels) == episodes and not relabelled:
         return known
@@ -77,12 +86,12 @@ def repeats_itself(kernels: Kernels, known: Knowledge) -> bool:
     return tree.certain and known.labels.size - len(tree) > len(known.episodes) + _REPEATS
 
 
-def _too_large(settings: Settings, known: Knowledge) -> bool:
+def _too_large(settings: Settings, known: Knowledge, affordable: float) -> bool:
     """Whether a deterministic world has more pairs than its budget, or looks than a model holds."""
-    if known.noisy or not settings.max_episodes or known.logged == len(known.episodes):
+    if known.noisy or affordable == np.inf or known.logged == len(known.episodes):
         return False
     n_looks, plain = len(known.episodes.table), not known.eras.any()
-    beyond = plain and n_looks * known.n_actions > settings.max_episodes
+    beyond = plain and n_looks * known.n_actions > affordable
     if not (beyond or n_looks > settings.most_states) or np.ptp(known.episodes.looks[:, 0]):
         return False
     return known.memory.certain if known.memory else agreement(known.tally)[0] > CERTAIN_AGREEMENT

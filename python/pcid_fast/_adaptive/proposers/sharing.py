@@ -73,7 +73,7 @@ def _from_last_action(kernels: Kernels, steps: Visits) -> float:
     return instead if beside > judge.ODDS else 0
 
 
-def rewards_vary(own: Dynamics) -> Array:
+def rewards_vary(own: Dynamics, certain: bool = False) -> Array:
     """For each state and action, whether its mean reward depends on the level."""
     tally, size = own.tally, own.width * own.n_actions
     rows = Tally.without_successor(tally.keys)
@@ -90,4 +90,4 @@ def rewards_vary(own: Dynamics) -> Array:
     differs |= largest > variances * bar**2
     # Rewards that are never random need no statistics.
     exact = (spread - between <= 1e-9 * squares) & (total - freedom > _EXACT_REPEATS)
-    return ((differs | exact) & (spread > 1e-9 * squares)).reshape(own.shape[1:])
+    return ((differs | exact | certain) & (spread > 1e-9 * squares)).reshape(own.shape[1:])
