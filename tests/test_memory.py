@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import pcid_fast as pf
-from pcid_fast._adaptive import rounds
+from pcid_fast._adaptive import endings
 from pcid_fast._adaptive.emissions.gaussians import Gaussians
 from pcid_fast._adaptive.memory.novelty import familiarity
 from pcid_fast._model.dynamics import Dynamics, Tally
@@ -208,7 +208,7 @@ def test_a_plan_that_falls_short_is_run_until_its_machine_is_mended(monkeypatch)
         return sum(value(fit(env, seed=i % 3).plan(), env) for i, env in enumerate(envs))
 
     mended = earned()
-    monkeypatch.setattr(rounds, "_REPLANS", 0)
+    monkeypatch.setattr(endings, "_REPLANS", 0)
     assert mended > earned()
 
 
@@ -287,3 +287,11 @@ def test_the_command_line_has_both(cli):
         )
         assert status == 0
         assert "The cover is good" in out
+
+
+def test_memory_that_stood_in_for_a_missed_look_is_given_up(caplog):
+    env = pf.envs.combination_lock(50, seed=115)
+    with caplog.at_level("DEBUG", "pcid_fast"):
+        model = pf.AdaptivePCID(seed=115).fit(env)
+    assert "The histories fold into" in caplog.text
+    assert (max(model.n_states), model.verdict.ok) == (3, True)

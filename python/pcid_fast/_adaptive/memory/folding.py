@@ -52,8 +52,10 @@ def with_memory(
     if known.noisy and (blind or known.traced or not known.emissions.same_numbers):
         return replace(known, memory=None) if known.memory else known
     wanted, episodes = known.memory is not None, len(known.episodes)
-    # Until the looks have settled, a state that they lack seems to need memory.
-    open_to_change = audit if known.noisy else not (known.memory and known.memory.certain)
+    # Until the looks have settled, a state that they lack seems to need memory. So in noise it is
+    # taken up only in an audit, and has to go on proving itself.
+    certain = known.memory and known.memory.certain
+    open_to_change = (audit or wanted) if known.noisy else not certain
     if open_to_change and episodes >= _GROWTH[audit] * known.schedule.memory_checked_at:
         known = known.scheduling(memory_checked_at=episodes)
         wanted = _history_predicts(context.kernels, known)
