@@ -132,13 +132,14 @@ def is_alive(level, observations, actions):
 
 
 @pytest.mark.parametrize("noise", [0, 0.1])
-@pytest.mark.parametrize("budget", [1, 150, 500])
+@pytest.mark.parametrize("budget", [1, 160, 500])
 def test_running_out_of_episodes_warns_and_leaves_a_usable_model(budget, noise):
     env = Altered(lock(60, noise=noise))
-    with pytest.warns(pf.PCIDWarning, match=f"max_episodes={budget} ran out at level") as caught:
+    with pytest.warns(pf.PCIDWarning) as caught:
         model = fit(env, max_episodes=budget)
     assert model.episodes == env.started == budget
-    assert str(caught[-1].message) in model.warnings
+    assert tuple(str(each.message) for each in caught) == model.warnings
+    assert f"max_episodes={budget} ran out at level" in model.warnings[0]
     assert len(model.n_states) == 61
     # What the budget reached is learned. Guessing passes six levels once in 64 tries.
     agent, observations = model.plan(reward=is_alive).start(200), env.reset(200, 1)

@@ -77,8 +77,9 @@ def test_an_interrupted_fit_goes_on_from_its_checkpoint(tmp_path, error):
 
 
 def test_a_larger_budget_goes_on(tmp_path):
-    with pytest.warns(pf.PCIDWarning, match="max_episodes=100 ran out"):
+    with pytest.warns(pf.PCIDWarning) as caught:
         pf.AdaptivePCID(max_episodes=100).fit(lock(), checkpoint=tmp_path / "c")
+    assert "max_episodes=100 ran out" in str(caught[0].message)
     assert pf.resume(tmp_path / "c", lock()).finished
     assert_solves(pf.resume(tmp_path / "c", lock(), max_episodes=9000).run(), lock())
 
