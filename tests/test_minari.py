@@ -113,3 +113,78 @@ def test_a_malformed_data_set_is_refused_with_the_cause(record, spoil, horizon, 
     read = partial(pf.Trajectories.from_minari, record(DrawnFork(), recorded), horizon)
     with pytest.raises(ValueError, match=message):
         read()
+
+
+@pytest.fixture
+def datasets(tmp_path, monkeypatch):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    return tmp_path
+
+
+def explored(make, horizon, layout_seed=None):
+    exploration = pf.AdaptivePCID().start(pf.envs.from_gymnasium(make, horizon, layout_seed))
+    exploration.run(episodes=80)
+    return exploration.trajectories
+
+
+@pytest.mark.parametrize(
+    ("make", "horizon"),
+    [
+        (partial(gymnasium.make, "FrozenLake-v1"), 6),
+        (partial(gymnasium.make, "Blackjack-v1"), 2),
+        (partial(gymnasium.make, "CartPole-v1"), 15),
+        (partial(gymnasium.make, "minigrid:MiniGrid-LavaGapS5-v0"), 8),
+        (DrawnFork, 4),
+    ],
+    ids=["discrete", "tuple", "floats", "dict with a mission", "pictures"],
+)
+def test_a_log_survives_minari_with_its_endings(datasets, make, horizon):
+    log = explored(make, horizon)
+    dataset = log.to_minari("my/case-v0", make())
+    back = pf.Trajectories.from_minari("my/case-v0", horizon)
+    assert 0 < log.terminated.sum() < len(log)
+    for name in ("observations", "rewards", "lengths", "terminated"):
+        np.testing.assert_array_equal(getattr(back, name), getattr(log, name))
+    for episode, actions, ended in zip(dataset, log.actions, log.terminated, strict=True):
+        steps = len(episode)
+        assert episode.actions.tolist() == actions[:steps].tolist()
+        assert (steps < horizon, episode.terminations[-1]) == (ended, ended)
+        assert episode.truncations.tolist() == [False] * (steps - 1) + [not ended]
+
+
+def test_the_data_set_has_what_the_environment_showed(datasets):
+    lake = partial(gymnasium.make, "FrozenLake-v1", is_slippery=False)
+    dataset = explored(lake, 8).to_minari("lake-v0", pf.envs.from_gymnasium(lake, 8))
+    env = dataset.recover_environment()
+    for episode in dataset:
+        steps = [env.reset(), *map(env.step, episode.actions)]
+        assert episode.observations.tolist() == [step[0] for step in steps]
+        assert len(episode) == 8 or steps[-1][2]
+
+
+def test_a_users_own_log_keeps_its_lengths_and_flags(datasets):
+    places = np.array([[0, 7, 0, 0], [0, 1, 2, 0], [0, 1, 2, 3]])
+    log = pf.Trajectories(places, np.ones((3, 3)), np.ones((3, 3)), 2, [1, 2, 3], [1, 0, 1])
+    dataset = log.to_minari("own-v0", Fork())
+    assert [each.observations.tolist() for each in dataset] == [[0, 7], [0, 1, 2], [0, 1, 2, 3]]
+    assert pf.Trajectories.from_minari(dataset, 3).terminated.tolist() == [True, False, True]
+
+
+@pytest.mark.parametrize(
+    ("name", "env", "message"),
+    [
+        ("taken-v0", Fork(), "exists already"),
+        ("../outside-v0", Fork(), "not a Minari id"),
+        ("no-version", Fork(), "not a Minari id"),
+        ("new-v0", DrawnFork(), r"shape \(9,\), but this environment's would have \(32, 32, 3\)"),
+        ("new-v0", "FrozenLake-v1", "has 2 actions, but the environment has 4"),
+        ("new-v0", pf.envs.combination_lock(3), "must be a gymnasium.Env"),
+    ],
+)
+def test_what_cannot_be_written_is_refused_and_leaves_nothing(datasets, name, env, message):
+    log = explored(Fork, 4)
+    log.to_minari("taken-v0", Fork())
+    with pytest.raises((ValueError, TypeError), match=message):
+        log.to_minari(name, env)
+    assert [path.name for path in datasets.iterdir()] == ["taken-v0"]
+    assert len(minari.load_dataset("taken-v0")) == len(log)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -51,6 +52,14 @@ class Featurizer:
     @property
     def width(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def raw_form(self) -> tuple[tuple[int, ...], np.dtype[Any]] | None:
+        """The shape and type of an observation as it comes, unless an encoder has hidden them."""
+        if self.encoder is None:
+            return self.shape, np.dtype(self.dtype)
+        sample = self.sample
+        return (tuple(sample.shape[1:]), np.dtype(sample.dtype)) if sample else None
 
     @property
     def changes_nothing(self) -> bool:

@@ -78,6 +78,25 @@ class Trajectories:
 
         return cls(*read_dataset(dataset, horizon))
 
+    def to_minari(self, dataset_id: str, env: Any) -> Any:
+        """Writes a new `minari.MinariDataset` on this machine, without loss, and returns it.
+
+        Each episode stops where it ended, and its observations are in the environment's spaces.
+
+        Args:
+            dataset_id: Such as "my/dataset-v0". One that exists is refused.
+            env: The Gymnasium environment, its id, or what `from_gymnasium` made of it. If its
+                observations have text, it is reset until the log's texts have come again.
+        """
+        _checks.optional_module("minari", "to_minari")
+        from pcid_fast._gym.plain import plain_env
+        from pcid_fast._gym.recording import write_dataset
+
+        steps = self.observations, self.actions, self.rewards
+        with plain_env(env) as plain:
+            endings = self.lengths, self.terminated
+            return write_dataset(dataset_id, plain, steps, self.n_actions, *endings)
+
     def __len__(self) -> int:
         return len(self.actions)
 

@@ -46,6 +46,7 @@ class GymnasiumBatch(OffersEndings):
             if workers == 1:
                 unused.pop_all()
         weakref.finalize(self, self._group.close)
+        self._make, self.layout_seed = make, layout_seed
         self.ended_observation, self.observation_shape = codec.ended, codec.ended.shape
         self._copies = self._running = np.zeros(0, np.int64)
         self._steps_left = self._resets = 0
@@ -80,6 +81,10 @@ class GymnasiumBatch(OffersEndings):
             self._running = running[~ended]
         self._steps_left = steps_left
         return observations, rewards
+
+    def new_copy(self) -> Any:
+        """What the factory makes. It is the caller's to close."""
+        return self._make()
 
     def close(self) -> None:
         """Closes every copy, and ends any workers. A later `reset` makes new ones."""

@@ -4,12 +4,11 @@ from typing import Any
 
 import minari
 import numpy as np
-from gymnasium import spaces
 
 from pcid_fast import _checks
 from pcid_fast._checks import PCIDError, PCIDTypeError
 from pcid_fast._gym.copies import single_rewards
-from pcid_fast._gym.spaces import ObservationCodec, action_decoder
+from pcid_fast._gym.spaces import ObservationCodec, action_decoder, action_numberer
 from pcid_fast._types import Array
 
 
@@ -20,8 +19,7 @@ def read_dataset(dataset: Any, horizon: int) -> tuple[Array, Array, Array, int, 
     if not isinstance(dataset, minari.MinariDataset):
         raise PCIDTypeError(f"dataset must be a MinariDataset or its id, not {dataset!r}.")
     codec, action_space = ObservationCodec(dataset.observation_space), dataset.action_space
-    n_actions, action = action_decoder(action_space)
-    numbers = {_key(action_space, action(number)): number for number in range(n_actions)}
+    n_actions, number = action_decoder(action_space)[0], action_numberer(action_space)
     if not (n := dataset.total_episodes):
         raise PCIDError("The data set has no episodes.")
     _checks.within_memory(
@@ -43,8 +41,7 @@ def read_dataset(dataset: Any, horizon: int) -> tuple[Array, Array, Array, int, 
         except PCIDError as error:
             raise PCIDError(f"In episode {row}: {error}") from None
         # `Trajectories` names the step of an action that is not in the space.
-        taken = (_key(action_space, _at(episode.actions, step)) for step in range(steps))
-        actions[row, :steps] = [numbers.get(key, -1) for key in taken]
+        actions[row, :steps] = [number(_at(episode.actions, step)) for step in range(steps)]
         if not np.any(episode.terminations[:steps]):
             lengths[row], terminated[row] = steps, False
     return observations, actions, rewards, n_actions, lengths, terminated
@@ -72,11 +69,3 @@ def _at(column: Any, step: int) -> Any:
     if isinstance(column, tuple):
         return tuple(_at(each, step) for each in column)
     return column[step]
-
-
-def _key(space: Any, action: Any) -> Any:
-    if isinstance(space, spaces.Dict):
-        return tuple(_key(space[key], action[key]) for key in space)
-    if isinstance(space, spaces.Tuple):
-        return tuple(map(_key, space, action))
-    return tuple(np.ravel(action).tolist())

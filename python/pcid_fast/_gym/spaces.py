@@ -20,19 +20,38 @@ _LOWEST_HEEDED = -10.3
 
 
 @dataclass(frozen=True)
-class _Leaf:
+class Leaf:
+    """A part of a space that has no parts of its own."""
+
     path: tuple[Any, ...]
+    space: Any
     width: int
     dtype: Any
     encode: Callable[[list[Any]], Array]
     """From n values to (n, width)."""
+
+    @property
+    def place(self) -> str:
+        return "".join(f"[{key!r}]" for key in self.path)
+
+    def decoded(self, rows: Array) -> Array:
+        """The inverse of `encode`, for all but text."""
+        values = rows
+        if isinstance(self.space, spaces.Discrete | spaces.MultiDiscrete):
+            sizes, starts = _choices(self.space)
+            parts = np.split(rows, sizes.cumsum()[:-1], axis=1)
+            values = np.stack([each.argmax(axis=1) for each in parts], axis=1) + starts
+        values = values.astype(self.space.dtype).reshape(len(rows), *self.space.shape)
+        if values.dtype.kind != "f" and not np.array_equal(self.encode(list(values)), rows):
+            raise PCIDError(f"The log's observation{self.place} does not fit {self.space}.")
+        return values
 
 
 class ObservationCodec:
     """An image keeps its shape. Anything else becomes a row, with a last column for "ended"."""
 
     def __init__(self, space: spaces.Space[Any]) -> None:
-        self._leaves = list(_leaves(space, ()))
+        self._leaves = list(leaves(space))
         self._width = sum(leaf.width for leaf in self._leaves)
         _checks.integer("The observation width", self._width, 1, _checks.MAX_WIDTH - 1)
         dtype = np.result_type(np.uint8, *(leaf.dtype for leaf in self._leaves))
@@ -52,36 +71,43 @@ class ObservationCodec:
                     values = [value[key] for value in values]
                 rows[:, end : (end := end + leaf.width)] = leaf.encode(values)
             except (ValueError, TypeError, LookupError) as error:
-                place = "".join(f"[{key!r}]" for key in leaf.path)
                 raise PCIDError(
-                    f"observation{place} does not fit the observation space: {error}"
+                    f"observation{leaf.place} does not fit the observation space: {error}"
                 ) from None
         return rows.reshape(len(observations), *self.ended.shape)
 
 
-def _leaves(space: spaces.Space[Any], path: tuple[Any, ...]) -> Iterator[_Leaf]:
+def leaves(space: spaces.Space[Any], path: tuple[Any, ...] = ()) -> Iterator[Leaf]:
     if isinstance(space, spaces.Dict):
         for key in sorted(space.spaces, key=str):
-            yield from _leaves(space[key], (*path, key))
+            yield from leaves(space[key], (*path, key))
     elif isinstance(space, spaces.Tuple):
         for index, part in enumerate(space.spaces):
-            yield from _leaves(part, (*path, index))
+            yield from leaves(part, (*path, index))
     elif isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         sizes, starts = _choices(space)
-        yield _Leaf(path, int(sizes.sum()), np.uint8, functools.partial(_one_hot, sizes, starts))
+        yield Leaf(
+            path, space, int(sizes.sum()), np.uint8, functools.partial(_one_hot, sizes, starts)
+        )
     elif isinstance(space, spaces.Box | spaces.MultiBinary):
         width = math.prod(space.shape)
         small = isinstance(space, spaces.MultiBinary) or space.dtype in (np.uint8, np.bool_)
         dtype = np.uint8 if small else np.result_type(space.dtype, np.float32)
-        yield _Leaf(path, width, dtype, functools.partial(_flattened, width, small))
-    elif isinstance(space, spaces.Text) or np.dtype(space.dtype).kind == "U":
-        yield _Leaf(path, _TEXT_BITS, np.uint8, lambda texts: np.array(list(map(_digest, texts))))
+        yield Leaf(path, space, width, dtype, functools.partial(_flattened, width, small))
+    elif is_text(space):
+        yield Leaf(
+            path, space, _TEXT_BITS, np.uint8, lambda texts: np.array(list(map(_digest, texts)))
+        )
     else:
         raise PCIDError(
             f"Observations from a {type(space).__name__} space are not supported. Wrap the "
             "environment so that it gives Box, Discrete, MultiDiscrete, MultiBinary or Text "
             "observations, or a Tuple or Dict of those."
         )
+
+
+def is_text(space: spaces.Space[Any]) -> bool:
+    return isinstance(space, spaces.Text) or np.dtype(space.dtype).kind == "U"
 
 
 def _flattened(width: int, as_bytes: bool, values: list[Any]) -> Array:
@@ -134,6 +160,25 @@ def action_decoder(space: spaces.Space[Any]) -> tuple[int, Callable[[int], Any]]
         return count, int(space.start).__add__
     table = np.transpose(np.unravel_index(np.arange(count), sizes.tolist())) + starts
     return count, lambda number: table[number].astype(space.dtype).reshape(space.shape)
+
+
+def action_numberer(space: spaces.Space[Any]) -> Callable[[Any], int]:
+    """The inverse of that function. It gives −1 for what is not in the space."""
+    count, action = action_decoder(space)
+    numbers = {_key(space, action(number)): number for number in range(count)}
+    return functools.partial(_number, space, numbers)
+
+
+def _number(space: spaces.Space[Any], numbers: dict[Any, int], action: Any) -> int:
+    return numbers.get(_key(space, action), -1)
+
+
+def _key(space: Any, action: Any) -> Any:
+    if isinstance(space, spaces.Dict):
+        return tuple(_key(space[key], action[key]) for key in space)
+    if isinstance(space, spaces.Tuple):
+        return tuple(map(_key, space, action))
+    return tuple(np.ravel(action).tolist())
 
 
 def _combinations(space: Any) -> tuple[int, Callable[[int], Any]]:

@@ -74,7 +74,7 @@ class Filter:
     """Follows a batch of episodes forward, and chooses their actions."""
 
     def __init__(self, kernels: Kernels, dynamics: Dynamics, tasks: Indices) -> None:
-        self._kernels, self._dynamics, self._tasks = kernels, dynamics, tasks
+        self.kernels, self._dynamics, self._tasks = kernels, dynamics, tasks
         self._prior = dynamics.prior
         self._earlier: Earlier | None = None
         self._likeliest = tasks[:0]
@@ -124,7 +124,7 @@ class Filter:
 
         That is the one of the best expected advantage, unless it is diverted.
         """
-        beliefs, states, actions = self._kernels.filter_step(
+        beliefs, states, actions = self.kernels.filter_step(
             self._prior, self._earlier, *seen, advantages, self._tasks
         )
         if divert:
@@ -132,6 +132,15 @@ class Filter:
         self._earlier, self._likeliest = (self.level, seen.states, beliefs, actions), states
         self.level += 1
         return states, actions
+
+    def watch(self, seen: Candidates) -> Indices:
+        """A step with no plan, in which each episode is taken to play action 0."""
+        return self.step(seen, np.zeros((1, 0, self._dynamics.n_actions), np.float32))[0]
+
+    def replace_actions(self, actions: Indices) -> None:
+        """Of the last step, by those that were really played."""
+        assert self._earlier
+        self._earlier = (*self._earlier[:3], actions)
 
 
 def labels_of(
@@ -149,10 +158,7 @@ def with_bounded_say(
 ) -> Candidates:
     """What `Filter.with_bounded_say` makes of the candidates of stored episodes."""
     tracker = Filter(kernels, dynamics, np.zeros(len(actions), np.int64))
-    idle, played = (
-        np.zeros((1, 0, dynamics.n_actions), np.float32),
-        actions.T.astype(np.int64, order="C"),
-    )
+    played = actions.T.astype(np.int64, order="C")
     states, scores = map(np.empty_like, seen)
     for level in range(len(played) + 1):
         now = tracker.with_bounded_say(
@@ -160,5 +166,6 @@ def with_bounded_say(
         )
         states[:, level], scores[:, level] = now
         if level < len(played):
-            tracker.step(now, idle, lambda level, *_: played[level])
+            tracker.watch(now)
+            tracker.replace_actions(played[level])
     return Candidates(states, scores)

@@ -54,6 +54,13 @@ class Policy:
     def _horizon(self) -> int:
         return len(self._decoders) - 1
 
+    def _require_sizes(self, horizon: int, n_actions: int) -> None:
+        if (horizon, n_actions) != (self._horizon, self._dynamics.n_actions):
+            raise _checks.PCIDError(
+                f"The policy is for horizon {self._horizon} and {self._dynamics.n_actions} "
+                f"actions, but the environment has horizon {horizon} and {n_actions} actions."
+            )
+
     def __repr__(self) -> str:
         return f"<Policy with predicted value {self.predicted_value:.3g}>"
 
@@ -103,9 +110,10 @@ class Agent:
             seen = policy._decoders[level].follow(self._kernels, features, self._filter)
         except FloatingPointError:
             raise not_finite(features, level) from None
-        idle = np.zeros((1, 0, policy._dynamics.n_actions), np.float32)
-        table = advantages[level] if level < len(advantages) else idle
-        self._states, actions = self._filter.step(seen, table)
+        if level < len(advantages):
+            self._states, actions = self._filter.step(seen, advantages[level])
+        else:
+            self._states, actions = self._filter.watch(seen), np.zeros(self._n, np.int64)
         return actions
 
     def _renumber(self, decoder: Decoder, shared: Indices, features: Features) -> None:

@@ -5,7 +5,12 @@ from pcid_fast.envs._aliased import room, t_maze
 from pcid_fast.envs._block_mdp import BlockMDP
 from pcid_fast.envs._checker import check_env
 from pcid_fast.envs._emissions import BernoulliEmission, GaussianEmission
-from pcid_fast.envs._gymnasium import from_gymnasium, gymnasium_agent, with_sprites
+from pcid_fast.envs._gymnasium import (
+    from_gymnasium,
+    gymnasium_agent,
+    with_latent_states,
+    with_sprites,
+)
 from pcid_fast.envs._locks import combination_lock, diabolical_lock, ppe_lock
 from pcid_fast.envs._maze import visual_maze
 from pcid_fast.envs._random_mdp import random_block_mdp
@@ -25,5 +30,6 @@ __all__ = [
     "room",
     "t_maze",
     "visual_maze",
+    "with_latent_states",
     "with_sprites",
 ]

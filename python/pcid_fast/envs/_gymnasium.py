@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, Protocol
 
 from pcid_fast import _checks
+from pcid_fast._model.model import Model
 from pcid_fast._model.policy import Policy
 from pcid_fast._protocol import BatchEnv
 from pcid_fast._types import Array
@@ -78,6 +79,22 @@ def gymnasium_agent(policy: _Acting, env: Any) -> Callable[[int, Any], Any]:
         return action(int((agent.act(row) if agent else policy.act(level, row))[0]))
 
     return act
+
+
+def with_latent_states(env: Any, model: Model) -> Any:
+    """Wraps a Gymnasium environment, so that its observation is the model's state, as a Discrete.
+
+    The state follows from the episode so far, whoever chooses the actions. For a stationary model
+    it is the shared one. Otherwise each level's states are numbered after those of the levels
+    before, and the episode is truncated at the model's horizon.
+
+    Args:
+        env: A plain environment, like those that the model was fitted on through `from_gymnasium`.
+    """
+    _checks.optional_module("gymnasium", "with_latent_states")
+    from pcid_fast._gym.latent import LatentStates
+
+    return LatentStates(env, model)
 
 
 def with_sprites(env: Any, count: int = 1, size: int = 4, rows: int | None = None) -> Any:

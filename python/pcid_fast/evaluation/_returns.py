@@ -31,12 +31,7 @@ def policy_value(
     episodes = _checks.optional_integer("episodes", episodes, 1) or default
     rng = np.random.default_rng([_checks.integer("seed", seed, 0, _checks.MAX_SEED), 0x56414C])
     sampler = Sampler(env, rng, policy._featurizer)
-    sizes = (policy._horizon, policy._dynamics.n_actions)
-    if (sampler.horizon, sampler.n_actions) != sizes:
-        raise _checks.PCIDError(
-            f"The policy is for horizon {sizes[0]} and {sizes[1]} actions, but the environment "
-            f"has horizon {sampler.horizon} and {sampler.n_actions} actions."
-        )
+    policy._require_sizes(sampler.horizon, sampler.n_actions)
     expected = 0.0
 
     def act(agent: Agent, level: int, features: Features) -> Indices:

@@ -1,0 +1,176 @@
+"""A log as a Minari data set, with its observations back in the environment's own spaces."""
+
+import functools
+import itertools
+import operator
+import shutil
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import minari
+import numpy as np
+from gymnasium import spaces
+from minari.data_collector import EpisodeBuffer
+from minari.dataset.minari_dataset import parse_dataset_id
+from minari.storage import get_dataset_path
+
+from pcid_fast._checks import PCIDError, PCIDTypeError
+from pcid_fast._gym.copies import Env
+from pcid_fast._gym.spaces import Leaf, ObservationCodec, action_decoder, is_text, leaves
+from pcid_fast._protocol import shows_end
+from pcid_fast._types import Array, Indices
+
+Path = tuple[Any, ...]
+
+_TEXT_TRIES = 1000
+"""Resets in which to meet the texts again, of which a log holds only digests."""
+
+
+def write_dataset(
+    name: str,
+    env: Env,
+    steps: tuple[Array, Indices, Array],
+    n_actions: int,
+    lengths: Indices,
+    terminated: Array,
+) -> Any:
+    """`steps` are the observations, actions and rewards."""
+    _require_free(name)
+    observations, actions, rewards = steps
+    count, action = action_decoder(env.action_space)
+    if count != n_actions:
+        raise PCIDError(f"The log has {n_actions} actions, but the environment has {count}.")
+    lengths, terminated, seen = _real_observations(env, observations, lengths, terminated)
+    if not (kept := np.flatnonzero(lengths)).size:
+        raise PCIDError("No episode of the log has a step, so there is nothing to write.")
+    every = list(map(action, range(count)))
+    played = {e.path: np.array([_at(a, e.path) for a in every]) for e in leaves(env.action_space)}
+    firsts = np.cumsum(lengths + 1) - lengths - 1
+
+    def episode(row: int) -> EpisodeBuffer:
+        n, own = lengths[row], slice(firsts[row], firsts[row] + lengths[row] + 1)
+        last = np.arange(n) == n - 1
+        return EpisodeBuffer(
+            observations=_nested(env.observation_space, lambda path, _: seen[path][own]),
+            actions=_nested(env.action_space, lambda path, _: played[path][actions[row, :n]]),
+            rewards=rewards[row, :n].tolist(),
+            terminations=(last & terminated[row]).tolist(),
+            truncations=(last & ~terminated[row]).tolist(),
+        )
+
+    return _created(
+        name, list(map(episode, kept.tolist())), env, _storable(env.observation_space, seen)
+    )
+
+
+def _require_free(name: str) -> None:
+    if not isinstance(name, str):
+        raise PCIDTypeError(f'dataset_id must be text, such as "my/dataset-v0", not {name!r}.')
+    try:
+        parse_dataset_id(name)
+    except (ValueError, TypeError):
+        raise PCIDError(f'{name!r} is not a Minari id. Use the form "my/dataset-v0".') from None
+    if get_dataset_path(name).exists():
+        raise PCIDError(
+            f"The Minari data set {name!r} exists already. Raise its version, or delete it with "
+            "minari.delete_dataset."
+        )
+
+
+def _created(name: str, episodes: list[EpisodeBuffer], env: Env, space: spaces.Space[Any]) -> Any:
+    try:
+        with warnings.catch_warnings():
+            # Minari asks for an author and the like, which only a published data set needs.
+            warnings.filterwarnings("ignore", r"`\w+` is set to None|env_spec is None")
+            return minari.create_dataset_from_buffers(
+                name,
+                episodes,
+                env,
+                algorithm_name="pcid_fast",
+                observation_space=space,
+                action_space=env.action_space,
+                jpeg_encoding=False,
+            )
+    except BaseException:
+        # Half a data set would block its name.
+        shutil.rmtree(get_dataset_path(name), ignore_errors=True)
+        raise
+
+
+def _real_observations(
+    env: Env, observations: Array, lengths: Indices, terminated: Array
+) -> tuple[Indices, Array, dict[Path, Any]]:
+    """Each episode's own length and ending, and a column of its observations for each leaf."""
+    space, codec = env.observation_space, ObservationCodec(env.observation_space)
+    shape, levels = observations.shape[2:], np.arange(observations.shape[1])
+    if shape != codec.ended.shape:
+        if shape != space.shape or is_text(space):
+            raise PCIDError(
+                f"The log's observations have shape {shape}, but this environment's would have "
+                f"{codec.ended.shape}. Pass the environment that was explored, with the same "
+                "wrappers. Observations that went through an encoder cannot be written."
+            )
+        raw = observations[levels <= lengths[:, None]]
+        codec.encode(list(raw))
+        return lengths, terminated, {(): raw.astype(space.dtype)}
+    rows = observations.reshape(*observations.shape[:2], -1)
+    over = shows_end(rows, codec.ended) & (levels <= lengths[:, None])
+    ended = over.any(axis=1)
+    lengths = np.where(ended, over.argmax(axis=1) - 1, lengths).clip(0)
+    rows, columns, first = rows[levels <= lengths[:, None]], {}, 0
+    for leaf in leaves(space):
+        own = rows[:, first : (first := first + leaf.width)]
+        columns[leaf.path] = _texts(env, leaf, own) if is_text(leaf.space) else leaf.decoded(own)
+    return lengths, terminated | ended, columns
+
+
+def _texts(env: Env, leaf: Leaf, digests: Array) -> list[str]:
+    keys = [row.tobytes() for row in digests.astype(np.uint8)]
+    missing, found = set(keys), {}
+    for text in itertools.islice(_candidates(env, leaf), 2 * _TEXT_TRIES):
+        found[key := leaf.encode([text])[0].tobytes()] = str(text)
+        missing.discard(key)
+        if not missing:
+            return [found[key] for key in keys]
+    raise PCIDError(
+        f"A log holds only digests of the text in observation{leaf.place}, and {len(missing):,} of "
+        "those match no text that the environment starts with. Explore it without that text, "
+        "as with gymnasium.wrappers.FilterObservation."
+    )
+
+
+def _candidates(env: Env, leaf: Leaf) -> Iterator[Any]:
+    for seed in itertools.count():
+        yield _at(env.reset(seed=seed)[0], leaf.path)
+        yield leaf.space.sample()
+
+
+def _storable(space: spaces.Space[Any], seen: dict[Path, Any]) -> spaces.Space[Any]:
+    """Minari cannot store another package's space of texts, such as MiniGrid's missions."""
+
+    def plain(path: Path, own: spaces.Space[Any]) -> spaces.Space[Any]:
+        if not is_text(own) or isinstance(own, spaces.Text):
+            return own
+        letters = "".join(sorted(set("".join(set(seen[path])))))
+        return spaces.Text(max(map(len, seen[path])), min_length=0, charset=letters)
+
+    return _nested(space, plain, (spaces.Dict, spaces.Tuple))
+
+
+def _nested(
+    space: spaces.Space[Any],
+    leaf: Callable[[Path, spaces.Space[Any]], Any],
+    kinds: tuple[Any, Any] = (dict, tuple),
+    path: Path = (),
+) -> Any:
+    """In the shape of the space, with `kinds` for its Dicts and Tuples."""
+    if isinstance(space, spaces.Dict):
+        return kinds[0]({key: _nested(space[key], leaf, kinds, (*path, key)) for key in space})
+    if isinstance(space, spaces.Tuple):
+        return kinds[1]([_nested(each, leaf, kinds, (*path, at)) for at, each in enumerate(space)])
+    return leaf(path, space)
+
+
+def _at(value: Any, path: Path) -> Any:
+    return functools.reduce(operator.getitem, path, value)
