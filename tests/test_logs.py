@@ -41,7 +41,7 @@ def test_the_verdict_names_what_the_log_never_tried(noise, tmp_path):
     )
     model.save(tmp_path / "model")
     assert pf.load(tmp_path / "model").verdict == model.verdict
-    assert len(pf.plotting.plot_model(model).axes) == 5
+    assert len(pf.plotting.plot_model(model).axes) == 2 + bool(noise)
 
 
 def test_exploring_adds_only_what_the_log_lacks(tmp_path):

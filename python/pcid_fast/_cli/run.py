@@ -19,8 +19,14 @@ from pcid_fast._experiments.settings import DECODING_ALGORITHMS, OPTIONS, comple
 from pcid_fast._experiments.trial import Trial
 from pcid_fast._model import saving
 from pcid_fast._model.model import Model
+from pcid_fast._protocol import BatchEnv
 
 SUMMARY = "learn one environment and report the result"
+_PAPERS_LOCKS = "lock-bernoulli", "lock-gaussian"
+_OTHER_TASK_NOTICE = (
+    "note: Running PCID as published, whose settings suit the paper's locks. For this task you "
+    "likely want --algorithm adaptive."
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -43,7 +49,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="PATH",
         help="save here now and then, and go on from here [adaptive]",
     )
-    parser.add_argument("--plot", metavar="PATH", help="write a picture of the model")
+    parser.add_argument(
+        "--plot", metavar="PATH", help="draw the model; a .gif plays one episode beside it"
+    )
     parser.add_argument(
         "--verbose", action="store_true", help="show each decision, with its evidence"
     )
@@ -61,6 +69,9 @@ def prepare(arguments: argparse.Namespace, resources: ExitStack) -> Callable[[],
     with prints_to_stderr():
         trial = Trial(settings, checkpoint=arguments.checkpoint)
 
+    if "algorithm" not in given and settings["env"] not in _PAPERS_LOCKS:
+        print(_OTHER_TASK_NOTICE, file=sys.stderr)
+
     @resources.callback
     def close() -> None:
         with prints_to_stderr():
@@ -72,7 +83,7 @@ def prepare(arguments: argparse.Namespace, resources: ExitStack) -> Callable[[],
             try:
                 model, seconds = trial.learn(
                     lambda level, episodes: line.show(
-                        f"Level {level} of {horizon}, {episodes:,} episodes",
+                        trial.status(level, episodes),
                         always=level == horizon,
                     )
                 )
@@ -92,12 +103,22 @@ def prepare(arguments: argparse.Namespace, resources: ExitStack) -> Callable[[],
         else:
             print(run_report(record, model.verdict if isinstance(model, Model) else None))
         if isinstance(model, Model) and arguments.plot is not None:
-            from pcid_fast.plotting import _output, plot_model
-
-            _output.save_figure(plot_model(model), arguments.plot)
+            with prints_to_stderr():
+                _draw(model, trial.env, arguments.plot)
         return int(failed)
 
     return execute
+
+
+def _draw(model: Model, env: BatchEnv, path: str) -> None:
+    from pcid_fast.plotting import _output, plot_model, save_episode
+
+    # Tasks that draw with pygame would otherwise look for a screen, and complain without one.
+    os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
+    if _output.is_film(path):
+        save_episode(model, env, path)
+    else:
+        _output.save_figure(plot_model(model, env=env), path)
 
 
 def _keywords(pairs: list[str]) -> dict[str, Any]:
@@ -156,4 +177,4 @@ def _check_outputs(arguments: argparse.Namespace, algorithm: str) -> None:
     if arguments.plot is not None:
         from pcid_fast.plotting import _output
 
-        _output.require_picture_path(arguments.plot)
+        _output.require_picture_path(arguments.plot, may_be_film=True)

@@ -7,16 +7,21 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from pcid_fast._model.model import Model
-from pcid_fast._types import Doubles, Indices
-from pcid_fast.plotting._route import planned_flows
+from pcid_fast._types import Array, Doubles, Indices
+from pcid_fast.plotting._route import goals, planned_flows
 
-PLAN, OTHER, REWARD = "#c8401e", "#54708c", "#e8a800"
+PLAN, OTHER, REWARD, NODE = "#c8401e", "#54708c", "#e8a800", "#22303c"
 _MOST_EDGES = 60_000
+_LABELLED_EDGES = 60
+_LABEL_PLACE = 0.36
+"""How far along its edge a label sits, so that those of the two directions stay apart."""
+_ACTIONS_NAMED = 4
 
 
-def draw_levels_graph(axes: Axes, model: Model) -> None:
+def draw_levels_graph(axes: Axes, model: Model, names: list[str] | None) -> Doubles:
+    """Returns the height of each level's states."""
     dynamics = model._parts.dynamics
-    levels, states, _, successors = dynamics.tally.fields
+    levels, states, actions, successors = dynamics.tally.fields
     flows = planned_flows(model)
     # One edge stands for every action between two states, as strong as the likeliest.
     keys = (levels * dynamics.width + states) * dynamics.width + successors
@@ -42,18 +47,46 @@ def draw_levels_graph(axes: Axes, model: Model) -> None:
         axes.add_collection(lines)
     exists = np.arange(dynamics.width) < np.array(model.n_states)[:, None]
     size = np.clip(900 / max(model.horizon, 2 * dynamics.width), 0.5, 45)
-    axes.scatter(np.nonzero(exists)[0], heights[exists], size, "#22303c", zorder=3, linewidths=0)
-    rewards = dynamics.mean_rewards().max(axis=2)
-    paying = rewards > 0.25 * max(rewards.max(), 0)
-    axes.scatter(
-        np.nonzero(paying)[0], heights[:-1][paying], 25 + 2 * size, REWARD, marker="*", zorder=4
-    )
+    axes.scatter(np.nonzero(exists)[0], heights[exists], size, NODE, zorder=3, linewidths=0)
+    nodes = levels * dynamics.width + states, (levels + 1) * dynamics.width + successors
+    paying = np.divmod(goals(dynamics.tally, levels >= 0, *nodes), dynamics.width)
+    axes.scatter(paying[0], heights[paying], 25 + 4 * size, REWARD, marker="*", zorder=4)
+    note = "level"
+    if len(first) <= _LABELLED_EDGES:
+        # Rare outcomes would make every action seem to lead everywhere.
+        usual = dynamics.probabilities >= 1 / 3
+        steps = segments[edge_of[usual]]
+        label_steps(axes, steps[:, 0], steps[:, 1], actions[usual], flows[usual] > 0)
+        note += key_to_actions(names)
 
     add_legend(axes)
     axes.set_title("Latent graph", loc="left")
-    axes.set(xlabel="level", ylabel="states", yticks=[])
+    axes.set(ylabel="states", yticks=[])
+    axes.set_xlabel(note, parse_math=False)
     axes.margins(0.015, 0.12)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    return heights
+
+
+def label_steps(
+    axes: Axes, sources: Doubles, targets: Doubles, actions: Indices, planned: Array
+) -> None:
+    """Writes on each edge, nearer to its source, the actions that take it."""
+    ends, edge_of = np.unique(np.c_[sources, targets], axis=0, return_inverse=True)
+    for edge, (x, y) in enumerate(ends[:, :2] + _LABEL_PLACE * (ends[:, 2:] - ends[:, :2])):
+        own = edge_of.ravel() == edge
+        chosen = np.unique(actions[own & planned])
+        taken = chosen if len(chosen) else np.unique(actions[own])
+        text = ",".join(map(str, taken[:_ACTIONS_NAMED])) + "…" * (len(taken) > _ACTIONS_NAMED)
+        style = {"color": PLAN, "weight": "bold"} if len(chosen) else {"color": OTHER}
+        box = {"boxstyle": "round,pad=0.12", "facecolor": "white", "linewidth": 0}
+        axes.text(x, y, text, style, size=8, ha="center", va="center", bbox=box, zorder=9)
+
+
+def key_to_actions(names: list[str] | None) -> str:
+    """A line to go under a labelled graph."""
+    key = ", ".join(f"{number} {name}" for number, name in enumerate(names or ()))
+    return "\nNumbers are actions, the plan's in red" + (f": {key}" if key else "")
 
 
 def add_legend(axes: Axes, *more: Line2D) -> None:

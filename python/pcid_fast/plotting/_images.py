@@ -1,4 +1,4 @@
-"""Pictures of observations that are images: some of each state, and those along the plan."""
+"""Pictures of observations that are images."""
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -6,12 +6,12 @@ from matplotlib.patches import Rectangle
 
 from pcid_fast._model.model import Model
 from pcid_fast._types import Array
-from pcid_fast.plotting._route import likeliest_route
 
 _STATES_SHOWN = 4
 _EXAMPLES_SHOWN = 4
-_FRAMES_SHOWN = 12
 _SMALLEST_IMAGE = 3
+_SHARP_SIDE = 64
+"""A picture with more pixels is shrunk, and its thin lines must not drop out."""
 _WILD_SHARE = 0.5
 """Percent of the values at each end, that noise has carried beyond the picture's own range."""
 
@@ -62,7 +62,7 @@ def place(axes: Axes, image: Array, x: float, y: float, side: float = 0.92) -> N
         vmax=1,
         extent=extent,
         origin="upper",
-        interpolation="nearest",
+        interpolation="antialiased" if max(image.shape) > _SHARP_SIDE else "nearest",
         zorder=5,
     )
     # Without an outline, a picture that is mostly white would be lost on the page.
@@ -85,20 +85,3 @@ def draw_examples(axes: Axes, model: Model, level: int) -> None:
     axes.set(xlim=(-0.5, columns - 0.5), ylim=(len(shown) - 0.5, -0.5), xticks=[])
     axes.set_yticks(range(len(shown)), list(map(str, shown)))
     axes.set_ylabel("state" if len(shown) == count else f"state, of {count}")
-
-
-def draw_path(axes: Axes, model: Model) -> None:
-    route = likeliest_route(model)
-    last = len(route) - 1
-    if model.stationary and last:
-        # A plan that has arrived often stays put, up to a last step that may go anywhere.
-        numbers = [model.shared_states(level)[state] for level, state in enumerate(route)]
-        if numbers.count(numbers[-2]) > 1:
-            last = numbers.index(numbers[-2])
-    levels = np.linspace(0, last, min(last + 1, _FRAMES_SHOWN)).round().astype(int).tolist()
-    frames = {h: kept[0] for h in levels if len(kept := model.examples(h, route[h]))}
-    for column, image in enumerate(shaded(list(frames.values()))):
-        place(axes, image, column, 0)
-    axes.set_title("Observations along the planned path", loc="left")
-    axes.set(xlim=(-0.5, max(len(frames), 1) - 0.5), ylim=(0.5, -0.5), yticks=[], xlabel="level")
-    axes.set_xticks(range(len(frames)), list(map(str, frames)))

@@ -1,5 +1,7 @@
 """Pictures of a fitted model."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,40 +11,43 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from pcid_fast import _checks
+from pcid_fast._model.decoders import Recalling
+from pcid_fast._model.lookup import Lookup, row_keys
 from pcid_fast._model.model import Model
+from pcid_fast._protocol import BatchEnv
+from pcid_fast._types import Doubles
 from pcid_fast.plotting._graph import PLAN, draw_levels_graph
-from pcid_fast.plotting._images import draw_examples, draw_path, has_images
+from pcid_fast.plotting._images import draw_examples, has_images
+from pcid_fast.plotting._stage import Stage, staged_if_given
+from pcid_fast.plotting._strip import draw_episodes, draw_path, views
 
 _RETURN_POINTS = 50
+_FLAT = 0.02
+"""A change of reach that a panel would not show."""
 
 
-def plot_model(model: Model, level: int | None = None) -> Figure:
-    """All the pictures on one page. `level` is the one to show close up; by default the middle."""
-    level, images = _level(model, level), has_images(model)
-    close_up = "examples" if images else "embeddings"
-    rows: list[Any]
-    if model.stationary:
-        rows = [["graph", "graph", "returns", close_up], ["graph", "graph", "reach", "states"]]
-    else:
-        panels = ["embeddings", "reach", "episodes", "returns", *["examples"] * images]
-        rows = [["graph"] * len(panels), panels]
-    rows += [["path"] * len(rows[0])] * images
-    figure = Figure(
-        figsize=(15 if model.stationary else 17, 7.5 + 2 * images), layout="constrained"
-    )
-    axes = figure.subplot_mosaic(rows, height_ratios=[1, 1, 0.45][: len(rows)])
-    _draw_graph(axes["graph"], model)
-    _draw_reach(axes["reach"], model)
-    if model.stationary:
-        _draw_states(axes["states"], model)
-    else:
-        _draw_episodes(axes["episodes"], model)
-    _draw_returns(axes["returns"], model)
-    if "embeddings" in axes:
-        _draw_embeddings(axes["embeddings"], model, level)
-    if images:
-        draw_examples(axes["examples"], model, level)
-        draw_path(axes["path"], model)
+def plot_model(model: Model, level: int | None = None, *, env: BatchEnv | None = None) -> Figure:
+    """All the pictures that say something of this model, on one page.
+
+    Args:
+        level: The one to show close up. By default the middle.
+        env: The environment that it was fitted on. A few episodes are then played for the picture,
+            with a Gymnasium task's own frames if it can render.
+    """
+    level = _level(model, level)
+    panels = _panels(model, level)
+    with staged_if_given(model, env) as stage:
+        strip_rows = len(views(stage.episode)) if stage else int(has_images(model))
+        rows, width_ratios = _arranged(list(panels), model.stationary)
+        rows += [["path"] * len(rows[0])] * bool(strip_rows)
+        figure = Figure(figsize=(16, 8 + 1.7 * strip_rows), layout="constrained")
+        height_ratios = [1, 1, 0.42 * strip_rows][: len(rows)]
+        axes = figure.subplot_mosaic(rows, width_ratios=width_ratios, height_ratios=height_ratios)
+        draw_graph(axes["graph"], model, stage)
+        if strip_rows:
+            _draw_path(axes["path"], model, stage)
+    for name, draw in panels.items():
+        draw(axes[name], model)
     title = f"{model._parts.algorithm}: horizon {model.horizon}, {model.episodes:,} episodes"
     verdict = model.verdict
     if verdict.value is not None and verdict.value_interval:
@@ -55,13 +60,15 @@ def plot_model(model: Model, level: int | None = None) -> Figure:
     return figure
 
 
-def plot_graph(model: Model) -> Figure:
+def plot_graph(model: Model, *, env: BatchEnv | None = None) -> Figure:
     """The states, the transitions between them, and the planned policy's route.
 
     A stationary model is one graph, and any other has a column of states for each level.
+    `env` is as for `plot_model`.
     """
     figure = Figure(figsize=(9, 8.5) if model.stationary else (15, 4), layout="constrained")
-    _draw_graph(figure.subplots(), model)
+    with staged_if_given(model, env) as stage:
+        draw_graph(figure.subplots(), model, stage)
     return figure
 
 
@@ -77,7 +84,7 @@ def plot_levels(model: Model) -> Figure:
     figure = Figure(figsize=(10, 3.5), layout="constrained")
     reach, episodes = figure.subplots(1, 2)
     _draw_reach(reach, model)
-    _draw_episodes(episodes, model)
+    _draw_spending(episodes, model)
     return figure
 
 
@@ -88,10 +95,15 @@ def plot_examples(model: Model, level: int | None = None) -> Figure:
     return figure
 
 
-def plot_path(model: Model) -> Figure:
-    """Observations along the planned policy's likeliest route. They must be images."""
-    figure = Figure(figsize=(15, 2.4), layout="constrained")
-    draw_path(figure.subplots(), _of_images(model))
+def plot_path(model: Model, *, env: BatchEnv | None = None) -> Figure:
+    """Observations along the planned policy's likeliest route. They must be images.
+
+    With `env` it shows an episode that is played there, and a task that can render needs no images.
+    """
+    with staged_if_given(model, env) as stage:
+        rows = len(views(stage.episode)) if stage else 0
+        figure = Figure(figsize=(15, 1.2 + 1.3 * max(rows, 1)), layout="constrained")
+        _draw_path(figure.subplots(), model if rows else _of_images(model), stage if rows else None)
     return figure
 
 
@@ -109,13 +121,49 @@ def _of_images(model: Model) -> Model:
     return model
 
 
-def _draw_graph(axes: Axes, model: Model) -> None:
+def _panels(model: Model, level: int) -> dict[str, Callable[[Axes, Model], None]]:
+    """The small ones, without those that would show only what is plain anyway."""
+    decoder = model._parts.decoders[level]
+    exact = isinstance(decoder.sight if isinstance(decoder, Recalling) else decoder, Lookup)
+    kept = model._parts.examples[level].features
+    exact = exact or 2 * len(set(row_keys(kept))) <= len(kept)
+    images, spent = has_images(model), [each.episodes for each in model.diagnostics]
+    embedded = not (exact or (images and model.stationary)) and model.n_states[level] > 1
+    choices: dict[str, tuple[bool, Callable[[Axes, Model], None]]] = {
+        "returns": (model.episodes > 0, _draw_returns),
+        "examples": (images, partial(draw_examples, level=level)),
+        "embeddings": (embedded, partial(_draw_embeddings, level=level)),
+        "reach": (bool(np.ptp([each.reach for each in model.diagnostics]) > _FLAT), _draw_reach),
+        "states": (model.stationary or not any(spent), _draw_states),
+        "episodes": (not model.stationary and any(spent), _draw_spending),
+    }
+    return {name: draw for name, (wanted, draw) in choices.items() if wanted}
+
+
+def _arranged(panels: list[str], stationary: bool) -> tuple[list[Any], list[float]]:
+    """Rows of names, and their columns' widths. One graph is square, and a row of levels wide."""
+    if not stationary:
+        return [["graph"] * len(panels), panels], [1] * len(panels)
+    # With an odd number, the first is twice as large.
+    panels = panels[:1] * (len(panels) % 2) + panels
+    half = len(panels) // 2
+    return [["graph", *panels[:half]], ["graph", *panels[half:]]], [2.9, *[1] * half]
+
+
+def _draw_path(axes: Axes, model: Model, stage: Stage | None) -> None:
+    return draw_episodes(axes, model, stage) if stage else draw_path(axes, model)
+
+
+def draw_graph(axes: Axes, model: Model, stage: Stage | None) -> Callable[[int, int], Doubles]:
+    """Returns where a level's state is drawn, for states that are numbered as an episode's are."""
     if not model.stationary:
-        return draw_levels_graph(axes, model)
+        heights = draw_levels_graph(axes, model, stage.action_names if stage else None)
+        return lambda level, state: np.array([level, heights[level, state]])
     # Its layout needs libraries that are slow to import.
     from pcid_fast.plotting._shared_graph import draw_shared_graph
 
-    return draw_shared_graph(axes, model)
+    points = draw_shared_graph(axes, model, stage)
+    return lambda level, state: points[state]
 
 
 def _level(model: Model, level: int | None) -> int:
@@ -157,7 +205,7 @@ def _draw_states(axes: Axes, model: Model) -> None:
     _label_by_level(axes, "States that occur", "states")
 
 
-def _draw_episodes(axes: Axes, model: Model) -> None:
+def _draw_spending(axes: Axes, model: Model) -> None:
     levels, edges = model.diagnostics, np.arange(model.horizon + 2) - 0.5
     for reused, label in ((False, "new decoder"), (True, "reused decoder")):
         spent = [each.episodes * (each.reused == reused) for each in levels]

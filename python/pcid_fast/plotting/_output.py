@@ -10,8 +10,18 @@ from pcid_fast import _checks, _files, _overwriting
 _FORMATS = (".png", ".pdf", ".svg", ".jpg", ".jpeg")
 
 
-def require_picture_path(path: _files.PathLike) -> None:
-    _checks.choice(f"The ending of {str(path)!r}", Path(path).suffix.lower(), _FORMATS)
+def is_film(path: _files.PathLike) -> bool:
+    return Path(path).suffix.lower() == ".gif"
+
+
+def require_picture_path(path: _files.PathLike, may_be_film: bool = False) -> None:
+    if is_film(path) and not may_be_film:
+        raise _checks.PCIDError(
+            "A .gif plays an episode, which needs the environment. Use pcid run --plot, or "
+            "pcid_fast.plotting.save_episode."
+        )
+    endings = (*_FORMATS, *[".gif"] * may_be_film)
+    _checks.choice(f"The ending of {str(path)!r}", Path(path).suffix.lower(), endings)
     _files.require_writable(path)
 
 

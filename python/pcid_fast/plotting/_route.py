@@ -1,23 +1,33 @@
-"""Where a model expects its planned policy to go."""
+"""Where a model expects its planned policy to go, and where it is paid."""
 
 import numpy as np
 
+from pcid_fast._model.dynamics import Tally
 from pcid_fast._model.model import Model
-from pcid_fast._types import Doubles
+from pcid_fast._types import Array, Doubles, Indices
+
+_NOTABLE_PAY = 0.25
+"""Of the best reward. Less earns no star."""
+
+
+def planned_actions(model: Model) -> list[Indices]:
+    """For each level, the action in each of its own states."""
+    table, shared = model.plan()._plan.actions[:, 0], model._parts.shared
+    return [
+        row[shared.of_level[level]] if shared else row[: model.n_states[level]]
+        for level, row in enumerate(table)
+    ]
 
 
 def planned_flows(model: Model) -> Doubles:
     """The chance that the planned policy makes each transition of the tally."""
-    dynamics = model._parts.dynamics
-    sooner = model._parts.prefers_sooner
-    table = dynamics.plan_to_follow(model._kernels(), dynamics.mean_rewards(), sooner).actions[:, 0]
+    dynamics, occupancy = model._parts.dynamics, model.start
     levels, states, actions, successors = dynamics.tally.fields
-    flows = dynamics.probabilities * (table[levels, states] == actions)
-    bounds = np.searchsorted(levels, np.arange(model.horizon + 1))
-    occupancy = dynamics.start
-    for level in range(model.horizon):
+    flows, bounds = np.zeros(len(levels)), np.searchsorted(levels, np.arange(model.horizon + 1))
+    for level, chosen in enumerate(planned_actions(model)):
         own = slice(bounds[level], bounds[level + 1])
-        flows[own] *= occupancy[states[own]]
+        taken = chosen[states[own]] == actions[own]
+        flows[own] = dynamics.probabilities[own] * taken * occupancy[states[own]]
         occupancy = np.bincount(successors[own], flows[own], dynamics.width).astype(float)
     return flows
 
@@ -33,3 +43,22 @@ def likeliest_route(model: Model) -> list[int]:
             break
         route.append(int(successors[own[flows[own].argmax()]]))
     return route
+
+
+def goals(tally: Tally, real: Array, sources: Indices, targets: Indices) -> Indices:
+    """The nodes that paying steps arrive at, or that pay whatever is done in them.
+
+    Args:
+        real: Marks the tally's entries that are drawn. The next two give each entry's nodes.
+    """
+    means = tally.reward_sums / tally.counts
+    pays = real & (means > _NOTABLE_PAY * means[real].max(initial=0))
+    always = ~np.isin(sources, sources[real & ~pays])
+    # A state in which only one action was ever tried says nothing of the others.
+    always &= np.isin(sources, sources[real & (tally.fields[2] != _first_action(tally, sources))])
+    return np.unique(np.where(always, sources, targets)[pays])
+
+
+def _first_action(tally: Tally, sources: Indices) -> Indices:
+    _, firsts, owners = np.unique(sources, return_index=True, return_inverse=True)
+    return tally.fields[2][firsts][owners]
