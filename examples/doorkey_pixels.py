@@ -28,8 +28,8 @@ def make_env():
 
 with pf.envs.from_gymnasium(make_env, int(HORIZON), LAYOUT, workers=2) as copies:
     model = pf.AdaptivePCID(seed=0).fit(copies)
-print(model, model.verdict, sep="\n")
-pf.plotting.plot_model(model).savefig("doorkey.png", dpi=100)
+    print(model, model.verdict, sep="\n")
+    pf.plotting.plot_model(model, env=copies).savefig("doorkey.png", dpi=100)
 
 env = make_env()
 agent = pf.envs.gymnasium_agent(model.plan(), env)

@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from support import needs
+
 ROOT = Path(__file__).parents[1]
 
 
@@ -41,11 +43,24 @@ def test_the_tutorial_does_what_it_says(python, tmp_path):
     assert (tmp_path / "maze.png").stat().st_size > 10_000
 
 
+def test_the_exports_page_does_what_it_says(python, tmp_path, monkeypatch):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    assert output_of("docs/exports.md", python) == ["True", "Discrete(17)", "True"]
+
+
 def test_the_pixel_example_solves_a_smaller_task(python):
     result = python(
         ROOT / "examples" / "doorkey_pixels.py", "MiniGrid-Empty-5x5-v0", 6, timeout=300
     )
     assert "Reached the goal in 5 steps" in result.stdout
+
+
+def test_another_librarys_agent_learns_on_the_states_what_it_cannot_on_the_pixels(python):
+    needs("stable_baselines3")
+    result = python(ROOT / "examples" / "train_on_states.py", timeout=600)
+    on_states, *on_pixels = (float(line.split()[-1]) for line in result.stdout.splitlines()[1:])
+    assert len(on_pixels) == 2
+    assert max(on_pixels) < 4 < 7 < on_states
 
 
 def test_links_in_the_docs_lead_somewhere():

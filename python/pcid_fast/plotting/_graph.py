@@ -13,8 +13,9 @@ from pcid_fast.plotting._route import goals, planned_flows
 PLAN, OTHER, REWARD, NODE = "#c8401e", "#54708c", "#e8a800", "#22303c"
 _MOST_EDGES = 60_000
 _LABELLED_EDGES = 60
-_LABEL_PLACE = 0.36
-"""How far along its edge a label sits, so that those of the two directions stay apart."""
+_LABEL_PLACE = 0.22
+"""How far along its edge a label sits: before the edges of neighbouring states cross."""
+_FAINT_FLOW = 0.005
 _ACTIONS_NAMED = 4
 
 
@@ -40,7 +41,7 @@ def draw_levels_graph(axes: Axes, model: Model, names: list[str] | None) -> Doub
     strongest = np.argsort(-strength, kind="stable")[:_MOST_EDGES]
     for chosen, colour, widths, alpha in (
         (strongest, OTHER, 0.15 + 0.8 * strength / np.sqrt(crowding), 0.6 / crowding**0.3),
-        (np.flatnonzero(flow > 0.005), PLAN, 0.3 + 2.2 * flow, 0.9),
+        (np.flatnonzero(flow > _FAINT_FLOW), PLAN, 0.3 + 2.2 * flow, 0.9),
     ):
         lines = LineCollection(list(segments[chosen]), colors=colour, linewidths=widths[chosen])
         lines.set(alpha=alpha, rasterized=len(chosen) > 5000)
@@ -55,8 +56,8 @@ def draw_levels_graph(axes: Axes, model: Model, names: list[str] | None) -> Doub
     if len(first) <= _LABELLED_EDGES:
         # Rare outcomes would make every action seem to lead everywhere.
         usual = dynamics.probabilities >= 1 / 3
-        steps = segments[edge_of[usual]]
-        label_steps(axes, steps[:, 0], steps[:, 1], actions[usual], flows[usual] > 0)
+        steps, planned = segments[edge_of[usual]], flows[usual] > _FAINT_FLOW
+        label_steps(axes, steps[:, 0], steps[:, 1], actions[usual], planned, _LABEL_PLACE)
         note += key_to_actions(names)
 
     add_legend(axes)
@@ -69,11 +70,11 @@ def draw_levels_graph(axes: Axes, model: Model, names: list[str] | None) -> Doub
 
 
 def label_steps(
-    axes: Axes, sources: Doubles, targets: Doubles, actions: Indices, planned: Array
+    axes: Axes, sources: Doubles, targets: Doubles, actions: Indices, planned: Array, along: float
 ) -> None:
-    """Writes on each edge, nearer to its source, the actions that take it."""
+    """Writes on each edge, that share of the way along it, the actions that take it."""
     ends, edge_of = np.unique(np.c_[sources, targets], axis=0, return_inverse=True)
-    for edge, (x, y) in enumerate(ends[:, :2] + _LABEL_PLACE * (ends[:, 2:] - ends[:, :2])):
+    for edge, (x, y) in enumerate(ends[:, :2] + along * (ends[:, 2:] - ends[:, :2])):
         own = edge_of.ravel() == edge
         chosen = np.unique(actions[own & planned])
         taken = chosen if len(chosen) else np.unique(actions[own])

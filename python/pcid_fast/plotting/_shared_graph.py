@@ -20,8 +20,10 @@ _SMALL = 24
 """States that have room for a picture each, and their steps for labels."""
 _UNTANGLED = 70
 """The most states that are drawn of a tangle."""
+_LABEL_PLACE = 0.37
+"""Along an edge: clear of the picture, and of the label for the other direction."""
 _MOST_PICTURES = 30
-_PICTURE_SHARE = 0.1
+_PICTURE_SHARE = 0.085
 """Of the graph's side."""
 _FAINT_FLOW = 0.02
 """Of the plan's commonest step. Rarer ones are not drawn as the plan's."""
@@ -68,9 +70,11 @@ def draw_shared_graph(axes: Axes, model: Model, stage: Stage | None) -> Doubles:
     axes.add_collection(LineCollection(list(segments), colors=PLAN, linewidths=widths, zorder=3))
 
     small, span = shown.sum() <= _SMALL, max(np.ptp(points[shown], axis=0).max(), 1)
-    side = min(span * _PICTURE_SHARE * (1 + small / 3), 0.46 if small else np.inf)
+    side = min(span * _PICTURE_SHARE * (1 + small / 2), 0.46 if small else np.inf)
     order = np.concatenate([route[:1], paying[:1], route, np.flatnonzero(shown)])
     pictured = _add_pictures(axes, model, stage, points, order[shown[order]], side, small)
+    if pictured and not (stage and stage.episode.frames):
+        note += "\nEach picture is the mean of a state's observations"
     # A mark goes on the corner of a picture, where it hides nothing.
     marks = points - np.isin(np.arange(count), pictured)[:, None] * side / 2
     starts = np.flatnonzero(shown & (step.start > 0))
@@ -81,7 +85,7 @@ def draw_shared_graph(axes: Axes, model: Model, stage: Stage | None) -> Doubles:
     if small:
         own = moves & shown[sources] & shown[targets]
         labelled = points[sources[own]], points[targets[own]], actions[own]
-        _graph.label_steps(axes, *labelled, actions[own] == usual[sources[own]])
+        _graph.label_steps(axes, *labelled, actions[own] == usual[sources[own]], _LABEL_PLACE)
         note += _graph.key_to_actions(stage.action_names if stage else None)
     margin = max(span / 12, 0.7 * side)
     low, high = points[shown].min(axis=0) - margin, points[shown].max(axis=0) + margin
