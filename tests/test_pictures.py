@@ -11,7 +11,7 @@ from PIL import Image, ImageSequence
 
 import pcid_fast as pf
 from pcid_fast.plotting._images import channels_last, place
-from support import lock
+from support import corridor, lock
 
 SAMPLES = Path(__file__).parent / "samples"
 
@@ -271,3 +271,11 @@ def test_the_names_of_actions_stay_text(lake, monkeypatch, tmp_path):
 def test_another_environment_than_the_models_is_refused(lake, maze):
     with pytest.raises(ValueError, match=r"for horizon 12 and 4 actions, but .* horizon 8"):
         pf.plotting.plot_model(maze, env=lake[1])
+
+
+def test_where_nearly_every_state_pays_none_gets_a_star():
+    paid = corridor(8)
+    rewards = [1 - each for each in paid.mean_rewards]
+    emission = pf.envs.GaussianEmission(np.eye(5), 0)
+    model = pf.AdaptivePCID().fit(pf.envs.BlockMDP(paid.transitions, rewards, paid.start, emission))
+    assert len(pf.plotting.plot_graph(model).axes[0].collections[-1].get_offsets()) == 0

@@ -82,7 +82,12 @@ def test_a_limit_too_short_for_one_batch_is_an_error(timed):
         pf.AdaptivePCID(max_seconds=0.05).fit(timed(slippery_room()))
 
 
-def test_the_command_says_so_too(cli):
+def test_the_report_blames_a_poor_cover_on_the_limit(cli):
+    out = cli("run", "--algorithm", "adaptive", "--max-episodes", 50)[1]
+    assert "since exploring stopped early" in out and "--epsilon" not in out
+
+
+def test_the_command_fails_on_a_limit_too_short(cli):
     status, out, err = cli("run", "--algorithm", "adaptive", "--max-seconds", 1e-9)
     assert (status, out) == (1, "")
     assert "pcid: error: max_seconds=1e-09 is too short" in err

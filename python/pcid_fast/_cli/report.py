@@ -4,6 +4,8 @@ from pcid_fast._experiments.trial import Record
 from pcid_fast._model.model import Model
 from pcid_fast._model.verdict import Verdict
 
+_CUT_SHORT = "out_of_episodes", "out_of_time", "partial_cover"
+
 
 def run_report(record: Record, verdict: Verdict | None) -> str:
     rate = record["steps"] / max(record["seconds"], 1e-9)
@@ -47,6 +49,8 @@ def _states(counts: list[int]) -> str:
 
 def _cover(record: Record, verdict: Verdict | None) -> list[str]:
     level = record["first_poor_level"]
+    if level is not None and verdict and any(each.kind in _CUT_SHORT for each in verdict.problems):
+        return [f"The cover is good only before level {level}, since exploring stopped early."]
     if level is not None and verdict and verdict.needs_history:
         return ["Where one observation misleads, this measure of the cover can understate it."]
     if level is not None:

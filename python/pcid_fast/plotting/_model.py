@@ -130,7 +130,7 @@ def _panels(model: Model, level: int) -> dict[str, Callable[[Axes, Model], None]
     images, spent = has_images(model), [each.episodes for each in model.diagnostics]
     embedded = not (exact or (images and model.stationary)) and model.n_states[level] > 1
     choices: dict[str, tuple[bool, Callable[[Axes, Model], None]]] = {
-        "returns": (model.episodes > 0, _draw_returns),
+        "returns": (len(np.unique(model.returns)) > 1, _draw_returns),
         "examples": (images, partial(draw_examples, level=level)),
         "embeddings": (embedded, partial(_draw_embeddings, level=level)),
         "reach": (bool(np.ptp([each.reach for each in model.diagnostics]) > _FLAT), _draw_reach),

@@ -56,7 +56,9 @@ def goals(tally: Tally, real: Array, sources: Indices, targets: Indices) -> Indi
     always = ~np.isin(sources, sources[real & ~pays])
     # A state in which only one action was ever tried says nothing of the others.
     always &= np.isin(sources, sources[real & (tally.fields[2] != _first_action(tally, sources))])
-    return np.unique(np.where(always, sources, targets)[pays])
+    found = np.unique(np.where(always, sources, targets)[pays])
+    # Where most pay, as for staying upright, none is a goal.
+    return found[: 0 if 2 * len(found) > len(np.union1d(sources, targets)) else None]
 
 
 def _first_action(tally: Tally, sources: Indices) -> Indices:

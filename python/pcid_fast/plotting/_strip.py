@@ -1,5 +1,7 @@
 """A row of frames along the plan: from the model's examples, or from episodes that are played."""
 
+import textwrap
+
 import numpy as np
 from matplotlib.axes import Axes
 
@@ -10,6 +12,8 @@ from pcid_fast.plotting._route import likeliest_route
 from pcid_fast.plotting._stage import Episode, Stage
 
 _FRAMES_SHOWN = 12
+_LABEL_LETTERS = 13
+"""That fit under a frame."""
 _GAP = 0.4
 """Between two episodes, in frames."""
 
@@ -64,6 +68,7 @@ def _columns(model: Model, stage: Stage, episode: Episode) -> list[Column]:
     rows, last = views(episode).values(), len(episode.actions)
     last = _arrival(episode.states) if model.stationary and last == model.horizon else last
     names = [*(action_name(stage, action) for action in episode.actions), "the end"]
+    names = [textwrap.fill(each, _LABEL_LETTERS) for each in names]
     levels = _spread([level for level in episode.observations if level <= last])
     return [([row[level] for row in rows], f"{level}\n{names[level]}") for level in levels]
 
