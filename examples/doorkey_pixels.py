@@ -1,4 +1,4 @@
-"""MiniGrid's DoorKey from RGB pixels, with noise and a moving distractor. It takes some minutes.
+"""MiniGrid's DoorKey from RGB pixels, with noise and a moving distractor. It takes about a minute.
 
 Give another MiniGrid id and horizon as arguments, to try that instead.
 """
@@ -27,7 +27,7 @@ def make_env():
 
 
 with pf.envs.from_gymnasium(make_env, int(HORIZON), LAYOUT, workers=2) as copies:
-    model = pf.AdaptivePCID(seed=0).fit(copies)
+    model = pf.AdaptivePCID(seed=0, target_return=0.95).fit(copies)
     print(model, model.verdict, sep="\n")
     pf.plotting.plot_model(model, env=copies).savefig("doorkey.png", dpi=100)
 
