@@ -55,8 +55,10 @@ def test_the_pixel_example_solves_a_smaller_task(python):
     assert "Reached the goal in 5 steps" in result.stdout
 
 
-def test_another_librarys_agent_learns_on_the_states_what_it_cannot_on_the_pixels(python):
+def test_another_librarys_agent_needs_the_states(python, monkeypatch):
     needs("stable_baselines3")
+    # Torch's idle threads spin, which slows every test that runs beside it.
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
     result = python(ROOT / "examples" / "train_on_states.py", timeout=600)
     on_states, *on_pixels = (float(line.split()[-1]) for line in result.stdout.splitlines()[1:])
     assert len(on_pixels) == 2
