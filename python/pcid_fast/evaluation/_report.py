@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pcid_fast import _checks, _kernels
+from pcid_fast._kernels.blas import single_blas_thread
 from pcid_fast._model.decoders import Recalling
 from pcid_fast._model.model import Model
 from pcid_fast._protocol import BatchEnv
@@ -42,7 +43,8 @@ def evaluate(
     """
     if not isinstance(model, Model):
         raise _checks.PCIDTypeError(f"model must be a pcid_fast.Model, not {type(model).__name__}.")
-    with _kernels.using(model._kernels()):
+    # Its products are small, and BLAS threads that wait for a busy core make them ten times slower.
+    with _kernels.using(model._kernels()), single_blas_thread():
         value = policy_value(model.plan(), env, episodes=episodes, seed=seed)
         if not isinstance(env, BlockMDP):
             return Evaluation(value)
