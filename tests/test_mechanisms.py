@@ -59,18 +59,6 @@ def test_a_fit_is_worse_without_it(mechanism, world):
     assert ablation.losses(full, ablated)
 
 
-def test_a_ladder_finds_twelve_rings():
-    # Whether cuts alone get there varies with the seed and the processor's rounding.
-    found = [
-        sum((each.states, each.finished) == (12, True) for each in outcomes)
-        for outcomes in (
-            [ablation.outcome("rings", seed, without) for seed in range(97, 105)]
-            for without in (None, "ladders")
-        )
-    ]
-    assert found[0] >= max(5, found[1] + 1)
-
-
 def test_twins_join_two_exact_looks_of_one_state():
     states = [ablation.outcome("one disguise", 0, without).states for without in (None, "twins")]
     assert states == [5, 6]

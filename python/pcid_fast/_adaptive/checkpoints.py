@@ -217,6 +217,8 @@ def _require_whole(known: Knowledge, store: Store, source: Coarse | Featurizer |
         ),
         "its arrays do not agree in shape",
     )
+    # What is derived from these may hold −inf, the log likelihood of a state that is ruled out.
+    npz.require_finite({"table": store.table, "rewards": store.rewards, "returns": aside.returns})
     ranges = [
         (store.actions, n_actions),
         (store.lengths, horizon + 1),

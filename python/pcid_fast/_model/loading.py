@@ -71,6 +71,7 @@ class _Reader:
         self._shared: dict[str, Any] = {}
         if "checkpoint_version" in arrays:
             raise npz.RefusalError("is a checkpoint, not a model. Open it with pcid_fast.resume.")
+        npz.require_finite(arrays)
         self._version = npz.require_version(arrays["format_version"], FORMAT_VERSION)
         self.manifest = json.loads(self._array("manifest", "B", None).tobytes())
 

@@ -39,10 +39,7 @@ def opened(path: _files.PathLike, kind: str) -> Iterator[dict[str, Array]]:
     name = os.fspath(path)
     with open(name, "rb") as stream:
         try:
-            arrays = _read_arrays(stream)
-            for key, array in arrays.items():
-                require(np.isfinite(array).all(), f"{key} is not finite")
-            yield arrays
+            yield _read_arrays(stream)
         except RefusalError as refusal:
             raise _checks.PCIDError(f"{name!r} {refusal}") from None
         except Exception as error:  # Damage shows as almost any kind of exception.
@@ -55,6 +52,11 @@ def opened(path: _files.PathLike, kind: str) -> Iterator[dict[str, Array]]:
 def require(condition: object, fault: str) -> None:
     if not condition:
         raise ValueError(fault)
+
+
+def require_finite(arrays: dict[str, Array]) -> None:
+    for name, array in arrays.items():
+        require(np.isfinite(array).all(), f"{name} is not finite")
 
 
 def require_version(stored: Array, newest: int) -> int:
