@@ -8,8 +8,7 @@ import pytest
 
 import pcid_fast as pf
 from pcid_fast._adaptive import clock, collector
-from pcid_fast._experiments.settings import complete
-from pcid_fast._experiments.trial import key_of
+from pcid_fast._experiments.settings import complete, key_of
 from support import Altered, assert_same_model, corridor, kinds, lock, slippery_room
 
 pytestmark = pytest.mark.filterwarnings("ignore::pcid_fast.PCIDWarning")

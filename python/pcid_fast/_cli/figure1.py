@@ -45,8 +45,7 @@ def prepare(arguments: argparse.Namespace, resources: ExitStack) -> Callable[[],
         if sweep.report_failures(records):
             return 1
         table = _figure1.table(curves).encode()
-        with _files.explaining("write", csv):
-            _overwriting.write(csv, _overwriting.Work.PICTURE, lambda stream: stream.write(table))
+        _overwriting.write_picture(csv, lambda stream: stream.write(table))
         figure = plot_figure1(curves, _figure1.caption(effort))
         for path in (png, pdf):
             save_figure(figure, path)

@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import json
 import os
 import sys
 from collections.abc import Callable
@@ -12,10 +13,26 @@ from typing import Any
 from pcid_fast import envs
 from pcid_fast._checks import PCIDError
 from pcid_fast._experiments.settings import BUILT_IN_ENVS, OPTIONS, Settings
+from pcid_fast._experiments.sources import noting_sources, source_digests
 from pcid_fast._protocol import checked_sizes
 
 
 def make_env(settings: Settings) -> envs.BatchEnv:
+    with noting_sources(settings["env"]):
+        return _made(settings)
+
+
+def sources_of(settings: Settings) -> dict[str, str]:
+    """A digest of each of the user's files that went into an environment which has been made."""
+    if settings["env"] not in BUILT_IN_ENVS:
+        return source_digests(settings["env"])
+    # A built-in problem reads only the files that its options name.
+    named = json.dumps(settings["env_option"], ensure_ascii=False)
+    digests = source_digests(settings["env"]) if settings["env_option"] else {}
+    return {path: digest for path, digest in digests.items() if os.path.basename(path) in named}
+
+
+def _made(settings: Settings) -> envs.BatchEnv:
     name, horizon, options = settings["env"], settings["horizon"], settings["env_option"] or {}
     if name in BUILT_IN_ENVS:
         return _built_in(settings, options)
@@ -39,25 +56,21 @@ def require_findable(settings: Settings) -> None:
     ):
         close_env(make_env(settings))
     elif settings["env"] not in BUILT_IN_ENVS:
-        _find_factory(settings["env"])
+        with noting_sources(settings["env"]):
+            _find_factory(settings["env"])
 
 
 def _built_in(settings: Settings, options: dict[str, Any]) -> envs.BatchEnv:
-    name, noise = settings["env"], settings["noise"]
+    name = settings["env"]
     _require_no_workers(settings)
-    lock = partial(
-        envs.combination_lock,
-        observations=name.removeprefix("lock-"),
-        noise=noise,
-        switch_prob=settings["switch_prob"],
-    )
+    lock = partial(envs.combination_lock, observations=name.removeprefix("lock-"))
     makers: dict[str, Callable[..., envs.BatchEnv]] = {
         "diabolical-lock": envs.diabolical_lock,
         "ppe-lock": envs.ppe_lock,
-        "random-block-mdp": partial(envs.random_block_mdp, noise=noise),
-        "visual-maze": partial(envs.visual_maze, noise=noise),
-        "room": partial(envs.room, noise=noise),
-        "t-maze": partial(envs.t_maze, noise=noise),
+        "random-block-mdp": envs.random_block_mdp,
+        "visual-maze": envs.visual_maze,
+        "room": envs.room,
+        "t-maze": envs.t_maze,
     }
     make = makers.get(name, lock)
     own = [
@@ -72,7 +85,8 @@ def _built_in(settings: Settings, options: dict[str, Any]) -> envs.BatchEnv:
             )
             raise PCIDError(f"{name} has no option {key!r}. {hint}")
     seed = settings["seed"] if settings["layout_seed"] is None else settings["layout_seed"]
-    return make(settings["horizon"], seed=seed, **options)
+    flags = {key: settings[key] for key in ("noise", "switch_prob") if settings[key] is not None}
+    return make(settings["horizon"], seed=seed, **flags, **options)
 
 
 def _from_factory(settings: Settings, options: dict[str, Any]) -> envs.BatchEnv:
@@ -95,6 +109,11 @@ def _from_factory(settings: Settings, options: dict[str, Any]) -> envs.BatchEnv:
     with ExitStack() as on_failure:
         on_failure.callback(close_env, env)
         _require_no_workers(settings)
+        if settings["layout_seed"] is not None:
+            raise PCIDError(
+                f"layout_seed is for built-in and Gymnasium environments, and {name} is neither. "
+                "Pass its seed with --env-option."
+            )
         own_horizon, _ = checked_sizes(env)
         if horizon not in (None, own_horizon):
             raise PCIDError(

@@ -1,5 +1,6 @@
 """The settings of one run. Each is both a command-line flag and a key of a sweep's grid."""
 
+import hashlib
 import json
 import math
 import re
@@ -41,6 +42,11 @@ LEARNERS: dict[str, type[Learner | TabularLearner]] = {
 DECODING_ALGORITHMS = [name for name, kind in LEARNERS.items() if issubclass(kind, Learner)]
 DEFAULT_HORIZON = 20
 
+_NOISY_ENVS = "lock-gaussian", "random-block-mdp", "visual-maze", "room", "t-maze"
+_SWITCHING_ENVS = "lock-bernoulli", "lock-gaussian", "lock-digits"
+_ALWAYS_IN_KEYS = "switch_prob", "noise", "regressor"
+"""Where these do nothing, their defaults are accepted, and stand in a run's key."""
+
 Check = Callable[[str, Any], Any]
 
 
@@ -53,6 +59,8 @@ class Option:
     help: str
     algorithms: Collection[str] = ()
     """The algorithms whose constructor takes this setting. Empty for the run's own settings."""
+    envs: Collection[str] = ()
+    """The environments that read this setting. Empty if all do."""
 
 
 def _whole(low: int, high: int | None = None) -> Check:
@@ -107,9 +115,9 @@ _OPTIONS = (
     Option("seed", int, 0, _whole(0, _checks.MAX_SEED), "fixes the layout and the learner"),
     Option("layout_seed", int, None, _whole(0, _checks.MAX_SEED),
            "fixes the layout alone; for gym:ID it is the seed of every reset"),
-    Option("switch_prob", float, 0.1, _real(0, 1), "the locks' α"),
+    Option("switch_prob", float, 0.1, _real(0, 1), "the locks' α", envs=_SWITCHING_ENVS),
     Option("noise", float, 0.1, _real(0, MAX_NOISE),
-           "σ of lock-gaussian, random-block-mdp, visual-maze, room and t-maze"),
+           f"σ of {', '.join(_NOISY_ENVS)}", envs=_NOISY_ENVS),
     Option("env_option", str, None, _keywords,
            "a keyword for the environment, such as is_slippery=false; repeatable"),
     Option("max_episodes", int, None, _whole(1, _checks.MAX_EPISODES), "the budget of episodes"),
@@ -118,7 +126,8 @@ _OPTIONS = (
     Option("workers", int, None, _whole(1, _checks.MAX_THREADS),
            "processes that step a Gymnasium environment's copies (default: none)"),
     Option("backend", str, "native", _one_of(BACKENDS), "native or numpy"),
-    Option("regressor", str, "linear", _one_of(REGRESSORS), "linear or mlp"),
+    Option("regressor", str, "linear", _one_of(REGRESSORS), "linear or mlp",
+           DECODING_ALGORITHMS),
     Option("max_states", int, None, _whole(1, _checks.MAX_STATES),
            "the most states at one level", DECODING_ALGORITHMS),
     Option("n_regression", int, None, _whole(1, MAX_SAMPLE), "the paper's N_g", ["pcid"]),
@@ -150,8 +159,24 @@ _OPTIONS = (
 OPTIONS = {option.name: option for option in _OPTIONS}
 
 
-def applies(name: str, algorithm: str) -> bool:
-    return not OPTIONS[name].algorithms or algorithm in OPTIONS[name].algorithms
+def applies(name: str, algorithm: str, env: str) -> bool:
+    option = OPTIONS[name]
+    return algorithm in (option.algorithms or [algorithm]) and env in (option.envs or [env])
+
+
+def require_used(name: str, value: Any, others: str, spell: Callable[[str], str] = str) -> None:
+    """For a setting that does not apply to `others`."""
+    option = OPTIONS[name]
+    if name not in _ALWAYS_IN_KEYS or value != option.default:
+        users = " and ".join(option.envs or option.algorithms)
+        raise PCIDError(f"{spell(name)} is a setting of {users}, not of {others}.")
+
+
+def key_of(settings: Settings) -> str:
+    """Leaves out what is None, so that a setting added later does not change old runs' keys."""
+    given = {name: OPTIONS[name].default for name in _ALWAYS_IN_KEYS}
+    given |= {name: value for name, value in settings.items() if value is not None}
+    return "run-" + hashlib.sha256(json.dumps(given, sort_keys=True).encode()).hexdigest()[:24]
 
 
 def flag(name: str) -> str:
@@ -160,7 +185,7 @@ def flag(name: str) -> str:
 
 def problem_flags(settings: Settings) -> tuple[str, ...]:
     """The flags that choose the problem, for a checkpoint to be known by."""
-    names = ["env", "layout_seed", *["switch_prob", "noise"] * (settings["env"] in BUILT_IN_ENVS)]
+    names = "env", "layout_seed", "switch_prob", "noise"
     options = (settings["env_option"] or {}).items()
     return (
         *(f"{flag(name)} {settings[name]}" for name in names if settings[name] is not None),
@@ -175,13 +200,12 @@ def complete(given: Mapping[str, Any], spell: Callable[[str], str] = str) -> Set
         spell: How a setting's name appears in messages.
     """
     checked = {name: OPTIONS[name].check(spell(name), value) for name, value in given.items()}
-    algorithm = checked.get("algorithm", OPTIONS["algorithm"].default)
-    for name in checked:
-        if not applies(name, algorithm):
-            users = " and ".join(OPTIONS[name].algorithms)
-            raise PCIDError(f"{spell(name)} is a setting of {users}, not of {algorithm}.")
+    algorithm, env = (checked.get(name, OPTIONS[name].default) for name in ("algorithm", "env"))
+    for name, value in checked.items():
+        if not applies(name, algorithm, env):
+            require_used(name, value, env if OPTIONS[name].envs else algorithm, spell)
     settings: Settings = {
-        name: checked.get(name, option.default) if applies(name, algorithm) else None
+        name: checked.get(name, option.default) if applies(name, algorithm, env) else None
         for name, option in OPTIONS.items()
     }
     if algorithm not in DECODING_ALGORITHMS and settings["env"].startswith("gym:"):

@@ -1,15 +1,13 @@
 """One run: learn, evaluate, and describe the outcome as a flat record."""
 
-import hashlib
-import json
 import time
 import warnings
 from dataclasses import dataclass, fields
 from typing import Any
 
 from pcid_fast._checks import FileWarning, PCIDError, PCIDWarning
-from pcid_fast._experiments.environments import close_env, make_env
-from pcid_fast._experiments.settings import LEARNERS, OPTIONS, Settings, problem_flags
+from pcid_fast._experiments.environments import close_env, make_env, sources_of
+from pcid_fast._experiments.settings import LEARNERS, OPTIONS, Settings, key_of, problem_flags
 from pcid_fast._learners.adaptive import AdaptivePCID
 from pcid_fast._learners.learner import Learner
 from pcid_fast._model.model import Model
@@ -43,12 +41,6 @@ _FIGURES = (
 )
 
 
-def key_of(settings: Settings) -> str:
-    """Leaves out what is None, so that a setting added later does not change old runs' keys."""
-    given = {name: value for name, value in settings.items() if value is not None}
-    return "run-" + hashlib.sha256(json.dumps(given, sort_keys=True).encode()).hexdigest()[:24]
-
-
 def make_record(settings: Settings, error: str | None = None, **figures: Any) -> Record:
     return {
         **settings,
@@ -56,6 +48,7 @@ def make_record(settings: Settings, error: str | None = None, **figures: Any) ->
         "stationary_setting": settings["stationary"],
         **dict.fromkeys(_FIGURES),
         "warnings": [],
+        "sources": {},
         **figures,
         "status": "finished" if error is None else "failed",
         "error": error,
@@ -84,7 +77,7 @@ class Trial:
         threads = self.settings["threads"] or self.default_threads
         self._learner = make_learner({**self.settings, "threads": threads})
         self.env: Any = make_env(self.settings)
-        self._exploration = None
+        self._exploration, self._sources = None, sources_of(self.settings)
         try:
             if isinstance(self._learner, TabularLearner):
                 require_block_mdp(self.env)
@@ -146,7 +139,8 @@ class Trial:
                 "time_to_solve": learned.time_to_solve,
             }
         figures |= {"episodes": learned.episodes, "steps": learned.steps, "seconds": seconds}
-        return make_record(self.settings, horizon=int(self.env.horizon), **figures)
+        horizon = int(self.env.horizon)
+        return make_record(self.settings, horizon=horizon, sources=self._sources, **figures)
 
     def _measure(self, model: Model) -> dict[str, Any]:
         # Thousands more episodes of a slow environment could take far longer than the limit.

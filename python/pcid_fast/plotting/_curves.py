@@ -14,7 +14,7 @@ from matplotlib.ticker import MaxNLocator
 
 from pcid_fast._checks import PCIDError
 from pcid_fast._experiments.curves import Point, summarise
-from pcid_fast._experiments.settings import OPTIONS
+from pcid_fast._experiments.settings import OPTIONS, applies
 from pcid_fast._experiments.trial import Record
 
 _PROBLEM = ("env", "switch_prob", "noise", "env_option", "layout_seed")
@@ -89,9 +89,16 @@ def _grouped(records: list[Record], names: Sequence[str]) -> dict[str, list[Reco
     first, values = names[0], defaultdict(set)
     for record in records:
         for name in names[1:]:
-            values[record[first], name].add(str(record.get(name)))
+            values[record[first], name].add(str(_setting(record, name)))
     groups = defaultdict(list)
     for record in records:
-        varying = [f"{n}={record.get(n)}" for n in names[1:] if len(values[record[first], n]) > 1]
-        groups[", ".join([record[first], *varying])].append(record)
+        varying = [name for name in names[1:] if len(values[record[first], name]) > 1]
+        label = [record[first], *(f"{name}={_setting(record, name)}" for name in varying)]
+        groups[", ".join(label)].append(record)
     return dict(sorted(groups.items()))
+
+
+def _setting(record: Record, name: str) -> Any:
+    """Older records also hold the settings that did nothing."""
+    used = name not in OPTIONS or applies(name, record["algorithm"], record["env"])
+    return record.get(name) if used else None

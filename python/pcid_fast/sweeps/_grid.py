@@ -12,8 +12,15 @@ import numpy as np
 
 from pcid_fast import _checks, _files
 from pcid_fast._checks import PCIDError
-from pcid_fast._experiments.settings import OPTIONS, Settings, applies, complete
-from pcid_fast._experiments.trial import key_of, make_learner
+from pcid_fast._experiments.settings import (
+    OPTIONS,
+    Settings,
+    applies,
+    complete,
+    key_of,
+    require_used,
+)
+from pcid_fast._experiments.trial import make_learner
 
 MAX_RUNS = 100_000
 
@@ -36,19 +43,21 @@ def read_grid(path: _files.PathLike) -> dict[str, list[Any]]:
 
 
 def expand(grid: Mapping[str, Any]) -> list[Settings]:
-    """Every combination, once. A setting that an algorithm lacks does not multiply its runs."""
+    """Every combination, once. A setting multiplies only the runs that it applies to."""
     axes = _axes(grid)
-    algorithms = axes.pop("algorithm", [OPTIONS["algorithm"].default])
-    for name in axes:
-        if not any(applies(name, algorithm) for algorithm in algorithms):
-            users = " and ".join(OPTIONS[name].algorithms)
-            raise PCIDError(f"{name} is a setting of {users}, which the grid does not run.")
+    algorithms, envs = (axes.pop(name, [OPTIONS[name].default]) for name in ("algorithm", "env"))
+    kinds = list(itertools.product(algorithms, envs))
+    for name, values in axes.items():
+        if not any(applies(name, *kind) for kind in kinds):
+            for value in values:
+                require_used(name, value, "any run of this grid")
     grids = [
         {
             "algorithm": [algorithm],
-            **{name: axes[name] for name in axes if applies(name, algorithm)},
+            "env": [env],
+            **{name: axes[name] for name in axes if applies(name, algorithm, env)},
         }
-        for algorithm in algorithms
+        for algorithm, env in kinds
     ]
     size = sum(math.prod(map(len, each.values())) for each in grids)
     if size > MAX_RUNS:

@@ -9,11 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from pcid_fast import _files, _overwriting
-from pcid_fast._checks import PCIDError, PCIDWarning
+from pcid_fast._checks import PCIDError, PCIDWarning, logger
+from pcid_fast._experiments.sources import changed_sources
 from pcid_fast._experiments.trial import RECORD_FORMAT, Record
 
 _RESULTS = _overwriting.RESULTS_NAME
 _SET_ASIDE = "set-aside.txt"
+_OUR_START = b'{"env": "'
 _Kind = tuple[Any, str]
 _TEXT, _WHOLE = (str, "text"), (int, "a whole number")
 _FIGURE = int | float | None, "a number or null"
@@ -50,7 +52,7 @@ class Results:
     def __init__(self, folder: Path) -> None:
         self._path = folder / _RESULTS
         self.records: dict[str, Record] = {}
-        self._sort_out(())
+        self._sort_out((), "")
 
     def append(self, record: Record) -> None:
         with _files.explaining("write", self._path):
@@ -58,26 +60,41 @@ class Results:
         self.records[record["key"]] = record
 
     def forget_failures(self, keys: Collection[str]) -> None:
-        self._sort_out({key for key in keys if self.records.get(key, {}).get("status") == "failed"})
+        failed = {key for key in keys if self.records.get(key, {}).get("status") == "failed"}
+        self._sort_out(failed, "they failed, and are run again")
 
-    def _sort_out(self, unwanted: Collection[str]) -> None:
-        """Leaves only whole records in the file. Every other line moves to a file beside it."""
+    def forget_outdated(self, keys: Collection[str]) -> None:
+        """Those whose environment was made from a file that has changed since."""
+        sources = {key: self.records.get(key, {}).get("sources") for key in keys}
+        distinct = {repr(each): each for each in sources.values() if isinstance(each, dict)}
+        changes = {name: changed_sources(each) for name, each in distinct.items()}
+        if outdated := {key for key in keys if changes.get(repr(sources[key]))}:
+            files = sorted({path for paths in changes.values() for path in paths})
+            self._sort_out(outdated, f"{', '.join(files)} changed, so they are run again")
+
+    def _sort_out(self, unwanted: Collection[str], cause: str) -> None:
+        """Moves unwanted records, and one that a kill cut off, to a file beside the results.
+
+        Any other line may be another program's, and stays.
+        """
         with _files.explaining("write", self._path):
             _append(self._path, b"")
             data, kept, aside = self._path.read_bytes(), [], []
             self.records.clear()
-            for line in filter(bytes.strip, data.splitlines()):
-                record = _parse(line, self._path)
-                if isinstance(record, dict) and record["key"] not in unwanted:
-                    self.records[record["key"]] = record
-                    kept.append(line + b"\n")
+            for line in data.splitlines(keepends=True):
+                record, whole = _parse(line, self._path), line.endswith((b"\n", b"\r"))
+                if isinstance(record, dict):
+                    if stays := record["key"] not in unwanted:
+                        self.records[record["key"]] = record
                 else:
-                    aside.append(line + b"\n")
+                    stays = whole or not _OUR_START.startswith(line[: len(_OUR_START)])
+                (kept if stays else aside).append(line if whole else line + b"\n")
             if aside:
-                _append(self._path.with_name(_SET_ASIDE), b"".join(aside))
+                _append(other := self._path.with_name(_SET_ASIDE), b"".join(aside))
+                cause = cause or "a kill cut it off"
+                logger.warning(f"Set {len(aside):,} of the records aside in {other}: {cause}.")
             if b"".join(kept) != data:
-                work = _overwriting.Work.RESULTS
-                _overwriting.write(self._path, work, lambda stream: stream.writelines(kept))
+                _overwriting.write(self._path, lambda new: new.writelines(kept), lambda _: True)
 
 
 @contextmanager

@@ -11,8 +11,8 @@ from typing import Any
 
 from pcid_fast import _checks, _files, _signals
 from pcid_fast._experiments.environments import require_findable
-from pcid_fast._experiments.settings import BUILT_IN_ENVS, Settings
-from pcid_fast._experiments.trial import Record, Trial, key_of, make_record
+from pcid_fast._experiments.settings import BUILT_IN_ENVS, Settings, key_of
+from pcid_fast._experiments.trial import Record, Trial, make_record
 from pcid_fast.sweeps._executors import Workers
 from pcid_fast.sweeps._grid import expand, read_grid
 from pcid_fast.sweeps._results import Results, open_results
@@ -84,6 +84,7 @@ def complete_runs(
     progress: SweepProgress | None = None,
 ) -> list[Record]:
     keys = list(map(key_of, runs))
+    results.forget_outdated(keys)
     if retry_failed:
         results.forget_failures(keys)
     missing = {key: run for key, run in zip(keys, runs, strict=True) if key not in results.records}
