@@ -3,7 +3,8 @@
 import itertools
 import sys
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -57,7 +58,9 @@ def encode(encoder: Encoder, observations: Any, place: str, shape: tuple[int, ..
 
 def _one_array(torch: Any, result: Any, n: int, place: str) -> Any:
     if torch is not None and isinstance(result, torch.Tensor):
-        return (result.dequantize() if result.is_quantized else result).detach().cpu().float()
+        result = (result.dequantize() if result.is_quantized else result).detach().cpu()
+        # NumPy lacks torch's short floats.
+        return result.float() if result.is_floating_point() and result.itemsize < 4 else result
     if hasattr(result, "keys") and not hasattr(result, "__array__"):
         kind, key = f"a dict with the keys {list(result.keys())}", "KEY"
     elif isinstance(result, tuple | list) and _are_batches(result, n):
@@ -76,29 +79,59 @@ def _are_batches(parts: Any, n: int) -> bool:
 
 
 def _run_module(torch: Any, module: Any, batch: Array, place: str) -> Any:
-    """In eval mode and without gradients. Every part's mode is put back."""
-    modes, errors = [(each, each.training) for each in module.modules()], []
-    try:
-        module.eval()
-        with torch.no_grad():
-            given, dtypes = _inputs(torch, module, batch)
-            for dtype in dtypes:
-                try:
-                    result = module(given.to(dtype))
-                except Exception as error:
-                    errors.append((dtype, error))
-                    continue
-                if errors and not dtype.is_floating_point:
-                    _needs_integers.add(module)
-                return result
-    finally:
-        for each, training in modes:
-            each.training = training
+    """In eval mode and without gradients."""
+    errors = []
+    with torch.no_grad(), _in_eval_mode(torch, module):
+        given, dtypes = _inputs(torch, module, batch)
+        for dtype in dtypes:
+            try:
+                result = module(given.to(dtype))
+            except Exception as error:
+                errors.append((dtype, error))
+                continue
+            if errors and not dtype.is_floating_point:
+                _needs_integers.add(module)
+            return result
     tried = "; ".join(f"as {dtype}, {error!r}" for dtype, error in errors)
     raise _checks.PCIDError(
         f"The encoder failed{place} on a batch of shape {batch.shape}: {tried}. Wrap it in a "
         "module that first reshapes or casts the observations as it needs them."
     ) from errors[0][1]
+
+
+@contextmanager
+def _in_eval_mode(torch: Any, module: Any) -> Iterator[None]:
+    """Afterward every part has its mode back, and whatever its own `train` does is undone."""
+    # A frozen module has no mode.
+    modes = [(each, each.training) for each in module.modules() if hasattr(each, "training")]
+    if not any(training for _, training in modes):
+        yield
+        return
+    # Merging an adapter into the weights and taking it out again would leave rounding errors.
+    special = [each for each, _ in modes if type(each).train is not torch.nn.Module.train]
+    tensors = [t for each in special for t in (*each.parameters(), *each.buffers())]
+    values = [each.detach().clone() for each in tensors]
+    try:
+        _set_mode(module, False)
+        yield
+    finally:
+        # Parents come first, and each sets its children's modes too.
+        for each, training in modes:
+            if each.training != training:
+                _set_mode(each, training)
+        for tensor, value in zip(tensors, values, strict=True):
+            tensor.copy_(value)
+
+
+def _set_mode(module: Any, training: bool) -> None:
+    try:
+        module.train(training)
+    except NotImplementedError:
+        # What torch.export made has one fixed mode, and keeps its parent from setting the rest.
+        if "train" not in vars(module):
+            module.training = training
+            for child in module.children():
+                _set_mode(child, training)
 
 
 def _inputs(torch: Any, module: Any, batch: Array) -> tuple[Any, list[Any]]:

@@ -1,5 +1,7 @@
 """The states of episodes whose actions somebody else chooses."""
 
+import copy
+
 import numpy as np
 
 from pcid_fast._features import not_finite
@@ -44,5 +46,13 @@ class Follower:
         return states
 
     def __getstate__(self) -> dict[str, object]:
-        """A copy starts between episodes, since kernels cannot be copied."""
-        return vars(self) | {"_filter": None}
+        """Kernels own threads and suit one processor, so a copy gets its own."""
+        tracker = copy.copy(self._filter)
+        if tracker:
+            del tracker.kernels
+        return vars(self) | {"_filter": tracker}
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state)
+        if self._filter:
+            self._filter.kernels = self._model._kernels()
