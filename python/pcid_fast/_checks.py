@@ -21,6 +21,8 @@ MAX_WIDTH = 262_144
 MAX_THREADS = 1_024
 MAX_EPISODES = 100_000_000
 MAX_SEED = 2**64 - 1
+MAX_PAIRS = 2**25
+"""Of horizon × states × actions."""
 MAX_VALUES = 2**28
 """The most numbers in any one sample or table."""
 
@@ -135,6 +137,14 @@ def within_memory(what: str, values: int, remedy: str) -> None:
     if values > MAX_VALUES:
         raise PCIDError(
             f"{what} would hold {values:,} numbers, and the limit is {MAX_VALUES:,}. {remedy}"
+        )
+
+
+def within_pair_limit(horizon: int, n_states: int, n_actions: int) -> None:
+    if (pairs := horizon * n_states * n_actions) > MAX_PAIRS:
+        raise PCIDError(
+            f"A horizon of {horizon:,} × {n_states:,} states × {n_actions:,} actions is {pairs:,}, "
+            f"and the limit is {MAX_PAIRS:,}. Lower the horizon or the number of states."
         )
 
 

@@ -1,7 +1,6 @@
 """Writing files so that a failure loses nothing. `_overwriting` decides what may be replaced."""
 
 import errno
-import fcntl
 import hashlib
 import os
 import secrets
@@ -11,25 +10,25 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
+import filelock
+
 from pcid_fast._checks import PCIDError
 
 PathLike = str | os.PathLike[str]
 
 FULL_DISK = errno.ENOSPC, errno.EDQUOT
-_HELD_ELSEWHERE = errno.EACCES, errno.EAGAIN
 
-_claims: dict[tuple[int, Path], object] = {}
-"""By process and lock file. The system's locks do not tell one process's threads apart."""
+_owners: dict[tuple[int, Path], object] = {}
+"""Of the claims, by process and lock file, so that an owner may claim a path again."""
 
 
 @contextmanager
-def replacing(
-    path: PathLike, destination: Callable[[Path], Path] = lambda target: target
-) -> Iterator[BinaryIO]:
+def replacing(path: PathLike, destination: Callable[[Path, Path], Path]) -> Iterator[BinaryIO]:
     """A new file that takes its place only once it is complete and on disk.
 
     Args:
-        destination: Is asked for that place at the last moment, given the real path of `path`.
+        destination: Is asked for that place at the last moment, given the real path of `path` and
+            the new file. No other writer of ours touches `path` meanwhile.
     """
     with _beside(path) as (target, temporary, stream):
         yield stream
@@ -38,7 +37,7 @@ def replacing(
         # There may be no older file, and some network mounts refuse chmod.
         with suppress(OSError):
             shutil.copymode(target, temporary)
-        temporary.replace(destination(target))
+        temporary.replace(destination(target, temporary))
 
 
 @contextmanager
@@ -71,16 +70,14 @@ def claimed(path: PathLike, owner: object, refusal: str) -> Iterator[None]:
     lock = _hidden(Path(os.path.realpath(path)), "lock")
     key = os.getpid(), lock
     with ExitStack() as stack:
-        if _claims.get(key) is not owner:
-            if _claims.setdefault(key, owner) is not owner:
+        if _owners.get(key) is not owner:
+            if _owners.setdefault(key, owner) is not owner:
                 raise PCIDError(refusal)
-            stack.callback(_claims.pop, key)
+            stack.callback(_owners.pop, key)
             try:
-                stack.enter_context(_locked(lambda: lock, fcntl.lockf))
-            except BlockingIOError:
+                stack.enter_context(_locked(lock, blocking=False))
+            except filelock.Timeout:
                 raise PCIDError(refusal) from None
-            except OSError:
-                pass  # Nothing can be written here either, and whoever tries is told why.
         yield
 
 
@@ -90,15 +87,38 @@ def _beside(path: PathLike) -> Iterator[tuple[Path, Path, BinaryIO]]:
     # Renaming onto a device or a pipe would destroy it.
     if name.endswith(os.sep) or (target.exists() and not target.is_file()):
         raise OSError(0, "it is not a regular file", name)
-    _remove_litter(target)
     with ExitStack() as stack:
+        if stack.enter_context(_locked(_hidden(target, "writing.lock"), blocking=True)):
+            # Nobody else is writing, so these were left by a process that was killed.
+            for litter in target.parent.glob(_hidden(target, "*.tmp").name):
+                _remove(litter)
+        temporary = _hidden(target, f"{secrets.token_hex(8)}.tmp")
+        stack.callback(_remove, temporary)
         try:
-            temporary, stream = stack.enter_context(
-                _locked(lambda: _hidden(target, f"{secrets.token_hex(8)}.tmp"), _wait_for_lock)
-            )
+            stream = stack.enter_context(temporary.open("wb"))
         except OSError as error:
             raise type(error)(error.errno, error.strerror, name) from None
         yield target, temporary, stream
+
+
+@contextmanager
+def _locked(path: Path, blocking: bool) -> Iterator[bool]:
+    """Gives False where no lock can be had: the folder is missing or read-only, or has no locks."""
+    lock = filelock.FileLock(path, blocking=blocking)
+    try:
+        while path.parent.is_dir() and not (lock.is_locked and path.exists()):
+            # The last holder removes the file, and a lock on a removed file keeps nobody out.
+            lock.release()
+            lock.acquire()
+    except filelock.Timeout:
+        raise
+    except (OSError, NotImplementedError):
+        pass
+    try:
+        yield lock.is_locked
+    finally:
+        _remove(path)
+        lock.release()
 
 
 def _hidden(target: Path, ending: str) -> Path:
@@ -107,45 +127,6 @@ def _hidden(target: Path, ending: str) -> Path:
     return target.with_name(f".pcid-{tag}.{ending}")
 
 
-def _wait_for_lock(stream: BinaryIO, _: int) -> None:
-    fcntl.flock(stream, fcntl.LOCK_EX)
-
-
-@contextmanager
-def _locked(
-    name: Callable[[], Path], lock: Callable[[BinaryIO, int], object]
-) -> Iterator[tuple[Path, BinaryIO]]:
-    """A locked file that is removed afterwards. Raises BlockingIOError if another holds it."""
-    while True:
-        path = name()
-        with path.open("wb") as stream:
-            try:
-                lock(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except OSError as error:
-                # Any other error is a file system without locks.
-                if error.errno in _HELD_ELSEWHERE:
-                    raise BlockingIOError from None
-            # Whoever held it until now has removed it.
-            if not _is_at(stream, path):
-                continue
-            try:
-                yield path, stream
-            finally:
-                with suppress(OSError):
-                    path.unlink()
-            return
-
-
-def _is_at(stream: BinaryIO, path: Path) -> bool:
-    try:
-        return os.path.samestat(os.fstat(stream.fileno()), path.stat())
-    except FileNotFoundError:
-        return False
-
-
-def _remove_litter(target: Path) -> None:
-    """A temporary file that nobody has locked was left by a process that was killed."""
-    for each in target.parent.glob(_hidden(target, "*.tmp").name):
-        with suppress(OSError), each.open("rb+") as stream:
-            fcntl.flock(stream, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            each.unlink()
+def _remove(path: Path) -> None:
+    with suppress(OSError):
+        path.unlink()

@@ -1,77 +1,62 @@
 """What may overwrite what. docs/formats.md states the rule for users."""
 
-import enum
+import filecmp
 import itertools
-import json
 import os
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import BinaryIO
 
-import numpy as np
-
 from pcid_fast import _checks, _files
 
 RESULTS_NAME = "results.jsonl"
 
-
-class Work(enum.Enum):
-    MODEL = "a finished model"
-    UNFINISHED_MODEL = "an unfinished model"
-    RESCUED_MODEL = "the model of a run that was cut short"
-    CHECKPOINT = "a checkpoint"
-    LATER_CHECKPOINT = "a checkpoint that holds all that the file does"
-    RESULTS = "a sweep's results"
-    PICTURE = "a picture or a table, which can be made again"
+Fill = Callable[[BinaryIO], object]
 
 
-_REPLACES = {
-    Work.MODEL: (Work.MODEL, Work.UNFINISHED_MODEL),
-    Work.UNFINISHED_MODEL: (Work.UNFINISHED_MODEL,),
-    Work.LATER_CHECKPOINT: (Work.CHECKPOINT,),
-    Work.RESULTS: (Work.RESULTS,),
-}
-"""Any other work that is in the way is renamed. A file that holds none of ours is replaced."""
+def write(path: _files.PathLike, fill: Fill, supersedes: Callable[[Path], bool]) -> None:
+    """Writes the file that `fill` makes. A different file there is renamed, with a warning.
 
+    Args:
+        supersedes: Says of the old file whether the new one makes it needless.
+    """
+    kept = None
 
-def write(path: _files.PathLike, work: Work, fill: Callable[[BinaryIO], object]) -> str:
-    """Writes the file that `fill` makes, and returns where it went."""
-    written, notice = os.fspath(path), ""
-
-    def destination(target: Path) -> Path:
-        nonlocal written, notice
-        if work is Work.RESCUED_MODEL and _files.holds_anything(target):
-            written = os.fspath(_free_name(Path(path), "partial"))
-            return Path(written)
-        held = _work_at(target)
-        if held and held not in _REPLACES.get(work, ()):
+    def destination(target: Path, new: Path) -> Path:
+        nonlocal kept
+        in_the_way = _files.holds_anything(target) and not supersedes(target)
+        if in_the_way and not filecmp.cmp(target, new, shallow=False):
             kept = target.rename(_free_name(target, "kept"))
-            notice = f"{written!r} held {held.value}, which is now at {str(kept)!r}."
         return target
 
     with _files.replacing(path, destination) as stream:
         fill(stream)
-    if notice:
+    if kept:
+        notice = f"{os.fspath(path)!r} held other work, which is now at {str(kept)!r}."
         _checks.warn(notice, _checks.FileWarning)
+
+
+def write_beside(path: _files.PathLike, fill: Fill) -> str:
+    """Writes to `path` if that is free, and otherwise to a new name. Returns where it went."""
+    written = os.fspath(path)
+
+    def destination(target: Path, _: Path) -> Path:
+        nonlocal written
+        if not _files.holds_anything(target):
+            return target
+        written = os.fspath(_free_name(Path(path), "partial"))
+        return Path(written)
+
+    with _files.replacing(path, destination) as stream:
+        fill(stream)
     return written
 
 
-def _work_at(path: Path) -> Work | None:
-    if not _files.holds_anything(path):
-        return None
-    if path.name == RESULTS_NAME:
-        return Work.RESULTS
-    try:
-        with zipfile.ZipFile(path) as archive:
-            if "checkpoint_version.npy" in archive.namelist():
-                return Work.CHECKPOINT
-            with archive.open("manifest.npy") as member:
-                manifest = json.loads(np.lib.format.read_array(member).tobytes())
-        kinds = [each["kind"] for each in manifest.get("verdict", {}).get("problems", ())]
-    except Exception:  # Damaged or foreign, which shows as almost any kind of exception.
-        return None
-    return Work.UNFINISHED_MODEL if "unfinished" in kinds else Work.MODEL
+def write_picture(path: _files.PathLike, fill: Fill) -> None:
+    """A picture or a table replaces any file but a model, a checkpoint or a sweep's results."""
+    with _files.explaining("write", path):
+        write(path, fill, lambda old: not (old.name == RESULTS_NAME or zipfile.is_zipfile(old)))
 
 
 def _free_name(path: Path, word: str) -> Path:

@@ -3,7 +3,7 @@
 import math
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -32,21 +32,34 @@ class BatchEnv(Protocol):
         ...
 
 
-class OffersEndings(ABC):
-    """A `BatchEnv` whose episodes may end early, and that says so."""
+class Endings(NamedTuple):
+    """How each of some episodes ended, if it has. Both flags may be set, as in Gymnasium."""
 
-    ended_observation: Array
-    """What an episode shows from the level after its end."""
+    steps: Array
+    """That it has really taken. After an end it only fills the steps up to the horizon."""
+    terminated: Array
+    truncated: Array
+
+    @classmethod
+    def none(cls, steps: Array) -> "Endings":
+        return cls(steps, np.zeros(len(steps), bool), np.zeros(len(steps), bool))
 
     @property
+    def ended(self) -> Array:
+        return self.terminated | self.truncated
+
+
+class EpisodicEnv(ABC):
+    """A `BatchEnv` of copies, whose episodes may end early."""
+
+    filler: Array
+    """What stands in for the observations after an end. Only `endings` says that there was one."""
+    endings: Endings
+    """Of the batch in progress."""
+
     @abstractmethod
-    def running(self) -> int:
-        """The episodes of this batch that have not ended, and so really take the next step."""
-
-
-def shows_end(rows: Array, ended_observation: Array) -> Array:
-    """For flat observations that may have been rounded. No real one ends as the mark does."""
-    return np.isclose(rows[..., -1], ended_observation.flat[-1], rtol=1e-3)
+    def prepare(self, n: int, between_copies: Callable[[], object]) -> None:
+        """Makes the copies for `n` episodes, as `reset` would. The function may stop it."""
 
 
 class Route(NamedTuple):
@@ -122,8 +135,20 @@ class CheckedEnv:
         """The last ones as they came, if there is an encoder."""
 
     @property
+    def endings(self) -> Endings:
+        if isinstance(self._env, EpisodicEnv):
+            return self._env.endings
+        return Endings.none(np.full(self._n, self._level))
+
+    @property
     def running(self) -> int:
-        return self._env.running if isinstance(self._env, OffersEndings) else self._n
+        """The episodes of this batch that have not ended, and so really take the next step."""
+        episodic = isinstance(self._env, EpisodicEnv)
+        return self._n - (int(self.endings.ended.sum()) if episodic else 0)
+
+    def prepare(self, n: int, between_copies: Callable[[], object]) -> None:
+        if isinstance(self._env, EpisodicEnv):
+            self._env.prepare(n, between_copies)
 
     def reset(self, n: int, seed: int) -> Features:
         self._n, self._level = n, 0

@@ -6,7 +6,7 @@ import numpy as np
 
 from pcid_fast._encoder import Encoder
 from pcid_fast._features import Featurizer, not_finite
-from pcid_fast._protocol import BatchEnv, CheckedEnv, Route
+from pcid_fast._protocol import BatchEnv, CheckedEnv, Endings, Route
 from pcid_fast._types import Doubles, Features, Indices
 
 Act = Callable[[int, Features], Indices]
@@ -48,6 +48,11 @@ class Sampler:
         return self._env.observations
 
     @property
+    def endings(self) -> Endings:
+        """Of the last batch, so far."""
+        return self._env.endings
+
+    @property
     def returns(self) -> Doubles:
         return np.concatenate([np.zeros(0), *self._returns])
 
@@ -87,6 +92,7 @@ class Sampler:
             seed: For the environment. By default a new one.
             route: What `act` would do at the first levels, which a simulator may do by itself.
         """
+        self._env.prepare(n, self._before_step)
         self.episodes += n
         returns = rewards = np.zeros(n)
         self._returns.append(returns)

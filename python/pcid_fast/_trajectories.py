@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from pcid_fast import _checks
 from pcid_fast._checks import PCIDError
+from pcid_fast._protocol import Endings
 from pcid_fast._types import Array, Doubles, Indices
 
 
@@ -47,6 +48,10 @@ class Trajectories:
                 f"last step. They have {paid.shape} and {self.observations.shape}."
             )
         self.terminated = _checked_flags(terminated, n)
+        self.truncated = ~self.terminated
+        """Whether each was cut short. A time limit may also strike at the step that ends one."""
+        self._filler: Array | None = None
+        """What the environment of these episodes shows after an end, if that is known."""
         self.lengths = self._checked_lengths(lengths, n)
         real = np.arange(self.horizon) < self.lengths[:, None]
         fits = np.isin(taken, np.arange(self.n_actions))
@@ -76,7 +81,20 @@ class Trajectories:
         _checks.optional_module("minari", "from_minari")
         from pcid_fast._gym.datasets import read_dataset
 
-        return cls(*read_dataset(dataset, horizon))
+        return cls._with_endings(*read_dataset(dataset, horizon))
+
+    @classmethod
+    def _with_endings(
+        cls,
+        steps: tuple[Array, Array, Array],
+        n_actions: int,
+        endings: Endings,
+        filler: Array | None,
+    ) -> "Trajectories":
+        log = cls(*steps, n_actions)
+        log.lengths, log.terminated = endings.steps.astype(np.int64), endings.terminated
+        log.truncated, log._filler = endings.truncated | ~endings.terminated, filler
+        return log
 
     def to_minari(self, dataset_id: str, env: Any) -> Any:
         """Writes a new `minari.MinariDataset` on this machine, without loss, and returns it.
@@ -94,8 +112,8 @@ class Trajectories:
 
         steps = self.observations, self.actions, self.rewards
         with plain_env(env) as plain:
-            endings = self.lengths, self.terminated
-            return write_dataset(dataset_id, plain, steps, self.n_actions, *endings)
+            endings = Endings(self.lengths, self.terminated, self.truncated)
+            return write_dataset(dataset_id, plain, steps, self.n_actions, endings)
 
     def __len__(self) -> int:
         return len(self.actions)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pcid_fast import _checks, _files
+from pcid_fast import _checks, _files, _overwriting
 from pcid_fast._adaptive.emissions.exact import Exact
 from pcid_fast._adaptive.emissions.learned import Learned
 from pcid_fast._adaptive.episodes import Episodes
@@ -23,7 +23,6 @@ from pcid_fast._model.embeddings import Coarse
 from pcid_fast._model.loading import read_coarse, read_featurizer
 from pcid_fast._model.npz import require
 from pcid_fast._model.saving import Writer
-from pcid_fast._overwriting import Work
 from pcid_fast._types import Array, Indices
 from pcid_fast._verdict.problems import BREACHES
 from pcid_fast._version import __version__
@@ -80,7 +79,7 @@ class Checkpoint:
     has_cache: bool = True
 
 
-def save(path: _files.PathLike, checkpoint: Checkpoint, work: Work) -> None:
+def save(path: _files.PathLike, checkpoint: Checkpoint, supersedes: bool) -> None:
     writer = Writer(allow_pickle=False, merge_equal=False)
     known = _with_bodies(checkpoint.known, lambda lesson: None)
     episodes, kept = known.episodes, known.episodes.looks >= 0
@@ -105,7 +104,7 @@ def save(path: _files.PathLike, checkpoint: Checkpoint, work: Work) -> None:
         "cache": cache | {"layout": CACHE_LAYOUT},
     }
     arrays = {"checkpoint_version": np.int64(FORMAT_VERSION), **writer.arrays}
-    npz.write(path, work, arrays, manifest)
+    _overwriting.write(path, npz.filling(arrays, manifest), lambda _: supersedes)
 
 
 def load(path: _files.PathLike) -> Checkpoint:

@@ -21,7 +21,6 @@ from pcid_fast._adaptive.settings import Settings
 from pcid_fast._kernels.blas import single_blas_thread
 from pcid_fast._model.model import Model
 from pcid_fast._model.verdict import warn_of
-from pcid_fast._overwriting import Work
 from pcid_fast._protocol import exclusively
 from pcid_fast._trajectories import Trajectories
 from pcid_fast._types import Progress
@@ -109,8 +108,7 @@ class Exploration:
         A model at `path`, or a checkpoint that this one does not hold, is renamed with a warning.
         """
         with self._claim(path), _signals.undisturbed():
-            work = Work.LATER_CHECKPOINT if self._contains(path) else Work.CHECKPOINT
-            checkpoints.save(path, self._checkpoint, work)
+            checkpoints.save(path, self._checkpoint, self._contains(path))
             self._own_file = _stamp(path)
 
     def __repr__(self) -> str:

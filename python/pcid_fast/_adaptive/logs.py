@@ -14,7 +14,7 @@ from pcid_fast._adaptive.rounds import hopeless, reviewed
 from pcid_fast._adaptive.steering import Request
 from pcid_fast._checks import PCIDError, logger
 from pcid_fast._encoder import Encoder, EncoderSample, encode
-from pcid_fast._protocol import BatchEnv, OffersEndings, shows_end
+from pcid_fast._protocol import BatchEnv, EpisodicEnv
 from pcid_fast._trajectories import Trajectories
 from pcid_fast._types import Array, Indices
 
@@ -31,7 +31,7 @@ class _Replay:
         self.horizon, self.n_actions = log.horizon, log.n_actions
         self._log, self._waiting, self._encoder = log, order, encoder
         self._episodes, self._level = order[:0], 0
-        self._own_mark = env.ended_observation if isinstance(env, OffersEndings) else None
+        self._own_mark = env.filler if isinstance(env, EpisodicEnv) else None
         # Any other environment shows for itself what follows an end.
         self._ended = log.terminated & (log.lengths < log.horizon)
         self._ended &= env is None or self._own_mark is not None
@@ -136,7 +136,7 @@ def kept_trajectories(known: Knowledge, env: BatchEnv) -> Trajectories:
         episodes.lengths[own],
     )
     terminated = lengths == known.horizon
-    if isinstance(env, OffersEndings) and known.featurizer.encoder is None:
+    if isinstance(env, EpisodicEnv) and known.featurizer.encoder is None:
         # Its other episodes would have gone on.
-        terminated &= shows_end(observations[:, -1].reshape(len(own), -1), env.ended_observation)
+        terminated &= (observations[:, -1] == env.filler).reshape(len(own), -1).all(axis=1)
     return Trajectories(observations, *steps, known.n_actions, lengths, terminated)

@@ -142,12 +142,15 @@ def _save(model: Model, path: str, rescued: bool) -> str | None:
     with _signals.undisturbed():
         try:
             with _files.explaining("write", path):
-                return saving.save(model._parts, model._backend, path, False, rescued)
+                if rescued:
+                    return saving.save_beside(model._parts, model._backend, path)
+                model.save(path)
+                return path
         except PCIDError as error:
             print(f"pcid: error: {error}", file=sys.stderr)
         with suppress(OSError):
             spare = os.path.join(tempfile.gettempdir(), f"pcid-{os.getpid()}.npz")
-            spare = saving.save(model._parts, model._backend, spare, False, rescued=True)
+            spare = saving.save_beside(model._parts, model._backend, spare)
             print(f"Saved the model to {spare} instead.", file=sys.stderr)
             return spare
         return None

@@ -14,11 +14,11 @@ from pcid_fast._gym.copies import Copies, Group
 from pcid_fast._gym.spaces import ObservationCodec, action_decoder
 from pcid_fast._gym.vectors import Vectors
 from pcid_fast._gym.workers import Workers
-from pcid_fast._protocol import OffersEndings
+from pcid_fast._protocol import Endings, EpisodicEnv
 from pcid_fast._types import Array
 
 
-class GymnasiumBatch(OffersEndings):
+class GymnasiumBatch(EpisodicEnv):
     def __init__(
         self,
         make: Callable[[], Any],
@@ -46,21 +46,26 @@ class GymnasiumBatch(OffersEndings):
             if workers == 1:
                 unused.pop_all()
         weakref.finalize(self, self._group.close)
-        self._make, self.layout_seed = make, layout_seed
-        self.ended_observation, self.observation_shape = codec.ended, codec.ended.shape
-        self._copies = self._running = np.zeros(0, np.int64)
-        self._steps_left = self._resets = 0
+        self.factory, self.layout_seed = make, layout_seed
+        self.filler, self.observation_shape = codec.filler, codec.filler.shape
+        self._copies = np.zeros(0, np.int64)
+        self.endings = Endings.none(self._copies)
+        self._steps_left = self._resets = self._prepared = 0
+        self._made_at_once = workers
 
-    @property
-    def running(self) -> int:
-        return len(self._running)
+    def prepare(self, n: int, between_copies: Callable[[], object]) -> None:
+        while self._prepared < n:
+            between_copies()
+            numbers = np.arange(self._prepared, min(self._prepared + self._made_at_once, n))
+            self._group.make(numbers)
+            self._prepared += len(numbers)
 
     def reset(self, n: int, seed: int) -> Array:
         n = _checks.integer("n", n, 1, 1_000_000)
         seeds = np.random.default_rng(_checks.integer("seed", seed, 0)).integers(2**32, size=n)
         # Copies take turns at each place in the batch, so a repeated seed shows any that differ.
         turn = self._resets * (not isinstance(self._group, Vectors))
-        self._running, self._copies = np.arange(n), np.roll(np.arange(n), turn)
+        self._copies, self.endings = np.roll(np.arange(n), turn), Endings.none(np.zeros(n, int))
         self._steps_left, self._resets = 0, self._resets + 1
         observations = self._group.reset(self._copies, seeds)
         self._steps_left = self.horizon
@@ -69,26 +74,26 @@ class GymnasiumBatch(OffersEndings):
     def step(self, actions: Array) -> tuple[Array, Array]:
         if not self._steps_left:
             raise PCIDError("No episode is in progress: call reset before step.")
-        n, running = len(self._copies), self._running
+        n, running = len(self._copies), np.flatnonzero(~self.endings.ended)
         actions = _checks.action_array(actions, n)
         if actions.min() < 0 or actions.max() >= self.n_actions:
             raise PCIDError(f"actions must be from 0 to {self.n_actions - 1}.")
         steps_left, self._steps_left = self._steps_left - 1, 0
-        observations, rewards = np.repeat(self.ended_observation[None], n, 0), np.zeros(n)
+        observations, rewards = np.repeat(self.filler[None], n, 0), np.zeros(n)
         if len(running):
-            outcome = self._group.step(self._copies[running], actions[running])
-            observations[running], rewards[running], ended = outcome
-            self._running = running[~ended]
+            seen, paid, terminated, truncated = self._group.step(
+                self._copies[running], actions[running]
+            )
+            observations[running], rewards[running] = seen, paid
+            self.endings.steps[running] += 1
+            self.endings.terminated[running] = terminated
+            self.endings.truncated[running] = truncated
         self._steps_left = steps_left
         return observations, rewards
 
-    def new_copy(self) -> Any:
-        """What the factory makes. It is the caller's to close."""
-        return self._make()
-
     def close(self) -> None:
         """Closes every copy, and ends any workers. A later `reset` makes new ones."""
-        self._steps_left = 0
+        self._steps_left = self._prepared = 0
         self._group.close()
 
     def __enter__(self) -> Self:

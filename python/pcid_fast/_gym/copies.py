@@ -13,12 +13,14 @@ from pcid_fast._gym.spaces import ObservationCodec, action_decoder
 from pcid_fast._types import Array, Doubles, Indices
 
 Env = gymnasium.Env[Any, Any]
-Outcome = tuple[Array, Doubles, Array]
-"""Encoded observations, rewards, and whether each episode has ended."""
+Outcome = tuple[Array, Doubles, Array, Array]
+"""Encoded observations, rewards, and the flags `terminated` and `truncated`."""
 
 
 class Group(Protocol):
-    """Copies are known by their numbers, and are made when they are first reset."""
+    """Copies are known by their numbers, and are made when they are first needed."""
+
+    def make(self, numbers: Indices) -> None: ...
 
     def reset(self, numbers: Indices, seeds: Indices) -> Array: ...
     def step(self, numbers: Indices, actions: Indices) -> Outcome: ...
@@ -30,17 +32,22 @@ class Copies:
         self, make: Callable[[], Env], layout_seed: int | None, first: Env | None = None
     ) -> None:
         self._make, self._layout_seed = make, layout_seed
-        self._spare: Env | None = first or self._new_copy(None)
+        self._spare: Env | None = self._new_copy(None) if first is None else first
         self._copies: dict[int, Env] = {}
         self._action = action_decoder(self._spare.action_space)[1]
         self._codec = ObservationCodec(self._spare.observation_space)
 
+    def make(self, numbers: Indices) -> None:
+        for number in numbers.tolist():
+            if number not in self._copies:
+                last, spare = next(reversed(self._copies.values()), None), self._spare
+                self._copies[number] = self._new_copy(last) if spare is None else spare
+                self._spare = None
+
     def reset(self, numbers: Indices, seeds: Indices) -> Array:
+        self.make(numbers)
         observations = []
         for number, own_seed in zip(numbers.tolist(), seeds.tolist(), strict=True):
-            if number not in self._copies:
-                last = next(reversed(self._copies.values()), None)
-                self._copies[number], self._spare = self._spare or self._new_copy(last), None
             copy, layout_seed = self._copies[number], self._layout_seed
             outcome = copy.reset(seed=own_seed if layout_seed is None else layout_seed)
             observations.append(_checked(outcome, "reset", 2)[0])
@@ -57,13 +64,15 @@ class Copies:
         return (
             self._codec.encode([outcome[0] for outcome in outcomes]),
             single_rewards([outcome[1] for outcome in outcomes]),
-            np.array([any(outcome[2:4]) for outcome in outcomes]),
+            np.array([bool(outcome[2]) for outcome in outcomes]),
+            np.array([bool(outcome[3]) for outcome in outcomes]),
         )
 
     def close(self) -> None:
         copies, self._copies, self._spare = [self._spare, *self._copies.values()], {}, None
-        for copy in filter(None, copies):
-            copy.close()
+        for copy in copies:
+            if copy is not None:
+                copy.close()
 
     def _new_copy(self, last: Env | None) -> Env:
         copy = self._make()

@@ -9,11 +9,14 @@ from pcid_fast import _checks
 from pcid_fast._checks import PCIDError, PCIDTypeError
 from pcid_fast._gym.copies import single_rewards
 from pcid_fast._gym.spaces import ObservationCodec, action_decoder, action_numberer
+from pcid_fast._protocol import Endings
 from pcid_fast._types import Array
 
 
-def read_dataset(dataset: Any, horizon: int) -> tuple[Array, Array, Array, int, Array, Array]:
-    """The arguments of `Trajectories`. An ended episode is padded as a live one is."""
+def read_dataset(
+    dataset: Any, horizon: int
+) -> tuple[tuple[Array, Array, Array], int, Endings, Array]:
+    """The observations, actions and rewards; the number of actions; the endings; the filler."""
     if isinstance(dataset, str):
         dataset = minari.load_dataset(dataset)
     if not isinstance(dataset, minari.MinariDataset):
@@ -24,13 +27,12 @@ def read_dataset(dataset: Any, horizon: int) -> tuple[Array, Array, Array, int, 
         raise PCIDError("The data set has no episodes.")
     _checks.within_memory(
         f"Padded to the horizon, the observations of {n:,} episodes",
-        n * (horizon + 1) * codec.ended.size,
+        n * (horizon + 1) * codec.filler.size,
         "Lower the horizon, or take fewer episodes with the data set's filter_episodes.",
     )
-    observations = np.broadcast_to(codec.ended, (n, horizon + 1, *codec.ended.shape)).copy()
-    # After the end every action does the same, so none of them is left untried.
-    actions = np.random.default_rng(0).integers(n_actions, size=(n, horizon))
-    rewards, lengths, terminated = np.zeros((n, horizon)), np.full(n, horizon), np.ones(n, bool)
+    observations = np.broadcast_to(codec.filler, (n, horizon + 1, *codec.filler.shape)).copy()
+    actions, rewards = np.zeros((n, horizon), np.int64), np.zeros((n, horizon))
+    endings = Endings.none(np.zeros(n, np.int64))
     for row, episode in enumerate(dataset.iterate_episodes()):
         steps = min(len(episode.rewards), horizon)
         try:
@@ -42,9 +44,9 @@ def read_dataset(dataset: Any, horizon: int) -> tuple[Array, Array, Array, int, 
             raise PCIDError(f"In episode {row}: {error}") from None
         # `Trajectories` names the step of an action that is not in the space.
         actions[row, :steps] = [number(_at(episode.actions, step)) for step in range(steps)]
-        if not np.any(episode.terminations[:steps]):
-            lengths[row], terminated[row] = steps, False
-    return observations, actions, rewards, n_actions, lengths, terminated
+        endings.steps[row], endings.terminated[row] = steps, np.any(episode.terminations[:steps])
+        endings.truncated[row] = np.any(episode.truncations[:steps])
+    return (observations, actions, rewards), n_actions, endings, codec.filler
 
 
 def _require_complete(episode: Any) -> None:

@@ -62,7 +62,7 @@ def _matching_codec(env: Env, model: Model) -> ObservationCodec:
         )
     codec = ObservationCodec(env.observation_space)
     if raw := model._parts.featurizer.raw_form:
-        (shape, dtype), own = raw, codec.ended
+        (shape, dtype), own = raw, codec.filler
         # One-hot rows are bytes, and so differ from as many measurements.
         if shape != own.shape or (own.ndim == 1 and (dtype.kind == "f") != (own.dtype.kind == "f")):
             raise PCIDError(

@@ -3,6 +3,7 @@
 import functools
 import importlib
 import importlib.metadata
+import inspect
 import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -30,7 +31,22 @@ def factory_of(name: str, options: Mapping[str, Any]) -> Callable[[], Any]:
             f"{name!r} needs a package that is missing: {error}. Install it with pip."
         ) from None
     # A worker has the specification even of an id that only the calling script registered.
-    return functools.partial(_make, name, gymnasium.registry.get(plain_name, name), dict(options))
+    return functools.partial(_make, name, gymnasium.registry.get(plain_name, name), **options)
+
+
+def made_to_draw(make: Callable[..., Any]) -> Any:
+    """A new environment, with a `render_mode` of "rgb_array" if it has that mode."""
+    env = make()
+    modes = env.metadata.get("render_modes", ()) if isinstance(env, gymnasium.Env) else ()
+    if "rgb_array" not in modes or env.render_mode == "rgb_array":
+        return env
+    # A constructor may set up its canvas only if it is told the mode.
+    keywords = inspect.signature(make).parameters
+    if "render_mode" in keywords or getattr(make, "func", None) is _make:
+        env.close()
+        return make(render_mode="rgb_array")
+    env.unwrapped.render_mode = "rgb_array"
+    return env
 
 
 def _load_plug_in(namespace: str) -> None:
@@ -42,7 +58,7 @@ def _load_plug_in(namespace: str) -> None:
                 register()
 
 
-def _make(name: str, specification: Any, options: dict[str, Any]) -> Any:
+def _make(name: str, specification: Any, /, **options: Any) -> Any:
     try:
         return gymnasium.make(specification, **{"disable_env_checker": True, **options})
     except gymnasium.error.DependencyNotInstalled as error:

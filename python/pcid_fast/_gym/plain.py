@@ -19,7 +19,7 @@ def plain_env(given: Any) -> Iterator[Env]:
     with ExitStack() as made:
         env = given.env if isinstance(given, LatentStates) else given
         if isinstance(env, str | GymnasiumBatch):
-            make = factory_of(env, {}) if isinstance(env, str) else env.new_copy
+            make = factory_of(env, {}) if isinstance(env, str) else env.factory
             env = made.enter_context(closing(make()))
         if not isinstance(env, gymnasium.Env):
             raise PCIDTypeError(

@@ -3,22 +3,18 @@
 import functools
 import itertools
 import operator
-import shutil
-import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import minari
 import numpy as np
 from gymnasium import spaces
 from minari.data_collector import EpisodeBuffer
-from minari.dataset.minari_dataset import parse_dataset_id
-from minari.storage import get_dataset_path
 
-from pcid_fast._checks import PCIDError, PCIDTypeError
+from pcid_fast._checks import PCIDError
 from pcid_fast._gym.copies import Env
+from pcid_fast._gym.exporting import create_dataset, require_free
 from pcid_fast._gym.spaces import Leaf, ObservationCodec, action_decoder, is_text, leaves
-from pcid_fast._protocol import shows_end
+from pcid_fast._protocol import Endings
 from pcid_fast._types import Array, Indices
 
 Path = tuple[Any, ...]
@@ -32,16 +28,17 @@ def write_dataset(
     env: Env,
     steps: tuple[Array, Indices, Array],
     n_actions: int,
-    lengths: Indices,
-    terminated: Array,
+    endings: Endings,
 ) -> Any:
     """`steps` are the observations, actions and rewards."""
-    _require_free(name)
+    require_free(name)
+    _require_storable_keys(env)
     observations, actions, rewards = steps
     count, action = action_decoder(env.action_space)
     if count != n_actions:
         raise PCIDError(f"The log has {n_actions} actions, but the environment has {count}.")
-    lengths, terminated, seen = _real_observations(env, observations, lengths, terminated)
+    lengths, terminated, truncated = endings
+    seen = _in_own_spaces(env, observations[np.arange(observations.shape[1]) <= lengths[:, None]])
     if not (kept := np.flatnonzero(lengths)).size:
         raise PCIDError("No episode of the log has a step, so there is nothing to write.")
     every = list(map(action, range(count)))
@@ -56,73 +53,45 @@ def write_dataset(
             actions=_nested(env.action_space, lambda path, _: played[path][actions[row, :n]]),
             rewards=rewards[row, :n].tolist(),
             terminations=(last & terminated[row]).tolist(),
-            truncations=(last & ~terminated[row]).tolist(),
+            truncations=(last & truncated[row]).tolist(),
         )
 
-    return _created(
+    return create_dataset(
         name, list(map(episode, kept.tolist())), env, _storable(env.observation_space, seen)
     )
 
 
-def _require_free(name: str) -> None:
-    if not isinstance(name, str):
-        raise PCIDTypeError(f'dataset_id must be text, such as "my/dataset-v0", not {name!r}.')
-    try:
-        parse_dataset_id(name)
-    except (ValueError, TypeError):
-        raise PCIDError(f'{name!r} is not a Minari id. Use the form "my/dataset-v0".') from None
-    if get_dataset_path(name).exists():
-        raise PCIDError(
-            f"The Minari data set {name!r} exists already. Raise its version, or delete it with "
-            "minari.delete_dataset."
-        )
-
-
-def _created(name: str, episodes: list[EpisodeBuffer], env: Env, space: spaces.Space[Any]) -> Any:
-    try:
-        with warnings.catch_warnings():
-            # Minari asks for an author and the like, which only a published data set needs.
-            warnings.filterwarnings("ignore", r"`\w+` is set to None|env_spec is None")
-            return minari.create_dataset_from_buffers(
-                name,
-                episodes,
-                env,
-                algorithm_name="pcid_fast",
-                observation_space=space,
-                action_space=env.action_space,
-                jpeg_encoding=False,
+def _require_storable_keys(env: Env) -> None:
+    for leaf in (*leaves(env.observation_space), *leaves(env.action_space)):
+        if any(isinstance(key, str) and ("/" in key or key in ("", ".")) for key in leaf.path):
+            raise PCIDError(
+                f"Minari could not read back the key in {leaf.place}, since its files take a key "
+                "for a path. Rename it with a wrapper."
             )
-    except BaseException:
-        # Half a data set would block its name.
-        shutil.rmtree(get_dataset_path(name), ignore_errors=True)
-        raise
 
 
-def _real_observations(
-    env: Env, observations: Array, lengths: Indices, terminated: Array
-) -> tuple[Indices, Array, dict[Path, Any]]:
-    """Each episode's own length and ending, and a column of its observations for each leaf."""
+def _in_own_spaces(env: Env, observations: Array) -> dict[Path, Any]:
+    """A column of the observations for each leaf of the observation space."""
     space, codec = env.observation_space, ObservationCodec(env.observation_space)
-    shape, levels = observations.shape[2:], np.arange(observations.shape[1])
-    if shape != codec.ended.shape:
+    if (shape := observations.shape[1:]) != codec.filler.shape:
         if shape != space.shape or is_text(space):
             raise PCIDError(
                 f"The log's observations have shape {shape}, but this environment's would have "
-                f"{codec.ended.shape}. Pass the environment that was explored, with the same "
+                f"{codec.filler.shape}. Pass the environment that was explored, with the same "
                 "wrappers. Observations that went through an encoder cannot be written."
             )
-        raw = observations[levels <= lengths[:, None]]
-        codec.encode(list(raw))
-        return lengths, terminated, {(): raw.astype(space.dtype)}
-    rows = observations.reshape(*observations.shape[:2], -1)
-    over = shows_end(rows, codec.ended) & (levels <= lengths[:, None])
-    ended = over.any(axis=1)
-    lengths = np.where(ended, over.argmax(axis=1) - 1, lengths).clip(0)
-    rows, columns, first = rows[levels <= lengths[:, None]], {}, 0
+        codec.encode(list(observations))
+        return {(): observations.astype(space.dtype)}
+    rows, columns, first = observations.reshape(len(observations), -1), {}, 0
     for leaf in leaves(space):
         own = rows[:, first : (first := first + leaf.width)]
         columns[leaf.path] = _texts(env, leaf, own) if is_text(leaf.space) else leaf.decoded(own)
-    return lengths, terminated | ended, columns
+    if rows[:, first:].any():
+        raise PCIDError(
+            "The log holds the filler that follows an episode's end. Give Trajectories the "
+            "lengths= at which its episodes ended."
+        )
+    return columns
 
 
 def _texts(env: Env, leaf: Leaf, digests: Array) -> list[str]:
@@ -166,7 +135,8 @@ def _nested(
 ) -> Any:
     """In the shape of the space, with `kinds` for its Dicts and Tuples."""
     if isinstance(space, spaces.Dict):
-        return kinds[0]({key: _nested(space[key], leaf, kinds, (*path, key)) for key in space})
+        # As pairs, since Gymnasium would sort the keys of a dictionary.
+        return kinds[0]([(key, _nested(space[key], leaf, kinds, (*path, key))) for key in space])
     if isinstance(space, spaces.Tuple):
         return kinds[1]([_nested(each, leaf, kinds, (*path, at)) for at, each in enumerate(space)])
     return leaf(path, space)

@@ -46,7 +46,7 @@ def serve(descriptor: int, parent: int) -> None:
                 answer = str(error)
             except Exception as error:
                 answer = f"The environment raised {error!r} in a worker.\n{traceback.format_exc()}"
-            pipe.send((answer,) if isinstance(answer, np.ndarray) else answer)
+            pipe.send((answer,) if isinstance(answer, np.ndarray) else answer or ())
 
 
 def _next_request(pipe: Connection) -> tuple[str, ...] | None:

@@ -15,8 +15,9 @@ from pcid_fast._checks import PCIDError
 from pcid_fast._types import Array
 
 _TEXT_BITS = 64
+_LARGEST_WHOLE_DOUBLE = 2**53
 _LOWEST_HEEDED = -10.3
-"""A lower bound is often far below the values, and an ended episode's mark must not dwarf them."""
+"""A lower bound is often far below the values, and the filler after an end must not dwarf them."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,13 @@ class Leaf:
     @property
     def place(self) -> str:
         return "".join(f"[{key!r}]" for key in self.path)
+
+    @functools.cached_property
+    def is_huge(self) -> bool:
+        """Whether it may hold whole numbers that a float64 would round."""
+        space = self.space
+        whole = isinstance(space, spaces.Box) and np.dtype(space.dtype).kind in "iu"
+        return whole and max(int(space.high.max()), -int(space.low.min())) > _LARGEST_WHOLE_DOUBLE
 
     def decoded(self, rows: Array) -> Array:
         """The inverse of `encode`, for all but text."""
@@ -54,27 +62,44 @@ class ObservationCodec:
         self._leaves = list(leaves(space))
         self._width = sum(leaf.width for leaf in self._leaves)
         _checks.integer("The observation width", self._width, 1, _checks.MAX_WIDTH - 1)
-        dtype = np.result_type(np.uint8, *(leaf.dtype for leaf in self._leaves))
+        dtype = _common_type(self._leaves)
         if isinstance(space, spaces.Box) and len(space.shape) > 1 and space.is_bounded("below"):
             low = max(float(space.low.min()), _LOWEST_HEEDED)
-            self.ended = np.full(space.shape, low - 1 - abs(low), np.result_type(dtype, np.float32))
+            self.filler = np.full(
+                space.shape, low - 1 - abs(low), np.float32 if dtype == np.uint8 else dtype
+            )
         else:
-            self.ended = np.zeros(self._width + 1, dtype)
-            self.ended[-1] = 1
+            self.filler = np.zeros(self._width + 1, dtype)
+            self.filler[-1] = 1
 
     def encode(self, observations: list[Any]) -> Array:
-        rows, end = np.zeros((len(observations), self.ended.size), self.ended.dtype), 0
+        rows, end = np.zeros((len(observations), self.filler.size), self.filler.dtype), 0
         for leaf in self._leaves:
             try:
                 values = observations
                 for key in leaf.path:
                     values = [value[key] for value in values]
-                rows[:, end : (end := end + leaf.width)] = leaf.encode(values)
+                rows[:, end : (end := end + leaf.width)] = encoded = leaf.encode(values)
+                if leaf.is_huge:
+                    _require_unrounded(encoded, rows[:, end - leaf.width : end])
             except (ValueError, TypeError, LookupError) as error:
                 raise PCIDError(
                     f"observation{leaf.place} does not fit the observation space: {error}"
                 ) from None
-        return rows.reshape(len(observations), *self.ended.shape)
+        return rows.reshape(len(observations), *self.filler.shape)
+
+
+def _common_type(parts: list[Leaf]) -> np.dtype[Any]:
+    whole = all(is_text(each.space) or np.dtype(each.space.dtype).kind != "f" for each in parts)
+    if whole and any(each.is_huge for each in parts):
+        return np.dtype(np.int64)
+    return np.result_type(np.uint8, *(each.dtype for each in parts))
+
+
+def _require_unrounded(given: Array, stored: Array) -> None:
+    # Python compares an int and a float exactly, and NumPy does not.
+    if given.tolist() != stored.tolist():
+        raise ValueError(f"{stored.dtype} would round {given.max()}. Split or renumber it")
 
 
 def leaves(space: spaces.Space[Any], path: tuple[Any, ...] = ()) -> Iterator[Leaf]:

@@ -38,15 +38,18 @@ class Vectors:
         self._action = action_decoder(first.single_action_space)[1]
         self._codec = ObservationCodec(first.single_observation_space)
 
+    def make(self, numbers: Indices) -> None:
+        while len(self._vectors) <= numbers.max() // self._size:
+            self._vectors.append(self._make())
+            if len(self._vectors) > 1 and self._vectors[-1] is self._vectors[0]:
+                raise PCIDError(
+                    "The factory must make a new environment each time that it is called."
+                )
+
     def reset(self, numbers: Indices, seeds: Indices) -> Array:
+        self.make(numbers)
         observations: list[Any] = []
         for index, own in enumerate(self._by_vector(numbers, seeds)):
-            if index == len(self._vectors):
-                self._vectors.append(self._make())
-                if index and self._vectors[-1] is self._vectors[0]:
-                    raise PCIDError(
-                        "The factory must make a new environment each time that it is called."
-                    )
             vector = self._vectors[index]
             # Only Gymnasium's own two are sure to take a seed for each copy.
             each = isinstance(vector.unwrapped, SyncVectorEnv | AsyncVectorEnv)
@@ -65,11 +68,13 @@ class Vectors:
             batch = concatenate(space, list(own), empty)
             seen, rewards, terminated, truncated, info = vector.step(batch)
             for place, observation in enumerate(iterate(vector.observation_space, seen)):
-                ended = bool(terminated[place] or truncated[place])
-                last = _final(info, place) if ended and self._same_step else observation
-                outcomes[index * self._size + place] = last, rewards[place], ended
+                flags = bool(terminated[place]), bool(truncated[place])
+                last = _final(info, place) if any(flags) and self._same_step else observation
+                outcomes[index * self._size + place] = last, rewards[place], flags
         observations, paid, ends = zip(*(outcomes[number] for number in numbers), strict=True)
-        return self._codec.encode(list(observations)), single_rewards(list(paid)), np.array(ends)
+        terminated, truncated = np.transpose(ends)
+        encoded = self._codec.encode(list(observations))
+        return encoded, single_rewards(list(paid)), terminated, truncated
 
     def close(self) -> None:
         while self._vectors:

@@ -40,18 +40,22 @@ class Workers:
 
     They are plain interpreters. So they neither fork, which is unsafe beside threads, nor rerun the
     user's script, and multiprocessing's rules about daemons do not apply to them or their parent.
+    They are not loky's, which restarts a worker whose memory grows, and so would lose its copies.
     """
 
     def __init__(self, make: Callable[[], Env], layout_seed: int | None, count: int) -> None:
         self._make, self._layout_seed, self._count = make, layout_seed, count
         self._workers: list[_Worker] = []
 
+    def make(self, numbers: Indices) -> None:
+        self._call("make", numbers)
+
     def reset(self, numbers: Indices, seeds: Indices) -> Array:
         return self._call("reset", numbers, seeds)[0]
 
     def step(self, numbers: Indices, actions: Indices) -> Outcome:
-        observations, rewards, ended = self._call("step", numbers, actions)
-        return observations, rewards, ended
+        observations, rewards, terminated, truncated = self._call("step", numbers, actions)
+        return observations, rewards, terminated, truncated
 
     def close(self) -> None:
         with _signals.undisturbed():
@@ -92,17 +96,16 @@ class Workers:
                 "it needs, instead of capturing it, or leave workers unset."
             ) from error
 
-    def _call(self, method: str, numbers: Indices, values: Indices) -> list[Array]:
+    def _call(self, method: str, numbers: Indices, *values: Indices) -> list[Array]:
         shares = [np.flatnonzero(numbers % self._count == each) for each in range(self._count)]
         busy = [worker for worker, share in enumerate(shares) if len(share)]
-        folder = os.getcwd() if method == "reset" else None
+        folder = os.getcwd() if method != "step" else None
         try:
             if not self._workers:
                 self._start()
             for worker in busy:
-                self._send(
-                    worker, (method, folder, numbers[shares[worker]], values[shares[worker]])
-                )
+                arguments = (each[shares[worker]] for each in (numbers, *values))
+                self._send(worker, (method, folder, *arguments))
             answers = list(map(self._answer, busy))
         except BaseException:
             # Answers that are still on their way would be taken for those of the next call.

@@ -14,8 +14,6 @@ from pcid_fast._kernels.filtering import Prior
 from pcid_fast._kernels.planning import KEY_FIELD_BITS
 from pcid_fast._types import Array, Doubles, Indices, Singles
 
-_TABLES = 8
-"""About how many arrays with an entry for every pair are alive at once."""
 _PLAN_VALUES = 1 << 21
 _FAR_REWARD = 512
 """Rewards that are all larger are taken from an origin, or rounding would hide their spread."""
@@ -141,9 +139,7 @@ class Dynamics:
         self.width = max(n_states)
         self.shape = (len(n_states) - 1, self.width, n_actions)
         size = self.shape[0] * self.width * n_actions
-        _checks.within_memory(
-            "The transition tables", _TABLES * size, "Lower max_states or the horizon."
-        )
+        _checks.within_pair_limit(*self.shape)
         levels, states, actions, self._successors = tally.fields
         self._rows = (levels * self.width + states) * n_actions + actions
         self._row_starts = np.zeros(size + 1, np.int64)

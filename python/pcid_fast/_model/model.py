@@ -194,7 +194,8 @@ class Model:
     def save(self, path: PathLike, *, allow_pickle: bool = False) -> None:
         """Writes one .npz file at exactly `path`. If that fails, an older file there stays whole.
 
-        A checkpoint there, or a finished model if this one is not, is renamed with a warning.
+        A different file there is renamed with a warning, unless it is of this fit at an earlier
+        point.
 
         Args:
             allow_pickle: Needed, here and in `load`, if the model holds a user's own regressor.

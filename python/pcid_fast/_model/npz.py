@@ -26,11 +26,10 @@ class RefusalError(Exception):
     """The file is whole, but is not to be opened."""
 
 
-def write(
-    path: _files.PathLike, work: _overwriting.Work, arrays: dict[str, Any], manifest: dict[str, Any]
-) -> str:
+def filling(arrays: dict[str, Any], manifest: dict[str, Any]) -> _overwriting.Fill:
+    """A function that writes the file to a stream."""
     text = np.frombuffer(json.dumps(manifest, allow_nan=False).encode(), np.uint8)
-    return _overwriting.write(path, work, lambda stream: np.savez(stream, manifest=text, **arrays))
+    return lambda stream: np.savez(stream, manifest=text, **arrays)
 
 
 @contextmanager

@@ -2,32 +2,51 @@
 
 import dataclasses
 import hashlib
+import json
 import pickle
 from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from pcid_fast import _files
+from pcid_fast import _files, _overwriting
 from pcid_fast._checks import PCIDError
 from pcid_fast._features import Featurizer
 from pcid_fast._model import npz
 from pcid_fast._model.dynamics import Tally
 from pcid_fast._model.embeddings import Foreign
 from pcid_fast._model.parts import Parts
-from pcid_fast._overwriting import Work
 from pcid_fast._types import Array
 from pcid_fast._version import __version__
 
 FORMAT_VERSION = 3
+_CUT_SHORT = "unfinished", "out_of_episodes", "out_of_time"
 
 
-def save(
-    parts: Parts, backend: str, path: _files.PathLike, allow_pickle: bool, rescued: bool = False
-) -> str:
-    """Returns where it went. A model is `rescued` if nobody asked for one at this point."""
-    unfinished = any(each.kind == "unfinished" for each in parts.verdict.problems)
-    work = Work.RESCUED_MODEL if rescued else Work.UNFINISHED_MODEL if unfinished else Work.MODEL
+def save(parts: Parts, backend: str, path: _files.PathLike, allow_pickle: bool) -> None:
+    fill = _filling(parts, backend, allow_pickle)
+    _overwriting.write(path, fill, lambda old: _continues(parts, old))
+
+
+def save_beside(parts: Parts, backend: str, path: _files.PathLike) -> str:
+    """For a model that nobody asked for at this point. Returns where it went."""
+    return _overwriting.write_beside(path, _filling(parts, backend, allow_pickle=False))
+
+
+def _continues(parts: Parts, path: Path) -> bool:
+    """Whether the file holds a model of this very fit, from a pause or a limit on the way."""
+    with suppress(PCIDError), npz.opened(path, "model") as arrays:
+        problems = json.loads(arrays["manifest"].tobytes())["verdict"]["problems"]
+        returns = arrays["returns"]
+        cut_short = any(each["kind"] in _CUT_SHORT for each in problems)
+        further = len(returns) < len(parts.returns)
+        return cut_short and further and np.array_equal(returns, parts.returns[: len(returns)])
+    return False
+
+
+def _filling(parts: Parts, backend: str, allow_pickle: bool) -> _overwriting.Fill:
     writer, dynamics, shared = Writer(allow_pickle), parts.dynamics, parts.shared
     manifest = {
         "package_version": __version__,
@@ -52,7 +71,7 @@ def save(
         **(_columns("shared_", shared.tally) if shared else {}),
         "returns": parts.returns,
     }
-    return npz.write(path, work, arrays | writer.arrays, manifest)
+    return npz.filling(arrays | writer.arrays, manifest)
 
 
 def _columns(prefix: str, tally: Tally) -> dict[str, Array]:

@@ -38,6 +38,7 @@ def room(
     layout = np.random.default_rng(_checks.integer("seed", seed, 0, _checks.MAX_SEED))
 
     cells = np.arange(rows * columns)
+    _checks.within_pair_limit(horizon, len(cells), 4)
     intended = np.eye(len(cells))[grid_moves(np.ones((rows, columns), bool))]
     rewards = np.zeros(intended.shape[:2])
     rewards[-1] = 1
@@ -66,6 +67,7 @@ def t_maze(horizon: int, length: int = 10, noise: float = 0.0, seed: int = 0) ->
 
     cues, places = np.divmod(cells := np.arange(2 * (length + 1)), length + 1)
     ended, junctions = len(cells), places == length
+    _checks.within_pair_limit(horizon, ended + 1, 4)
     turned = np.where(junctions, ended, cells)
     moves = np.stack([cells + ~junctions, cells - (places > 0), turned, turned], axis=1)
     rewards = np.zeros((ended + 1, 4))

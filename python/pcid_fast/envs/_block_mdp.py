@@ -178,6 +178,7 @@ class BlockMDP:
     def _check_sizes(self) -> None:
         _checks.integer("n_actions", self.n_actions, 1, _checks.MAX_ACTIONS)
         _checks.integer("The number of states", max(self.n_states), 1, _checks.MAX_STATES)
+        _checks.within_pair_limit(self.horizon, max(self.n_states), self.n_actions)
         for level, table in enumerate(self.transitions):
             expected = (self.n_states[level], self.n_actions, table.shape[2])
             if table.shape != expected:

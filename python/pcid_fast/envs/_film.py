@@ -69,4 +69,7 @@ def _read(path: _files.PathLike) -> Array:
     from PIL import Image
 
     with _files.explaining("read", path), Image.open(os.path.expanduser(path)) as image:
-        return np.asarray(image if image.mode == "I;16" else image.convert("RGB"))
+        if image.mode.startswith("I;16"):
+            return np.asarray(image).astype(np.uint16)
+        # Converting would clip 32-bit integers and floats to bytes.
+        return np.asarray(image if image.mode in ("I", "F") else image.convert("RGB"))

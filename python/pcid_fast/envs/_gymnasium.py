@@ -24,8 +24,8 @@ def from_gymnasium(
 ) -> BatchEnv:
     """Any Gymnasium environment with discrete actions, as a `BatchEnv`.
 
-    An episode that ends early shows its last observation, and from then on pays 0 and shows one
-    that no real observation equals. docs/environments.md describes the observations' layout.
+    An episode that ends early shows its last observation, and from then on pays 0 and shows a
+    filler. The result's `endings` has the flags, and docs/environments.md the observations' layout.
     The copies are closed by `close()`, by a `with` block, or when the result is no longer used.
 
     Args:

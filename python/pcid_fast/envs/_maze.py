@@ -59,6 +59,7 @@ def visual_maze(
 
     floor = _four_rooms(size, layout)
     moves = grid_moves(floor)
+    _checks.within_pair_limit(horizon, *moves.shape)
     intended = np.eye(len(moves))[moves]
     wandering = intended.mean(axis=1, keepdims=True)
     rewards = np.zeros(moves.shape)

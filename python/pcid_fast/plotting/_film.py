@@ -1,5 +1,6 @@
 """One episode of the plan as an animated GIF, beside the state that the model takes it to be in."""
 
+import os
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -11,29 +12,33 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from pcid_fast import _files, _overwriting
+from pcid_fast._checks import PCIDError
 from pcid_fast._model.model import Model
 from pcid_fast._protocol import BatchEnv
 from pcid_fast._types import Array
 from pcid_fast.plotting import _strip
 from pcid_fast.plotting._model import draw_graph
+from pcid_fast.plotting._output import is_film
 from pcid_fast.plotting._stage import Stage, staged
 
 _HERE = "#00a651"
-_MILLISECONDS = 450, 2000
-"""For a step, and for the last, so that the loop's end shows."""
+_STEP_MILLISECONDS = 450
+_LAST_MILLISECONDS = 2000
+"""Longer, so that the loop's end shows."""
 
 
 def save_episode(model: Model, env: BatchEnv, path: _files.PathLike) -> None:
     """Plays the plan once in `env`, and writes that as a GIF with the decoded state beside it."""
+    if not is_film(path):
+        raise PCIDError(f"save_episode writes a GIF, so {os.fspath(path)!r} must end in .gif.")
     _files.require_writable(path)
     with staged(model, env) as stage:
         first, *rest = _pictures(model, stage)
-    durations = [_MILLISECONDS[0]] * len(rest) + [_MILLISECONDS[1]]
+    durations = [_STEP_MILLISECONDS] * len(rest) + [_LAST_MILLISECONDS]
     fill = partial(
         first.save, format="GIF", save_all=True, append_images=rest, duration=durations, loop=0
     )
-    with _files.explaining("write", path):
-        _overwriting.write(path, _overwriting.Work.PICTURE, fill)
+    _overwriting.write_picture(path, fill)
 
 
 def _pictures(model: Model, stage: Stage) -> Iterator[Image.Image]:
@@ -62,7 +67,7 @@ def _pictures(model: Model, stage: Stage) -> Iterator[Image.Image]:
 
 
 def _screen(axes: Axes, name: str, images: dict[int, Array]) -> Callable[[int], Artist]:
-    screen = axes.imshow(images[0], "gray_r", vmin=0, vmax=1, animated=True)
+    screen = axes.imshow(images[0], "gray_r", vmin=0, vmax=1, origin="upper", animated=True)
     axes.set(title=name, xticks=[], yticks=[])
 
     def show(level: int) -> Artist:

@@ -12,8 +12,6 @@ _EXAMPLES_SHOWN = 4
 _SMALLEST_IMAGE = 3
 _SHARP_SIDE = 64
 """A picture with more pixels is shrunk, and its thin lines must not drop out."""
-_WILD_SHARE = 0.5
-"""Percent of the values at each end, that noise has carried beyond the picture's own range."""
 
 
 def channels_last(images: Array) -> Array | None:
@@ -46,7 +44,8 @@ def shaded(observations: list[Array]) -> list[Array]:
     # An ended episode is one flat colour, outside the range of the real pictures.
     varied = np.ptp(images, axis=(1, 2, 3)) > 0
     real = images[varied] if varied.any() else images
-    low, high = np.percentile(real, _WILD_SHARE), np.median(real.max(axis=(1, 2, 3)))
+    # A typical picture's extremes: one wild picture sets no scale, and one small agent does.
+    low, high = np.median(real.min(axis=(1, 2, 3))), np.median(real.max(axis=(1, 2, 3)))
     scaled = np.clip((images - low) / (high - low if high > low else 1), 0, 1)
     return list(scaled[..., 0] if scaled.shape[3] == 1 else scaled)
 

@@ -27,5 +27,4 @@ def require_picture_path(path: _files.PathLike, may_be_film: bool = False) -> No
 
 def save_figure(figure: Figure, path: _files.PathLike) -> None:
     draw = partial(figure.savefig, format=Path(path).suffix[1:].lower(), dpi=130)
-    with _files.explaining("write", path):
-        _overwriting.write(path, _overwriting.Work.PICTURE, draw)
+    _overwriting.write_picture(path, draw)

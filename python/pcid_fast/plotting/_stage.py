@@ -117,7 +117,7 @@ def _ticks_off(lacking: set[int], level: int, state: int) -> bool:
 @contextmanager
 def staged(model: Model, env: BatchEnv) -> Iterator[Stage]:
     with Rendered(env) if isinstance(env, GymnasiumBatch) else exclusively(env) as copy:
-        yield Stage(model, copy or env)
+        yield Stage(model, env if copy is None else copy)
 
 
 def staged_if_given(model: Model, env: BatchEnv | None) -> AbstractContextManager[Stage | None]:
