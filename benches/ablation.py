@@ -12,9 +12,6 @@ from dataclasses import dataclass
 from unittest import mock
 
 import numpy as np
-
-import pcid_fast as pf
-from pcid_fast._adaptive import needs, review, search
 from pcid_fast._adaptive.agenda import Agenda
 from pcid_fast._adaptive.emissions.gaussians import Gaussians
 from pcid_fast._adaptive.knowledge import Knowledge
@@ -29,6 +26,9 @@ from pcid_fast._adaptive.proposers import (
     twins,
 )
 from pcid_fast._adaptive.readings import choosing, clustering, exactness, features, levels, tracing
+
+import pcid_fast as pf
+from pcid_fast._adaptive import needs, review, search
 from pcid_fast._model.dynamics import Dynamics
 from worlds import WORLDS
 

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from pcid_fast._adaptive.memory.histories import Histories
 
 import pcid_fast as pf
 from pcid_fast import _kernels
 from pcid_fast._adaptive.episodes import Episodes
-from pcid_fast._adaptive.memory.histories import Histories
-from pcid_fast._model.dynamics import Dynamics, Tally
+from pcid_fast._model.dynamics import Dynamics, TransitionCounts
 from pcid_fast.envs._emissions import _pack
 
 WIDTH, PCID_BATCH, ADAPTIVE_BATCH, SAMPLE_ROWS = 103, 3828, 40, 4000
@@ -81,7 +81,9 @@ def candidates(n):
 def lock_dynamics():
     fields = np.nonzero(pf.envs.combination_lock(100).transitions)
     ones = np.ones(len(fields[0]))
-    return Dynamics(Tally.of(fields, ones.astype(int), ones, ones), np.ones(1), [3] * 101, 4)
+    return Dynamics(
+        TransitionCounts.of(fields, ones.astype(int), ones, ones), np.ones(1), [3] * 101, 4
+    )
 
 
 def room_histories(n=300):
@@ -143,7 +145,7 @@ CALLS = {
         rng.permutation(40),
         0.5,
     ),
-    "fold_histories": room_histories(),
+    "merge_states": room_histories(),
     "backward_induction": (*LOCK.prior[2:4], LOCK.probabilities, 4, None, np.eye(3), True),
 }
 

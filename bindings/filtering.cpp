@@ -2,8 +2,8 @@
 #include <optional>
 
 #include "pcid/filter.hpp"
-#include "pcid/folding.hpp"
 #include "pcid/likeliest.hpp"
+#include "pcid/state_merging.hpp"
 #include "support.hpp"
 
 namespace pcid::bindings {
@@ -101,20 +101,20 @@ py::array call_label_episodes(const Kernels& kernels, const PriorArrays& counts,
   return labels.array;
 }
 
-py::tuple call_fold_histories(const Kernels& kernels, const Array<Index>& parents,
-                              const Array<Index>& actions, const Array<Index>& looks,
-                              const Array<Index>& kinds, const Array<Index>& counts,
-                              const Array<double>& shares, const Array<double>& concentrations,
-                              double bar) {
+py::tuple call_merge_states(const Kernels& kernels, const Array<Index>& parents,
+                            const Array<Index>& actions, const Array<Index>& symbols,
+                            const Array<Index>& kinds, const Array<Index>& counts,
+                            const Array<double>& shares, const Array<double>& concentrations,
+                            double bar) {
   const Histories tree{as_span(parents, "parents"),
                        as_span(actions, "actions"),
-                       as_span(looks, "looks"),
+                       as_span(symbols, "symbols"),
                        as_span(kinds, "kinds"),
                        as_rows(counts, "counts"),
                        as_rows(shares, "shares"),
                        as_rows(concentrations, "concentrations")};
   const Index n = std::ssize(tree.parents);
-  require(n > 0 && actions.size() == n && looks.size() == n && kinds.size() == n &&
+  require(n > 0 && actions.size() == n && symbols.size() == n && kinds.size() == n &&
               tree.counts.rows == n && tree.shares.rows == n && tree.concentrations.rows == n &&
               tree.counts.cols == 2 && tree.shares.cols == 3 && tree.concentrations.cols == 2,
           "there must be a root, and a step for each node");
@@ -126,7 +126,7 @@ py::tuple call_fold_histories(const Kernels& kernels, const Array<Index>& parent
   const Output<Index> states(n);
   const Output<double> supports(n);
   run(kernels, [&](const Context& context) {
-    fold_histories(context, tree, bar, states.span, supports.span);
+    merge_states(context, tree, bar, states.span, supports.span);
   });
   return py::make_tuple(states.array, supports.array);
 }
@@ -137,7 +137,7 @@ void bind_filtering(KernelsClass& kernels) {
   kernels.def("likeliest", call_likeliest)
       .def("filter_step", call_filter_step)
       .def("label_episodes", call_label_episodes)
-      .def("fold_histories", call_fold_histories);
+      .def("merge_states", call_merge_states);
 }
 
 }  // namespace pcid::bindings

@@ -57,7 +57,7 @@ def assert_same_model(first, second):
 
     def contents(model):
         parts = model._parts
-        counts = parts.dynamics.start, parts.dynamics.tally, parts.returns, parts.steps
+        counts = parts.dynamics.start, parts.dynamics.transitions, parts.returns, parts.steps
         pieces = parts.decoders, parts.shared, parts.examples, parts.diagnostics, parts.verdict
         return model.n_states, Contents().describe((*counts, *pieces))
 

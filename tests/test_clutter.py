@@ -4,18 +4,18 @@ from unittest import mock
 
 import numpy as np
 import pytest
+from pcid_fast._adaptive.emissions.gaussians import Gaussians
+from pcid_fast._adaptive.emissions.groups import compared
+from pcid_fast._adaptive.emissions.noise import Noise
+from pcid_fast._adaptive.proposers.lenses import first_lens
 from PIL import Image
 
 import ablation
 import pcid_fast as pf
 import worlds
 from pcid_fast._adaptive import episodes
-from pcid_fast._adaptive.emissions.gaussians import Gaussians
-from pcid_fast._adaptive.emissions.groups import compared
-from pcid_fast._adaptive.emissions.noise import Noise
-from pcid_fast._adaptive.proposers.lenses import first_lens
 from pcid_fast._cli.main import main
-from pcid_fast._model.embeddings import Coarse, Tamed
+from pcid_fast._model.embeddings import AveragePooling, OutlierImputation
 from pcid_fast.envs import visual_maze
 from support import corridor, with_emission
 
@@ -180,7 +180,7 @@ def test_large_pictures_are_kept_as_coarse_bytes_and_handed_back_as_they_were():
 @pytest.mark.parametrize("dtype", [np.uint8, np.float32])
 def test_a_coarse_picture_has_the_mean_of_each_square(context, dtype):
     pictures = context.rng.integers(256, size=(4, 2, 7, 5, 3)).astype(dtype)
-    lens = Coarse((2, 7, 5, 3), 3)
+    lens = AveragePooling((2, 7, 5, 3), 3)
     means = lens(context.kernels, pictures.reshape(4, -1))
     squares = [
         pictures[:, :, r : r + 3, c : c + 3].mean(axis=(2, 3)) for r in (0, 3, 6) for c in (0, 3)
@@ -208,7 +208,7 @@ def test_the_rows_and_columns_of_a_large_picture_are_found(shape, layout):
 
 
 def test_a_wild_value_becomes_its_centre(context):
-    tamed = Tamed(np.float32([1, 0]), np.float32([2, 5]))
+    tamed = OutlierImputation(np.float32([1, 0]), np.float32([2, 5]))
     assert tamed(context.kernels, np.float32([[2, -9999], [4, -4]])).tolist() == [[2, 0], [1, -4]]
 
 

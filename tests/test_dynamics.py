@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-
-from pcid_fast._adaptive import needs, steering
 from pcid_fast._adaptive.emissions.exact import Exact
 from pcid_fast._adaptive.knowledge import Knowledge
 from pcid_fast._adaptive.latent import LatentMDP
 from pcid_fast._adaptive.proposers import twins
 from pcid_fast._adaptive.proposers.sharing import find_eras, rewards_vary
-from pcid_fast._model.dynamics import Dynamics, Tally
+
+from pcid_fast._adaptive import needs, steering
+from pcid_fast._model.dynamics import Dynamics, TransitionCounts
 
 HORIZON = 6
 
@@ -44,7 +44,7 @@ def test_levels_share_a_table_unless_they_differ(context, odd_levels, eras):
         return (states + (actions ^ slips ^ (level in odd_levels))) % 3
 
     known = walk(context, move)
-    assert find_eras(context.kernels, known.tally, known.steps, HORIZON).tolist() == eras
+    assert find_eras(context.kernels, known.transitions, known.steps, HORIZON).tolist() == eras
 
 
 def test_only_a_reward_that_depends_on_the_level_is_kept_apart(context):
@@ -77,7 +77,7 @@ def fork(context, lucky):
     entries = [(0, 0, 0, 0, 10), (0, 0, 1, 0, 7), (0, 0, 1, 1, 3), (1, 0, 0, 0, 9), (1, 0, 1, 0, 8)]
     *fields, counts = np.array([*entries, (1, 1, 0, 0, 3)]).T
     paid = np.array([0, 0, 0, 0, 0, 3.0]) if not lucky else np.array([0, 0, 0, 3, 3, 1.0])
-    own = Dynamics(Tally.of(fields, counts, paid, paid), np.ones(1), [1, 2, 1], 2)
+    own = Dynamics(TransitionCounts.of(fields, counts, paid, paid), np.ones(1), [1, 2, 1], 2)
     return LatentMDP(context.kernels, own, np.arange(2), False, False, False)
 
 

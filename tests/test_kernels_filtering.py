@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from pcid_fast._model.dynamics import Dynamics, Tally
+from pcid_fast._model.dynamics import Dynamics, TransitionCounts
 from pcid_fast._model.filtering import Candidates, Classifier, Filter, labels_of
 
 STATES, ACTIONS, HORIZON = 3, 2, 3
@@ -13,7 +13,7 @@ STATES, ACTIONS, HORIZON = 3, 2, 3
 
 def dynamics_of(counts):
     fields = np.nonzero(counts)
-    tally = Tally.of(fields, counts[fields], 0.0 * counts[fields], 0.0 * counts[fields])
+    tally = TransitionCounts.of(fields, counts[fields], 0.0 * counts[fields], 0.0 * counts[fields])
     return Dynamics(tally, np.ones(STATES) / STATES, [STATES] * (HORIZON + 1), ACTIONS)
 
 

@@ -3,14 +3,14 @@ import itertools
 import numpy as np
 import pytest
 
-from pcid_fast._model.dynamics import Dynamics, Tally
+from pcid_fast._model.dynamics import Dynamics, TransitionCounts
 
 
 def dynamics_of(counts):
     """From dense counts of shape (levels, states, actions, states), starting in state 0."""
     counts = np.asarray(counts)
     fields = np.nonzero(counts)
-    tally = Tally.of(fields, counts[fields], *np.zeros((2, len(fields[0]))))
+    tally = TransitionCounts.of(fields, counts[fields], *np.zeros((2, len(fields[0]))))
     levels, states, actions, _ = counts.shape
     return Dynamics(tally, np.eye(states)[0], [states] * (levels + 1), actions)
 
@@ -19,7 +19,7 @@ def test_counts_skip_unknown_states_and_sum_rewards(kernels):
     states = np.array([[0, 0, 0, 1], [2, 2, -1, 0], [1, 1, 1, 1]])
     actions = np.array([[3, 3, 3, 0], [0, 1, 0, -1]])
     rewards = np.array([[1.0, 2, 4, 8], [16, 32, 64, 128]])
-    tally = Tally(*kernels.count_transitions(states, actions, rewards, 5))
+    tally = TransitionCounts(*kernels.count_transitions(states, actions, rewards, 5))
     entries = np.transpose([*tally.fields, tally.counts, tally.reward_sums]).tolist()
     assert entries == [
         [5, 0, 3, 2, 2, 3],

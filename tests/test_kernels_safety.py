@@ -32,7 +32,7 @@ SIGNATURES = {
     "likeliest": "x:sw i:n f:kw f:4k i:n 1",
     "filter_step": "prior earlier l:nk f:nk f:2sw i:n",
     "label_episodes": "prior l:Ek f:Ek h:nb 1.0",
-    "fold_histories": "i:n i:n i:n i:n i:n2 d:n3 d:n2 1.0",
+    "merge_states": "i:n i:n i:n i:n i:n2 d:n3 d:n2 1.0",
     "cell_contrasts": "f:nw i:n i:k 1",
     "cut_points": "f:nw",
     "evidence": "l:wn i:n i:k i:n i:k 1.0",

@@ -9,17 +9,17 @@ from unittest import mock
 
 import numpy as np
 import pytest
-
-import ablation
-import pcid_fast as pf
-import worlds
-from pcid_fast._adaptive import needs, search
 from pcid_fast._adaptive.draft import Scope
 from pcid_fast._adaptive.emissions.learned import Learned
 from pcid_fast._adaptive.latent import LatentMDP
 from pcid_fast._adaptive.proposers import merges, sharing, sharpening
 from pcid_fast._adaptive.readings import exactness, levels
 from pcid_fast._adaptive.readings.trial import Trial
+
+import ablation
+import pcid_fast as pf
+import worlds
+from pcid_fast._adaptive import needs, search
 from pcid_fast._adaptive.settings import Settings
 from pcid_fast._model.filtering import Candidates
 from support import lock
@@ -93,9 +93,9 @@ def test_a_lingering_action_does_not_make_the_levels_differ(context, monkeypatch
     labels = np.c_[np.zeros((n, 2)), actions[:, :-1]].astype(np.int16)
     known = replace(known, episodes=replace(known.episodes, actions=actions), labels=labels)
     known = known.recounted(context.kernels)
-    assert not sharing.find_eras(context.kernels, known.tally, known.steps, HORIZON).any()
+    assert not sharing.find_eras(context.kernels, known.transitions, known.steps, HORIZON).any()
     monkeypatch.setattr(sharing, "_from_last_action", lambda *_: 0)
-    assert sharing.find_eras(context.kernels, known.tally, known.steps, HORIZON).any()
+    assert sharing.find_eras(context.kernels, known.transitions, known.steps, HORIZON).any()
 
 
 def test_exact_looks_do_not_give_way_to_learned_states_that_label_nothing():
@@ -108,7 +108,7 @@ def test_exact_looks_do_not_give_way_to_learned_states_that_label_nothing():
 
 def test_a_pair_that_is_known_at_other_levels_is_still_checked_at_each(context):
     known = walk(context, lambda level, states, actions: (states + actions) % 3)
-    own = replace(known, tally=known.tally.without(range(2, 3))).dynamics
+    own = replace(known, tally=known.transitions.without(range(2, 3))).dynamics
     mdp = LatentMDP(context.kernels, own, known.eras, True, True, False)
     accuracy = next(stage for stage in needs.STAGES if stage.refines)
     need = needs.need_at(accuracy, mdp, Settings(0, "native", 0.1, *[None] * 4, "linear"))

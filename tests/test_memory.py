@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from pcid_fast._adaptive.emissions.gaussians import Gaussians
+from pcid_fast._adaptive.memory.novelty import familiarity
 
 import pcid_fast as pf
 from pcid_fast._adaptive import endings
-from pcid_fast._adaptive.emissions.gaussians import Gaussians
-from pcid_fast._adaptive.memory.novelty import familiarity
-from pcid_fast._model.dynamics import Dynamics, Tally
+from pcid_fast._model.dynamics import Dynamics, TransitionCounts
 from support import assert_same_model, corridor, kinds, needs, random_log, slippery_room
 
 ROWS, COLUMNS, HORIZON = 4, 5, 14
@@ -216,7 +216,9 @@ def test_a_cautious_plan_passes_over_a_shortcut_that_was_tried_once(context):
     # Action 0 has reached the prize in its one try, and action 1 in 90 of 100.
     fields = np.array([[0, 0, 0, 1], [0, 0, 1, 0], [0, 0, 1, 1], [1, 0, 0, 0], [1, 1, 0, 1]]).T
     counts, paid = np.array([1, 10, 90, 10, 91]), np.array([0, 0, 0, 0, 91.0])
-    dynamics = Dynamics(Tally.of(list(fields), counts, paid, paid), np.ones(1), [1, 2, 2], 2)
+    dynamics = Dynamics(
+        TransitionCounts.of(list(fields), counts, paid, paid), np.ones(1), [1, 2, 2], 2
+    )
     plans = dynamics.best_plan, dynamics.cautious_plan
     first = [each(context.kernels, dynamics.mean_rewards()).actions[0, 0, 0] for each in plans]
     assert first == [0, 1]

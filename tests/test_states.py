@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-
 from pcid_fast._adaptive.emissions import exact
 from pcid_fast._adaptive.emissions.features import fit_folds
 from pcid_fast._adaptive.emissions.gaussians import Gaussians
@@ -13,7 +12,8 @@ from pcid_fast._adaptive.proposers import merges
 from pcid_fast._adaptive.proposers.clusters import clusters
 from pcid_fast._adaptive.proposers.cuts import find_cuts, worth_cutting
 from pcid_fast._adaptive.proposers.surprises import surprising_visits
-from pcid_fast._model.dynamics import Tally
+
+from pcid_fast._model.dynamics import TransitionCounts
 from pcid_fast._statistics.visits import Visits
 
 
@@ -166,7 +166,7 @@ def test_looks_must_recur_between_episodes(context):
 
 def test_agreement_is_the_chance_of_the_same_outcome_twice(context):
     fields = [np.array(each) for each in ([0] * 4, [0] * 4, [0, 0, 1, 1], [0, 1, 0, 1])]
-    tally = Tally.of(fields, np.full(4, 10), np.zeros(4), np.zeros(4))
+    tally = TransitionCounts.of(fields, np.full(4, 10), np.zeros(4), np.zeros(4))
     assert exact.agreement(tally) == pytest.approx((9 / 19, 9 / 19))
 
 

@@ -3,10 +3,10 @@ import math
 
 import numpy as np
 import pytest
+from pcid_fast._adaptive.memory import folding
 
 import pcid_fast as pf
 import zoo
-from pcid_fast._adaptive.memory import folding
 from pcid_fast._statistics.visits import Cells, Visits
 from pcid_fast._verdict import measurement, neighbours
 from pcid_fast._verdict.memory import what_the_past_predicts

@@ -106,7 +106,7 @@ void label_episodes(const Context& context, const Prior& prior, Candidates seen,
                     Rows<const TableAction> actions, double certainty, Rows<std::int16_t> labels) {
   const Index levels = labels.cols, count = seen.states.cols;
   for_each_range(context, labels.rows, levels * count, [&](Index begin, Index end) {
-    std::vector<double> looks(levels * count), forward(looks.size()), scratch;
+    std::vector<double> likelihood(levels * count), forward(likelihood.size()), scratch;
     std::vector<double> later(count), back(count), step(count);
     std::vector<char> doubtful(levels);
     for (Index episode = begin; episode < end; ++episode) {
@@ -117,8 +117,8 @@ void label_episodes(const Context& context, const Prior& prior, Candidates seen,
       };
       for (Index level = 0; level < levels; ++level) {
         double* const own = &forward[level * count];
-        doubtful[level] = likelihoods(scores(level), count, &looks[level * count]);
-        std::copy_n(&looks[level * count], count, own);
+        doubtful[level] = likelihoods(scores(level), count, &likelihood[level * count]);
+        std::copy_n(&likelihood[level * count], count, own);
         if (!doubtful[level]) continue;
         if (fits(level - 1)) {
           predict(prior, level - 1, states(level - 1), own - count, count,
@@ -136,7 +136,7 @@ void label_episodes(const Context& context, const Prior& prior, Candidates seen,
           for (Index k = 0; k < count; ++k) back[from] += step[k] * later[k];
         }
         for (Index k = 0; k < count; ++k) {
-          later[k] = back[k] * looks[level * count + k];
+          later[k] = back[k] * likelihood[level * count + k];
           own[k] *= back[k];
         }
         std::pair<std::int32_t, double> best{states(level)[0], 1.0};

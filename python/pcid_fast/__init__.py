@@ -4,7 +4,7 @@ import importlib as _importlib
 from types import ModuleType as _ModuleType
 
 from pcid_fast import baselines, envs, evaluation
-from pcid_fast._adaptive.exploration import Exploration
+from pcid_fast._adaptive.fit import Exploration
 from pcid_fast._checks import PCIDWarning
 from pcid_fast._gym.registration import register as _register
 from pcid_fast._learners.adaptive import AdaptivePCID, resume

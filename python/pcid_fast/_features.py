@@ -27,15 +27,18 @@ class Featurizer:
     encoder: Encoder | None = None
     """Is applied before all else. The other fields describe what it returns."""
     sample: EncoderSample | None = None
+    lossless: bool = False
+    """Whether rows keep the observations' own values, so that distinct ones stay distinct. They
+    must then go through `narrowed` before any kernel reads them."""
 
     @classmethod
     def with_features(
-        cls, observations: object, encoder: Encoder | None, n: int
+        cls, observations: object, encoder: Encoder | None, n: int, lossless: bool = False
     ) -> tuple["Featurizer", Features]:
         """For the first batch of all, which is encoded only once."""
         if encoder is not None:
             observations = encode(encoder, observations, _at(0), None)
-        plain = cls.like(observations)
+        plain = replace(cls.like(observations), lossless=lossless)
         return replace(plain, encoder=encoder), plain(observations, 0, n)
 
     @classmethod
@@ -66,6 +69,20 @@ class Featurizer:
         """Whether the features have just the observations' values."""
         return self.encoder is None and self.origin is None
 
+    @property
+    def narrowing_rounds(self) -> bool:
+        """Whether `narrowed` may lose anything."""
+        return self.lossless and not (self.origin is None and np.can_cast(self.dtype, np.float32))
+
+    @property
+    def row_bytes(self) -> int:
+        size = np.dtype(self.dtype).itemsize
+        return self.width * (1 if self._is_bytes else max(size, 4) if self.lossless else 4)
+
+    @property
+    def _is_bytes(self) -> bool:
+        return np.dtype(self.dtype).char in "B?"
+
     def __call__(self, observations: object, level: int | None, n: int | None = None) -> Features:
         """The result may share memory with `observations`, and may not be finite."""
         if self.encoder is not None:
@@ -81,9 +98,21 @@ class Featurizer:
                 f"({expected}{'' if self.shape else ','}), not {array.shape}."
             )
         rows = array if array.ndim == 2 else array.reshape(len(array), self.width)
-        if self.origin is not None:
-            rows = rows - self._origins(rows, 0)
-        if rows.dtype.char in "B?" and np.dtype(self.dtype).char in "B?":
+        if not self.lossless:
+            return self._narrowed(rows)
+        if np.can_cast(rows.dtype, np.float32):
+            return self._cast(rows)
+        return np.ascontiguousarray(rows, rows.dtype.newbyteorder("="))
+
+    def narrowed(self, features: Features) -> Features:
+        """What it would have given, were it not lossless."""
+        return self._narrowed(features) if self.lossless else features
+
+    def _narrowed(self, rows: Array) -> Features:
+        return self._cast(rows if self.origin is None else rows - self._origins(rows, 0))
+
+    def _cast(self, rows: Array) -> Features:
+        if rows.dtype.char in "B?" and self._is_bytes:
             return np.ascontiguousarray(rows, np.uint8)
         if rows.dtype.itemsize > 4:
             with np.errstate(over="ignore"):
@@ -91,7 +120,8 @@ class Featurizer:
         return np.ascontiguousarray(rows, np.float32)
 
     def restore(self, features: Features) -> Array:
-        rows = features if self.origin is None else features + self._origins(features, -1)
+        shifted = self.origin is not None and not self.lossless
+        rows = features + self._origins(features, -1) if shifted else features
         return rows.astype(self.dtype).reshape(len(rows), *self.shape)
 
     def _origins(self, rows: Array, shifted: int) -> Doubles:

@@ -62,7 +62,7 @@ class EpisodicEnv(ABC):
         """Makes the copies for `n` episodes, as `reset` would. The function may stop it."""
 
 
-class Route(NamedTuple):
+class RollIn(NamedTuple):
     """How each episode acts at the first levels, in a form that the kernels can follow alone."""
 
     decoders: list[LinearDecoding]
@@ -76,7 +76,7 @@ _stepping_of: dict[type, tuple[object, object]] = {}
 
 
 def offers_roll_in(simulator: type[_Simulator]) -> type[_Simulator]:
-    """Marks a class whose `_roll_in` follows a route with just the result of stepping."""
+    """Marks a class whose `_roll_in` has just the result of stepping."""
     _stepping_of[simulator] = simulator.reset, simulator.step
     return simulator
 
@@ -125,11 +125,15 @@ class CheckedEnv:
     """
 
     def __init__(
-        self, env: BatchEnv, featurizer: Featurizer | None = None, encoder: Encoder | None = None
+        self,
+        env: BatchEnv,
+        featurizer: Featurizer | None = None,
+        encoder: Encoder | None = None,
+        lossless: bool = False,
     ) -> None:
         self.horizon, self.n_actions = checked_sizes(env)
         self.featurizer = featurizer
-        self._env, self._encoder = env, encoder
+        self._env, self._encoder, self._lossless = env, encoder, lossless
         self._n = self._level = 0
         self.observations: Any = None
         """The last ones as they came, if there is an encoder."""
@@ -157,18 +161,20 @@ class CheckedEnv:
             raise PCIDError("reset must return the observations alone, without Gymnasium's info.")
         self.observations = observations if self._encoder is not None else None
         if self.featurizer is None:
-            self.featurizer, features = Featurizer.with_features(observations, self._encoder, n)
+            self.featurizer, features = Featurizer.with_features(
+                observations, self._encoder, n, self._lossless
+            )
             return features
         return self.featurizer(observations, 0, n)
 
-    def roll_in(self, seed: int, route: Route) -> tuple[Features, Doubles] | None:
-        """Starts episodes and follows the route, if it can be fused. Also gives their returns."""
+    def roll_in(self, seed: int, roll_in: RollIn) -> tuple[Features, Doubles] | None:
+        """Starts episodes and rolls them in, if it can be fused. Also gives their returns."""
         env: Any = self._env
         featurizer = self.featurizer
         if not (featurizer and featurizer.changes_nothing and _may_roll_in(env)):
             return None
-        self._n, self._level = len(route.policies), len(route.actions)
-        return env._roll_in(seed, route)
+        self._n, self._level = len(roll_in.policies), len(roll_in.actions)
+        return env._roll_in(seed, roll_in)
 
     def step(self, actions: Array) -> tuple[Features, Doubles]:
         level, outcome = self._level, self._env.step(actions)

@@ -1,12 +1,13 @@
 """The one loop that runs episodes. It counts every episode and step."""
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
 from pcid_fast._encoder import Encoder
 from pcid_fast._features import Featurizer, not_finite
-from pcid_fast._protocol import BatchEnv, CheckedEnv, Endings, Route
+from pcid_fast._protocol import BatchEnv, CheckedEnv, Endings, RollIn
 from pcid_fast._types import Doubles, Features, Indices
 
 Act = Callable[[int, Features], Indices]
@@ -28,8 +29,9 @@ class Sampler:
         featurizer: Featurizer | None = None,
         encoder: Encoder | None = None,
         before_step: Callable[[], object] = lambda: None,
+        lossless: bool = False,
     ) -> None:
-        self._env = CheckedEnv(env, featurizer, encoder)
+        self._env = CheckedEnv(env, featurizer, encoder, lossless)
         self.horizon, self.n_actions = self._env.horizon, self._env.n_actions
         self.episodes = 0
         self.steps = 0
@@ -41,6 +43,10 @@ class Sampler:
         """Known once the first episodes have started."""
         assert self._env.featurizer is not None
         return self._env.featurizer
+
+    @property
+    def has_featurizer(self) -> bool:
+        return self._env.featurizer is not None
 
     @property
     def observations(self) -> object:
@@ -80,25 +86,25 @@ class Sampler:
         depth: int,
         act: Act,
         all_rewards: Doubles | None = None,
-        last_look: Act | None = None,
+        at_the_end: Callable[[int, Features], Any] | None = None,
         seed: int | None = None,
-        route: Route | None = None,
+        roll_in: RollIn | None = None,
     ) -> tuple[Features, Doubles]:
         """Runs `n` episodes for `depth` steps, and returns the last step's features and rewards.
 
         Args:
             all_rewards: Has a row for each step, to be filled in.
-            last_look: Is shown the last features. What it returns is ignored.
+            at_the_end: Is shown the last features. What it returns is ignored.
             seed: For the environment. By default a new one.
-            route: What `act` would do at the first levels, which a simulator may do by itself.
+            roll_in: What `act` would do at the first levels, which a simulator may do by itself.
         """
         self._env.prepare(n, self._before_step)
         self.episodes += n
         returns = rewards = np.zeros(n)
         self._returns.append(returns)
         seed = self.new_seed() if seed is None else seed
-        if route and (fused := self._env.roll_in(seed, route)):
-            first, (features, returns[:]) = len(route.actions), fused
+        if roll_in and (fused := self._env.roll_in(seed, roll_in)):
+            first, (features, returns[:]) = len(roll_in.actions), fused
             self.steps += n * first
         else:
             first, features = 0, self._env.reset(n, seed)
@@ -113,8 +119,8 @@ class Sampler:
             returns += rewards
             if all_rewards is not None:
                 all_rewards[level] = rewards
-        if last_look:
-            _shown(last_look, depth, features)
+        if at_the_end:
+            _shown(at_the_end, depth, features)
         return features, rewards
 
 

@@ -79,7 +79,7 @@ class Trajectories:
         """
         horizon = _checks.integer("horizon", horizon, 1, _checks.MAX_HORIZON)
         _checks.optional_module("minari", "from_minari")
-        from pcid_fast._gym.datasets import read_dataset
+        from pcid_fast._from_gym.datasets import read_dataset
 
         return cls._with_endings(*read_dataset(dataset, horizon))
 
@@ -107,8 +107,8 @@ class Trajectories:
                 observations have text, it is reset until the log's texts have come again.
         """
         _checks.optional_module("minari", "to_minari")
-        from pcid_fast._gym.plain import plain_env
-        from pcid_fast._gym.recording import write_dataset
+        from pcid_fast._from_gym.plain import plain_env
+        from pcid_fast._from_gym.recording import write_dataset
 
         steps = self.observations, self.actions, self.rewards
         with plain_env(env) as plain:

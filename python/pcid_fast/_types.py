@@ -1,7 +1,7 @@
 """Names for the kinds of value that the package passes around."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,10 @@ Array = NDArray[Any]
 Indices = NDArray[np.int64]
 Singles = NDArray[np.float32]
 Features = NDArray[Any]
-"""Observations as contiguous rows of float32, or of uint8 if they came as bytes or booleans."""
+"""Observations as contiguous rows of float32, or of uint8 if they came as bytes or booleans. Only a
+lossless `Featurizer` gives any other type."""
 Doubles = NDArray[np.float64]
+Pickled = Annotated[Any, "pickled"]
+"""A user's object, which a file can hold only by pickle."""
 Progress = Callable[[int, int], object]
 """Is called with a level and the episodes so far."""

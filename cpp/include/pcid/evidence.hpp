@@ -1,4 +1,4 @@
-// The judge's one statistic.
+// The log Bayes factor by which every change of states is tested.
 #pragma once
 
 #include "pcid/cuts.hpp"

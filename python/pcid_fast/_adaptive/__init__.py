@@ -1,1 +1,1 @@
-"""The adaptive learner. `rounds` is its loop."""
+"""The adaptive learner. Start at `loop`, which joins perception, inference and exploration."""

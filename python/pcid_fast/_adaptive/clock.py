@@ -8,9 +8,12 @@ from typing import Any, cast
 
 from pcid_fast._kernels import Kernels
 
-PROBING, LEARNING, MEASURING, CHECKING = 0.15, 0.88, 0.98, 1.05
-"""The share of the limit by which each must be over. What is left of a fifth more builds the
-model, which cannot be cut short."""
+# The share of the limit by which each part must be over. What is left of a fifth more builds the
+# model, which cannot be cut short.
+PROBING = 0.15
+LEARNING = 0.88
+MEASURING = 0.98
+CHECKING = 1.05
 
 
 class OutOfTime(BaseException):
@@ -35,10 +38,6 @@ class Clock:
     def left(self, share: float) -> float:
         return share * self._limit - self.seconds
 
-    def in_all(self, so_far: float) -> float:
-        """What a count will come to by the limit, at its present pace."""
-        return so_far * self._limit / self.seconds if so_far and self.seconds else math.inf
-
     def check(self) -> None:
         if self.seconds >= self._due:
             raise OutOfTime
@@ -62,7 +61,7 @@ class Clock:
             self._due = outer
 
     def watching(self, kernels: Kernels) -> Kernels:
-        """Kernels that `check` first. Every stage calls them often, so any can be cut short."""
+        """Kernels that `check` first. Every part calls them often, so any can be cut short."""
         return kernels if self._limit == math.inf else cast(Kernels, _Watched(kernels, self))
 
 

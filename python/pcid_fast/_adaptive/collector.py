@@ -1,209 +1,191 @@
-"""Runs a request's episodes. It is the only part of the learner that touches the environment."""
+"""Runs episodes. It is the only part of the learner that touches the environment."""
 
 import math
 import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, NamedTuple
 
 import numpy as np
 
-from pcid_fast._adaptive.agenda import LARGEST_BATCH
+from pcid_fast import _checks
 from pcid_fast._adaptive.clock import MEASURING, PROBING, Clock, OutOfTime
-from pcid_fast._adaptive.episodes import Batch
-from pcid_fast._adaptive.knowledge import Knowledge
-from pcid_fast._adaptive.needs import Need
-from pcid_fast._adaptive.steering import Request
-from pcid_fast._adaptive.witnesses import Witness, sketched
+from pcid_fast._adaptive.exploration.choosing import MIN_BATCH
+from pcid_fast._adaptive.exploration.protocol import Request
+from pcid_fast._adaptive.fingerprints import Fingerprint
+from pcid_fast._adaptive.history import History
+from pcid_fast._adaptive.observations import Recorder, RowIndex
+from pcid_fast._adaptive.settings import Tools
+from pcid_fast._adaptive.state import State
 from pcid_fast._encoder import Encoder, EncoderSample
-from pcid_fast._features import require_finite
 from pcid_fast._kernels import Kernels
-from pcid_fast._model.filtering import Candidates, Divert, Filter
-from pcid_fast._model.lookup import row_keys
+from pcid_fast._model.filtering import Candidates, Filter
 from pcid_fast._model.policy import Policy
 from pcid_fast._protocol import BatchEnv
-from pcid_fast._sampler import Sampler
+from pcid_fast._sampler import Act, Sampler
 from pcid_fast._statistics.context import Context
 from pcid_fast._types import Features, Indices
 from pcid_fast._verdict.contract import find_breach
 
+_MAX_BATCH = 512
+"""Also the most copies of a Gymnasium environment that are made."""
+_BATCH_SHARE = 0.1
+"""Of the episodes so far, so that little is overspent."""
+_BATCH_BYTES = 64 << 20
+"""A batch's observations are all held until it is stored."""
+_STEP_VALUES = 1 << 23
+"""Of one step's observations. An environment holds several copies while it draws them."""
+_PROBE_SHARE = 0.005
+"""Of the budget: the most for a probe, which is run three times."""
 _TIMED_BATCH = 4
 """Episodes that first show the pace of measuring, and the factor by which batches then grow."""
 
 
-class Logged(NamedTuple):
-    """Episodes that are only being read from a log."""
-
-    actions: Indices
-    lengths: Indices
-    """The steps of each that are known."""
+def largest_batch(state: State) -> int:
+    stored, size = state.perception.current.observations, len(state.history.episodes) * _BATCH_SHARE
+    size = int(np.clip(size, MIN_BATCH, _MAX_BATCH))
+    if stored.distinct or stored.featurizer is None:
+        return size
+    by_bytes = _BATCH_BYTES // (stored.table[0].nbytes * stored.rows.shape[1])
+    return min(size, max(min(by_bytes, _STEP_VALUES // stored.featurizer.width), _TIMED_BATCH))
 
 
 class Collector:
     def __init__(self, env: BatchEnv, encoder: Encoder | None, limit: float | None = None) -> None:
         self.env, self.encoder, self.clock = env, encoder, Clock(limit)
-        self._rows: dict[bytes, int] = {}
-        self._key_type: np.dtype[Any] | None = None
         self.samplers: list[Sampler] = []
         """Of the round in progress, even if that was cut short."""
+        self._index, self._largest = RowIndex(), _TIMED_BATCH
 
-    def probe(self, context: Context, known: Knowledge, n: int) -> Knowledge:
-        """Runs `n` episodes three times over, and notes any breach."""
-        sampler, breach = self._sampler(context, known), ""
-        with suppress(OutOfTime), self.clock.until(PROBING):
-            breach = find_breach(sampler, context.rng, n)
-        known = known.setting_aside(sampler.returns)
-        return replace(known, featurizer=sampler.featurizer, breach=breach)
+    def collect(
+        self, context: Context, state: State, request: Request, logged: Indices | None = None
+    ) -> State:
+        """Runs a batch and hands it to perception. Inference has yet to see it.
 
-    def repeat(self, context: Context, known: Knowledge, witness: Witness) -> Knowledge:
-        """Runs a batch again as a probe, and notes a breach if it comes out differently."""
-        sampler = self._sampler(context, known)
-        differs = witness.difference(witness.again(context.kernels, sampler))
-        known = known.setting_aside(sampler.returns)
-        return replace(known, breach="unrepeatable") if differs else known
-
-    def replay(self, kernels: Kernels, known: Knowledge, witness: Witness) -> Witness:
-        """Runs a batch again to check a checkpoint. These episodes alone are not counted."""
-        unused = np.random.default_rng(0)
-        return witness.again(kernels, Sampler(self.env, unused, known.featurizer, self.encoder))
-
-    def measure(self, context: Context, known: Knowledge, policy: Policy, n: int) -> Knowledge:
-        """Notes the returns of a policy. Nothing is learned from them."""
-        sampler, witnesses = self._sampler(context, known), known.witnesses
-        for size in self._in_time(sampler, n):
-            witness = Witness.of(
-                context.kernels, sampler, size, sampler.new_seed(), policy.start(size)._act
-            )
-            witnesses = replace(witnesses, measuring=witness)
-        measurements = known.measurements.plus(sampler.returns, len(known.episodes))
-        return replace(known, measurements=measurements, witnesses=witnesses)
-
-    def run(
-        self, context: Context, known: Knowledge, request: Request, logged: Logged | None = None
-    ) -> tuple[Knowledge, Batch]:
-        """The batch is not stored yet. What is known gains only its featurizer and its witness."""
-        kernels, n, horizon = context.kernels, request.episodes, known.horizon
-        advantages = request.plan.advantages
+        Args:
+            logged: If the environment only replays a log, the steps of each episode that are known.
+        """
+        kernels, n, history = context.kernels, request.episodes, state.history
+        perception, inference = state.perception.current, state.inference.current
+        lengths = np.full(n, history.episodes.horizon) if logged is None else logged
+        sampler, advantages = self._sampler(context, history), request.plan.advantages
         assert advantages is not None
-        tracker = Filter(kernels, request.prior, np.arange(n) % advantages.shape[1])
-        deal = _dealer(context, request.need, n) if request.need else request.guide
-        sampler, table = self._sampler(context, known), known.episodes.table
-        lengths = np.full(n, horizon) if logged is None else logged.lengths
-        present = lengths >= np.arange(horizon + 1)[:, None]
-        # Unless observations repeat, each gets a new row.
-        looks = np.where(present, len(table) + present.cumsum().reshape(-1, n) - 1, -1)
-        actions, rewards = np.empty((horizon, n), np.int16), np.empty((horizon, n))
-        sample = known.featurizer.sample if known.featurizer else None
-        sampling, noisy = self.encoder is not None and sample is None, known.noisy
-        say, followed = known.say, np.zeros((horizon, n), np.int64)
-        observations: list[Features] = []
-        seen: list[Candidates] = []
-        lens, last = known.episodes.lens, min(n, known.episodes.most_originals)
-        originals = np.empty((last, horizon + 1, known.episodes.originals.shape[2]), table.dtype)
-        sketches = np.empty((horizon + 1, n), np.float32)
+        belief = Filter(kernels, request.prior, np.arange(n) % advantages.shape[1])
+        recorder = Recorder(kernels, perception.observations, self._index, lengths)
+        seen, sample = list[Candidates](), history.featurizer.sample if history.featurizer else None
+        lacks_sample = self.encoder is not None and sample is None
 
-        def perceive(level: int, features: Features) -> Indices:
+        def observe(level: int, features: Features) -> None:
             nonlocal sample
-            if sampling:
+            if lacks_sample:
                 encoded = sampler.featurizer.restore(features)
                 sample = EncoderSample.most_varied(sample, sampler.observations, encoded)
-            if lens:
-                originals[:, level], sketches[level] = features[-last:], sketched(kernels, features)
-                features = lens(kernels, features)
-            own = slice(None) if logged is None else present[level]
-            if noisy:
-                new = features[own].copy()
-            else:
-                new, looks[level, own] = self._distinct(level, table, features[own])
-            observations.append(new)
-            seen.append(known.emissions.candidates(kernels, level, features, looks[level], tracker))
-            return looks[level]
+            features, rows = recorder.add(level, features, sampler.endings.steps < level)
+            seen.append(perception.candidates(kernels, level, features, rows, belief.expected))
 
         def act(level: int, features: Features) -> Indices:
-            perceive(level, features)
-            if logged is not None:
-                chosen = logged.actions[:, level]
-            else:
-                now = tracker.with_bounded_say(seen[-1], say) if say else seen[-1]
-                if known.memory:
-                    shown = now.states if noisy else looks[level, :, None]
-                    recalled = tracker.recall(shown, known.memory.machine)
-                    now = Candidates(recalled.astype(np.int32), now.scores)
-                followed[level], chosen = tracker.step(now, advantages[level], deal)
-            actions[level] = chosen
-            return chosen
+            observe(level, features)
+            return belief.step(
+                inference.track(belief, seen[-1]), advantages[level], request.divert
+            )[1]
 
-        seed = sampler.new_seed()
-        sampler.run(n, horizon, act, rewards, perceive, seed)
-        states, scores = (
-            np.concatenate(each, axis=1).reshape(n, horizon + 1, -1)
-            for each in zip(*seen, strict=True)
+        batch = Fingerprint.of(kernels, sampler, n, sampler.new_seed(), act, observe)
+        self._largest = max(self._largest, n)
+        episodes = history.episodes.plus(batch.actions.T, batch.rewards.T, lengths, sampler.endings)
+        history = replace(
+            history, episodes=episodes, featurizer=replace(sampler.featurizer, sample=sample)
         )
-        new, witnesses = np.concatenate(observations), known.witnesses
-        if logged is not None:
-            states[~present.T], scores[~present.T] = -1, -1
+        if logged is None:
+            history = replace(history, fingerprints=history.fingerprints.plus(batch))
         else:
-            if not lens:
-                first = int(looks.min())
-                rows = [sketched(kernels, each) for each in (table[first:], new) if len(each)]
-                sketches = np.concatenate(rows)[looks - first]
-            witnesses = witnesses.plus(Witness(seed, actions, rewards, sketches))
-        featurizer = replace(sampler.featurizer, sample=sample)
-        known = replace(known, featurizer=featurizer, witnesses=witnesses)
-        numbers = looks.T.astype(np.int32)
-        return known, Batch(
-            actions.T, rewards.T, numbers, new, Candidates(states, scores), originals, followed.T
+            history = replace(history, logged=len(episodes))
+        states, scores = (np.stack(each, axis=1) for each in zip(*seen, strict=True))
+        unknown = np.arange(episodes.horizon + 1) > lengths[:, None]
+        states[unknown], scores[unknown] = -1, -1
+        stored = recorder.finished(sampler.featurizer)
+        perception = perception.plus(kernels, episodes, stored, Candidates(states, scores))
+        level = episodes.horizon - 1 if request.level is None else request.level
+        state = replace(
+            state, history=history, perception=replace(state.perception, current=perception)
         )
+        return state.noting(level=max(state.progress.level, level * (logged is None)))
 
-    def _sampler(self, context: Context, known: Knowledge) -> Sampler:
-        sampler = Sampler(self.env, context.rng, known.featurizer, self.encoder, self.clock.check)
+    def probe(self, tools: Tools, state: State) -> State:
+        """Few people run `check_env`, so a fit begins with its chief test, if it can afford to."""
+        history, budget = state.history, tools.settings.budget(state.history.episodes.horizon)
+        sampler, n = self._sampler(tools, history), min(MIN_BATCH, int(_PROBE_SHARE * budget))
+        if n >= 2:
+            with suppress(OutOfTime), self.clock.until(PROBING):
+                history = replace(history, breach=find_breach(sampler, tools.rng, n // 2 * 2))
+        if sampler.has_featurizer:
+            history = replace(history, featurizer=sampler.featurizer)
+        return replace(state, history=history.with_measured(sampler.returns).unmeasured())
+
+    def probe_rewards(self, context: Context, state: State, room: int) -> State:
+        """A probe that met no reward has not tested rewards, so the first batch that does is rerun."""
+        history, latest = state.history, state.history.fingerprints.latest
+        assert latest is not None
+        returns, n = history.returns, latest.actions.shape[1]
+        first_paid = len(returns) > n and not np.ptp(returns[:-n]) and np.ptp(returns)
+        if history.breach or not first_paid or n > room:
+            return state
+        sampler = self._sampler(context, history)
+        differs = latest.difference(latest.again(context.kernels, sampler))
+        history = replace(history, breach="unrepeatable" if differs else "")
+        return replace(state, history=history.with_measured(sampler.returns).unmeasured())
+
+    def measure(self, context: Context, history: History, policy: Policy, n: int) -> History:
+        """Notes the returns of a policy. Nothing is learned from them."""
+        sampler, fingerprints = self._sampler(context, history), history.fingerprints
+        for size in self._in_time(sampler, n):
+            act = _acting(policy, size, sampler)
+            batch = Fingerprint.of(context.kernels, sampler, size, sampler.new_seed(), act)
+            fingerprints = replace(fingerprints, measuring=batch)
+        return replace(history.with_measured(sampler.returns), fingerprints=fingerprints)
+
+    def replay(self, kernels: Kernels, history: History, batch: Fingerprint) -> Fingerprint:
+        """Runs a batch again to check a checkpoint. These episodes alone are not counted."""
+        unused = np.random.default_rng(0)
+        return batch.again(kernels, Sampler(self.env, unused, history.featurizer, self.encoder))
+
+    def _sampler(self, context: Context, history: History) -> Sampler:
+        def before_step() -> None:
+            self.clock.check()
+            if history.featurizer is None and sampler.has_featurizer:
+                _require_room(sampler)
+
+        sampler = Sampler(
+            self.env, context.rng, history.featurizer, self.encoder, before_step, True
+        )
         self.samplers.append(sampler)
         return sampler
 
     def _in_time(self, sampler: Sampler, n: int) -> Iterator[int]:
         """The batches for `n` episodes, or for as many as the clock allows, but never for none."""
-        most = n if self.clock.left(MEASURING) == math.inf else _TIMED_BATCH
-        for rows in sampler.batches(n, LARGEST_BATCH):
+        timed = self.clock.left(MEASURING) < math.inf
+        # A larger batch than before may need new copies of the environment, which take time too.
+        most, largest = (_TIMED_BATCH, self._largest) if timed else (n, n)
+        for rows in sampler.batches(n, _MAX_BATCH):
             waiting = rows.stop - rows.start
             while (size := min(waiting, most)) > 0:
                 began = time.monotonic()
                 yield size
                 pace = max(time.monotonic() - began, 1e-9) / size
-                most = int(min(self.clock.left(MEASURING) / pace, _TIMED_BATCH * most, n))
+                most = int(min(self.clock.left(MEASURING) / pace, _TIMED_BATCH * most, largest))
                 waiting -= size
 
-    def _distinct(
-        self, level: int, table: Features, features: Features
-    ) -> tuple[Features, Indices]:
-        """The observations that are not in the table yet, and the row that each will have there."""
-        # A log may hold bytes where floats now come.
-        key_type = np.result_type(table, features)
-        if level == 0 and (len(self._rows) != len(table) or key_type != self._key_type):
-            keys = row_keys(table.astype(key_type, copy=False)) if len(table) else []
-            self._rows, self._key_type = {key: row for row, key in enumerate(keys)}, key_type
-        index, before = self._rows, len(self._rows)
-        keys = row_keys(features.astype(self._key_type, copy=False))
-        rows = np.array([index.setdefault(key, len(index)) for key in keys], np.int64)
-        if len(index) == before:
-            return features[:0], rows
-        distinct, firsts = np.unique(rows, return_index=True)
-        require_finite(new := features[firsts[distinct >= before]], level)
-        return new, rows
+
+def _acting(policy: Policy, n: int, sampler: Sampler) -> Act:
+    agent = policy.start(n)
+    if policy._featurizer.lossless:
+        return agent._act
+    return lambda level, features: agent._act(level, sampler.featurizer.narrowed(features))
 
 
-def _dealer(context: Context, need: Need, n: int) -> Divert:
-    """Hands out the actions that are needed, and counts off those that any level may take."""
-    horizon, pool = len(need.by_level), need.anywhere
-    # In a fixed order, an episode would be dealt the same action at every step.
-    orders = context.rng.permuted(np.tile(np.arange(n), (horizon, 1)), axis=1)
-    offsets = context.rng.random(horizon).tolist()
-
-    def deal(level: int, states: Indices, planned: Indices) -> Indices:
-        nonlocal pool
-        actions, pool = context.kernels.deal_actions(
-            states, planned, need.by_level[level], pool, orders[level], offsets[level]
-        )
-        return actions
-
-    return deal
+def _require_room(sampler: Sampler) -> None:
+    """Four bytes count as one number."""
+    _checks.within_memory(
+        f"The first batch of {MIN_BATCH} episodes",
+        MIN_BATCH * (sampler.horizon + 1) * sampler.featurizer.row_bytes // 4,
+        "Lower the horizon, or make the observations smaller, as with encoder=.",
+    )

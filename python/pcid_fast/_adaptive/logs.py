@@ -1,26 +1,32 @@
 """Learns from recorded episodes as if they were being collected, a batch at a time."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
-from pcid_fast._adaptive import checking, duplicates
-from pcid_fast._adaptive.agenda import Agenda
-from pcid_fast._adaptive.collector import Collector, Logged
-from pcid_fast._adaptive.emissions.learned import Learned
-from pcid_fast._adaptive.knowledge import Knowledge
-from pcid_fast._adaptive.review import PASSES, Reviewer, absorb
-from pcid_fast._adaptive.rounds import hopeless, reviewed
-from pcid_fast._adaptive.steering import Request
+from pcid_fast._adaptive import endings
+from pcid_fast._adaptive.collector import Collector, largest_batch
+from pcid_fast._adaptive.episodes import Episodes
+from pcid_fast._adaptive.exploration.protocol import Request
+from pcid_fast._adaptive.history import History
+from pcid_fast._adaptive.loop import learn
+from pcid_fast._adaptive.settings import Tools
+from pcid_fast._adaptive.state import State
+from pcid_fast._adaptive.verdict import slow_tests
 from pcid_fast._checks import PCIDError, logger
 from pcid_fast._encoder import Encoder, EncoderSample, encode
-from pcid_fast._protocol import BatchEnv, EpisodicEnv
+from pcid_fast._protocol import BatchEnv, Endings, EpisodicEnv
+from pcid_fast._statistics.repeats import symbols_recur
 from pcid_fast._trajectories import Trajectories
 from pcid_fast._types import Array, Indices
 
+_MAX_REVISIONS = 4
+"""Of the same episodes. Each starts from better pasts and futures than the last."""
 
-class _Replay:
-    """A log as a `BatchEnv` of encoded observations. Each reset takes the next episodes.
+
+class _Replay(EpisodicEnv):
+    """A log as an environment of encoded observations. Each reset takes the next episodes.
 
     An episode that was cut short shows its last observation again, which nothing is learned from.
     """
@@ -31,14 +37,17 @@ class _Replay:
         self.horizon, self.n_actions = log.horizon, log.n_actions
         self._log, self._waiting, self._encoder = log, order, encoder
         self._episodes, self._level = order[:0], 0
-        self._own_mark = env.filler if isinstance(env, EpisodicEnv) else None
-        # Any other environment shows for itself what follows an end.
-        self._ended = log.terminated & (log.lengths < log.horizon)
-        self._ended &= env is None or self._own_mark is not None
-        self.lengths = np.where(self._ended, log.horizon, log.lengths)
-        self._made_up_mark = log._lowest - 1
+        self._filler = log._filler if env is None else getattr(env, "filler", None)
+        # An environment without a filler shows for itself what follows an end.
+        self._absorbed = log.terminated & (log.lengths < log.horizon)
+        self._absorbed &= env is None or self._filler is not None
+        self.known_steps = np.where(self._absorbed, log.horizon, log.lengths)
+        self._made_up_filler = log._lowest - 1
         self._shape: tuple[int, ...] | None = None
         self.sample: EncoderSample | None = None
+
+    def prepare(self, n: int, between_copies: Callable[[], object]) -> None:
+        """It has no copies to make."""
 
     def reset(self, n: int, seed: int) -> Array:
         self._episodes, self._waiting, self._level = self._waiting[:n], self._waiting[n:], 0
@@ -49,94 +58,112 @@ class _Replay:
         return self._shown(), self._log.rewards[self._episodes, self._level - 1]
 
     def _shown(self) -> Array:
-        lengths = self._log.lengths[self._episodes]
-        seen = self._log.observations[self._episodes, np.minimum(self._level, lengths)]
-        over = self._ended[self._episodes] & (lengths < self._level)
-        if self._own_mark is not None:
-            seen = seen.astype(np.result_type(seen, self._own_mark), copy=False)
-            seen[over] = self._own_mark
+        log, own = self._log, self._episodes
+        steps, over = np.minimum(self._level, log.lengths[own]), log.lengths[own] <= self._level
+        self.endings = Endings(steps, over & log.terminated[own], over & log.truncated[own])
+        seen, filled = log.observations[own, steps], self._absorbed[own] & (steps < self._level)
+        if self._filler is not None:
+            seen = seen.astype(np.result_type(seen, self._filler), copy=False)
+            seen[filled] = self._filler
         if self._encoder is not None:
             seen = self._encoded(self._encoder, seen)
-        if self._own_mark is None and self._ended.any():
+        if self._filler is None and self._absorbed.any():
             seen = seen.astype(np.result_type(seen, np.int16))
-            seen[over] = self._made_up_mark
+            seen[filled] = self._made_up_filler
         return seen
 
     def _encoded(self, encoder: Encoder, observations: Array) -> Array:
         encoded = encode(encoder, observations, f" at level {self._level}", self._shape)
         if self._shape is None:
-            # No observation need encode to this, and the encoder is never shown a made-up one.
-            self._shape, self._made_up_mark = encoded.shape[1:], float(encoded.min()) - 1
+            # The encoder is never shown a made-up observation.
+            self._shape, self._made_up_filler = encoded.shape[1:], float(encoded.min()) - 1
         self.sample = EncoderSample.most_varied(self.sample, observations, encoded)
         return encoded
 
 
 def read_log(
-    reviewer: Reviewer, log: Trajectories, encoder: Encoder | None, env: BatchEnv | None = None
-) -> Knowledge:
+    tools: Tools, log: Trajectories, encoder: Encoder | None, env: BatchEnv | None = None
+) -> State:
     """`env` is the environment in which exploring will go on, if any."""
-    context, known = reviewer.context, Knowledge.of_nothing(log.horizon, log.n_actions)
-    order = duplicates.originals(log)
-    if len(order) < len(log):
-        logger.warning(f"Left out {len(log) - len(order):,} duplicates of the log's episodes.")
-    replay = _Replay(log, order, encoder, env)
+    state = State.start(tools, History(Episodes.none(log.horizon, log.n_actions)))
+    replay = _Replay(log, order := _without_copies(log), encoder, env)
     collector, over = Collector(replay, None), np.arange(log.horizon) >= log.lengths[order, None]
     # After the end every action does the same, so none of them is left untried.
-    actions = context.rng.integers(log.n_actions, size=over.shape)
-    actions = np.where(over, actions, log.actions[order])
-    while (first := known.logged) < len(order) and not hopeless(reviewer, known):
-        agenda = Agenda(context, reviewer.settings, known)
-        n = min(agenda.batch_size, len(order) - first)
-        prior = reviewer.prior(known) if known.memory and known.noisy else agenda.mdp.shared
-        plan = known.dynamics.best_plan(context.kernels, np.zeros(known.dynamics.shape))
-        logged = Logged(actions[first : first + n], replay.lengths[order[first : first + n]])
-        known, batch = collector.run(context, known, Request(n, plan, prior), logged)
-        known = absorb(context.kernels, replace(known, logged=first + n), batch, prior)[0]
-        known = reviewed(reviewer, known, audit=False)
-    assert known.featurizer is not None
-    featurizer = replace(known.featurizer, encoder=encoder, sample=replay.sample)
-    return replace(known, featurizer=featurizer)
+    actions = np.where(over, tools.rng.integers(log.n_actions, size=over.shape), log.actions[order])
+    while (first := state.history.logged) < len(order):
+        batch = slice(first, first + largest_batch(state))
+        request = _playing(actions[batch], log.n_actions)
+        state = learn(
+            tools, collector.collect(tools, state, request, replay.known_steps[order[batch]])
+        )
+        if endings.obstacle(tools.settings, state):
+            state = learn(tools, state, final=True)
+            if endings.obstacle(tools.settings, state):
+                break
+    assert state.history.featurizer is not None
+    featurizer = replace(state.history.featurizer, encoder=encoder, sample=replay.sample)
+    return replace(state, history=replace(state.history, featurizer=featurizer))
 
 
-def concluded(reviewer: Reviewer, known: Knowledge) -> Knowledge:
-    """No more episodes will come, so it searches the same ones until they yield nothing new."""
-    for _ in range(PASSES):
-        before = known.n_states
-        known = reviewed(reviewer, _unsearched(known), audit=True)
-        if known.n_states == before:
+def revised_fully(tools: Tools, state: State) -> State:
+    """Searches the same episodes until they yield nothing new."""
+    for _ in range(_MAX_REVISIONS):
+        before, state = state.mdp.n_states, learn(tools, state, final=True)
+        if state.mdp.n_states == before:
             break
-    known = checking.with_closing_checks(reviewer.context, known)
-    return known.scheduling(ending=hopeless(reviewer, known) or "logged")
+    return state
 
 
-def _unsearched(known: Knowledge) -> Knowledge:
-    """As if its data had not been searched yet, and the next search were the last."""
-    known = known.scheduling(
-        settled_at=len(known.episodes), reading_checked_at=0, memory_checked_at=0
+def concluded(tools: Tools, state: State) -> State:
+    state = revised_fully(tools, state)
+    reason = endings.obstacle(tools.settings, state) or "logged"
+    return replace(state, ending=slow_tests(tools, state, reason))
+
+
+def kept_trajectories(state: State, env: BatchEnv) -> Trajectories:
+    episodes = state.history.episodes
+    if not len(episodes):
+        raise PCIDError("No whole episode is kept: none has run.")
+    kept, seen = state.perception.current.observations.as_they_came(episodes.lengths)
+    if not len(kept):
+        raise PCIDError(
+            "No whole episode is kept: to save memory, each has lost some observations."
+        )
+    durations, terminated = episodes.durations[kept], episodes.terminated[kept]
+    if not isinstance(env, EpisodicEnv):
+        # Its episodes end at the horizon, where another's would have gone on.
+        terminated |= (durations == episodes.horizon) & ~episodes.truncated[kept]
+    ends, encoded = (
+        Endings(durations, terminated, episodes.truncated[kept]),
+        state.history.featurizer,
     )
-    books = tuple(replace(book, searched=0) for book in known.emissions.books)
-    return replace(known, emissions=Learned(books)) if books else known
+    filler = None if encoded and encoded.encoder else getattr(env, "filler", None)
+    steps = seen, episodes.actions[kept], episodes.rewards[kept].astype(float)
+    return Trajectories._with_endings(steps, episodes.n_actions, ends, filler)
 
 
-def kept_trajectories(known: Knowledge, env: BatchEnv) -> Trajectories:
-    episodes = known.episodes
-    whole = np.count_nonzero(episodes.looks >= 0, axis=1) > episodes.lengths[episodes.first_kept :]
-    if episodes.lens:
-        whole[: -len(episodes.originals)] = False
-    if known.featurizer is None or not whole.any():
-        cause = "to save memory, each has lost some observations" if episodes else "none has run"
-        raise PCIDError(f"No whole episode is kept: {cause}.")
-    seen = known.featurizer.restore(
-        episodes.pictures(np.flatnonzero(whole.repeat(known.horizon + 1)))
-    )
-    observations = seen.reshape(-1, known.horizon + 1, *known.featurizer.shape)
-    own = episodes.first_kept + np.flatnonzero(whole)
-    steps, lengths = (
-        (episodes.actions[own], episodes.rewards[own].astype(float)),
-        episodes.lengths[own],
-    )
-    terminated = lengths == known.horizon
-    if isinstance(env, EpisodicEnv) and known.featurizer.encoder is None:
-        # Its other episodes would have gone on.
-        terminated &= (observations[:, -1] == env.filler).reshape(len(own), -1).all(axis=1)
-    return Trajectories(observations, *steps, known.n_actions, lengths, terminated)
+def _playing(actions: Indices, n_actions: int) -> Request:
+    n, horizon = actions.shape
+    return Request.scripted(n, horizon, n_actions, lambda level, *_: actions[:, level].copy())
+
+
+def _without_copies(log: Trajectories) -> Indices:
+    """The episodes to learn from. With copies among them, noise would seem to repeat."""
+    contents = [_contents(log, each) for each in range(len(log))]
+    firsts = np.sort(np.unique(contents, return_index=True)[1])
+    if len(firsts) == len(log):
+        return firsts
+    levels = np.arange(log.horizon + 1)
+    shown = [[hash(each.tobytes()) for each in log.observations[episode]] for episode in firsts]
+    numbers = np.unique(shown, return_inverse=True)[1].reshape(len(firsts), -1)
+    # Where observations repeat, whole episodes may do so by chance.
+    if symbols_recur(np.where(levels <= log.lengths[firsts, None], numbers, -1)):
+        return np.arange(len(log))
+    logger.warning(f"Left out {len(log) - len(firsts):,} duplicates of the log's episodes.")
+    return firsts
+
+
+def _contents(log: Trajectories, episode: int) -> int:
+    shown = log.observations[episode, : log.lengths[episode] + 1]
+    arrays = shown, log.actions[episode], log.rewards[episode], log.terminated[episode]
+    return hash(tuple(each.tobytes() for each in arrays))

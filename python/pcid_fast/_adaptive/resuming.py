@@ -1,4 +1,4 @@
-"""Whether a checkpoint is of this exploration, and what is known once it goes on from there."""
+"""Whether a checkpoint is of this exploration, and the state in which it goes on from there."""
 
 import dataclasses
 import os
@@ -7,16 +7,16 @@ from dataclasses import replace
 import numpy as np
 
 from pcid_fast import _files, _kernels
-from pcid_fast._adaptive import checkpoints
 from pcid_fast._adaptive.checkpoints import Checkpoint
 from pcid_fast._adaptive.collector import Collector
-from pcid_fast._adaptive.knowledge import Knowledge
-from pcid_fast._adaptive.review import Reviewer
-from pcid_fast._adaptive.settings import Settings
+from pcid_fast._adaptive.history import History
+from pcid_fast._adaptive.logs import revised_fully
+from pcid_fast._adaptive.settings import Settings, Tools
+from pcid_fast._adaptive.state import State
 from pcid_fast._checks import PCIDError
 from pcid_fast._kernels.blas import single_blas_thread
-from pcid_fast._model import npz
 from pcid_fast._protocol import BatchEnv, checked_sizes, exclusively
+from pcid_fast._storage import npz
 
 _REMEDY = "Use the same problem and settings, or another file."
 
@@ -39,9 +39,12 @@ def require_same_setup(
     path: _files.PathLike, saved: Checkpoint, own: Checkpoint, env: BatchEnv
 ) -> None:
     """All that can be compared without running anything."""
-    source, known, horizon = _source(path), saved.known, saved.known.horizon
-    shape = known.featurizer.shape if known.featurizer and not known.featurizer.encoder else None
-    require_same_shape(source, horizon, known.n_actions, shape, env)
+    source, episodes, featurizer = _source(path), saved.history.episodes, saved.history.featurizer
+    horizon, shape = (
+        episodes.horizon,
+        featurizer.shape if featurizer and not featurizer.encoder else None,
+    )
+    require_same_shape(source, horizon, episodes.n_actions, shape, env)
     raised = own.settings.budget(horizon) > saved.settings.budget(horizon)
     may_change = {"max_episodes": raised, "max_seconds": True, "target_return": True}
     for key, before in dataclasses.asdict(saved.settings).items():
@@ -65,11 +68,11 @@ def require_same_setup(
 
 def continues(later: Checkpoint, earlier: Checkpoint) -> bool:
     """Whether `later` is the same exploration as `earlier`, and at least as far."""
-    new, old, n = later.known, earlier.known, len(earlier.known.episodes)
-    first, other = old.witnesses.first, new.witnesses.first
+    new, old, n = later.history, earlier.history, len(earlier.history.episodes)
+    first, other = old.fingerprints.first, new.fingerprints.first
     return (
         _without_limits(later.settings) == _without_limits(earlier.settings)
-        and (new.horizon, new.n_actions) == (old.horizon, old.n_actions)
+        and new.episodes.n_actions == old.episodes.n_actions
         and new.started >= old.started
         and np.array_equal(new.episodes.actions[:n], old.episodes.actions)
         and np.array_equal(new.episodes.rewards[:n], old.episodes.rewards)
@@ -77,52 +80,59 @@ def continues(later: Checkpoint, earlier: Checkpoint) -> bool:
     )
 
 
-def resumed(
-    path: _files.PathLike, saved: Checkpoint, reviewer: Reviewer, collector: Collector
-) -> Knowledge:
+def resumed(path: _files.PathLike, saved: Checkpoint, tools: Tools, collector: Collector) -> State:
     """Refuses another encoder or another problem. The episodes that show this are not counted."""
-    known, kernels = saved.known, reviewer.context.kernels
-    if known.featurizer:
-        featurizer = npz.with_encoder(known.featurizer, collector.encoder, path)
-        known = replace(known, featurizer=featurizer)
-    with exclusively(collector.env), _kernels.using(kernels), single_blas_thread():
-        if difference := _difference(kernels, collector, known):
+    history, cache = saved.history, saved.cache
+    if history.featurizer:
+        featurizer = npz.with_encoder(history.featurizer, collector.encoder, path)
+        history = replace(history, featurizer=featurizer)
+    with exclusively(collector.env), _kernels.using(tools.kernels), single_blas_thread():
+        if difference := _difference(tools.kernels, collector, history):
             raise PCIDError(
                 f"{_source(path)} is of another problem: the seed and actions of its episodes now "
                 f"give {difference}. Perhaps an option or the layout differs. {_REMEDY}"
             )
-        if not saved.has_cache:
-            return reviewer.derived_again(known)
-        known = checkpoints.retaught(kernels, known, reviewer.regressor)
-    return _under_new_limits(known, saved.settings, reviewer.settings)
+        if cache is None:
+            # No earlier round had so high a number, so none of their random numbers come again.
+            state = State.start(tools, history.unmeasured(), saved.observations)
+            state = state.noting(rounds=history.started)
+            return revised_fully(tools, state) if len(history.episodes) else state
+        perception = cache.perception.with_mixtures(
+            lambda each: each.with_regressor(tools.kernels, tools.regressor)
+        )
+    state = State(history, perception, cache.inference, cache.progress, cache.ending)
+    return _under_new_limits(state, saved.settings, tools.settings)
 
 
 def _without_limits(settings: Settings) -> Settings:
     return replace(settings, max_episodes=None, max_seconds=None, target_return=None)
 
 
-def _under_new_limits(known: Knowledge, before: Settings, now: Settings) -> Knowledge:
+def _under_new_limits(state: State, before: Settings, now: Settings) -> State:
     """It goes on if the limit that stopped it has changed."""
     changed = {
-        "budget": now.budget(known.horizon) > before.budget(known.horizon),
+        "budget": now.budget(state.mdp.horizon) > before.budget(state.mdp.horizon),
         "time": now.max_seconds != before.max_seconds,
         "target": now.target_return != before.target_return,
     }
     if changed["target"]:
-        known = known.scheduling(target_missed_at=0)
-    if not changed.get(known.schedule.ending):
-        return known
-    return known.scheduling(ending="", checked=False, missed_level=None, past_predicts="")
+        state = state.noting(target_missed_at=0)
+    return (
+        replace(state, ending=None) if state.ending and changed.get(state.ending.reason) else state
+    )
 
 
-def _difference(kernels: _kernels.Kernels, collector: Collector, known: Knowledge) -> str:
+def _difference(kernels: _kernels.Kernels, collector: Collector, history: History) -> str:
     """An environment that never repeats itself cannot be known again, and has to be trusted."""
-    for witness in known.witnesses.distinct if known.breach != "unrepeatable" else ():
-        replayed = collector.replay(kernels, known, witness)
-        if difference := witness.difference(replayed):
+    for batch in history.fingerprints.distinct if history.breach != "unrepeatable" else ():
+        replayed = collector.replay(kernels, history, batch)
+        if difference := batch.difference(replayed):
             # The opening probe showed that batches such as the first did repeat.
-            probed = witness is known.witnesses.first and known.measurements.probes
-            if probed or not replayed.difference(collector.replay(kernels, known, witness)):
+            probed = (
+                batch is history.fingerprints.first
+                and 0 in history.measurements.after - history.logged
+            )
+            if probed or not replayed.difference(collector.replay(kernels, history, batch)):
                 return difference
     return ""
 

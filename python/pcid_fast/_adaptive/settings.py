@@ -1,9 +1,16 @@
-"""The choices that shape an exploration. A checkpoint can only go on with the same ones."""
+"""The choices that shape a fit, and what each round computes with."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
 
 from pcid_fast import _checks
+from pcid_fast._kernels import Kernels
+from pcid_fast._sampler import LEARNER_STREAM
+from pcid_fast._statistics.context import Context
 
 _DEFAULT_EPISODES = 500_000
 _DEFAULT_STEPS = 100_000_000
@@ -14,6 +21,8 @@ _ROUNDING = 1e-6
 
 @dataclass(frozen=True)
 class Settings:
+    """A checkpoint can only go on with the same ones, apart from the limits."""
+
     seed: int
     backend: str
     epsilon: float
@@ -36,8 +45,24 @@ class Settings:
         return target is None or value >= target or math.isclose(value, target, rel_tol=_ROUNDING)
 
     @property
-    def most_states(self) -> int:
+    def state_limit(self) -> int:
         return self.max_states or _checks.MAX_STATES
 
     def budget(self, horizon: int) -> int:
         return self.max_episodes or min(_DEFAULT_EPISODES, _DEFAULT_STEPS // horizon)
+
+
+@dataclass(frozen=True)
+class Tools(Context):
+    """For one round. They hold no data and no environment."""
+
+    settings: Settings
+    regressor: Any = "linear"
+    tick: Callable[[], object] = lambda: None
+    """Is called now and then, to show that the work goes on."""
+
+    @classmethod
+    def of_round(cls, number: int, kernels: Kernels, settings: Settings, *rest: Any) -> "Tools":
+        """Each round's random numbers follow from its own number, so none need be saved."""
+        rng = np.random.default_rng([settings.seed, LEARNER_STREAM, number])
+        return cls(kernels, rng, settings, *rest)

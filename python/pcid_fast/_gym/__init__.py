@@ -1,1 +1,1 @@
-"""Adapters from Gymnasium and to it. Only `registration` may be imported without Gymnasium."""
+"""Our problems as Gymnasium environments. Minari data sets name `exported`, so it stays here."""

@@ -111,9 +111,9 @@ class FilteringKernels:
     ) -> Array:
         n, steps = actions.shape
         states, scores = (each.reshape(n, steps + 1, states.shape[1]) for each in (states, scores))
-        looks, fits, labels = _likelihoods(scores), scores[..., 0] >= 0, states[..., 0].copy()
-        doubtful: Array = np.asarray(looks[..., 1:].any(axis=2))
-        forward, backward = _normalised(looks), np.ones_like(looks)
+        likelihood, fits, labels = _likelihoods(scores), scores[..., 0] >= 0, states[..., 0].copy()
+        doubtful: Array = np.asarray(likelihood[..., 1:].any(axis=2))
+        forward, backward = _normalised(likelihood), np.ones_like(likelihood)
 
         def weights_from(level: int, own: Indices) -> Doubles:
             before, after = states[own, level], states[own, level + 1]
@@ -122,10 +122,10 @@ class FilteringKernels:
         for level in np.flatnonzero(doubtful[:, 1:].any(axis=0)).tolist():
             own = np.flatnonzero(doubtful[:, level + 1] & fits[:, level])
             arrivals = np.einsum("nj,njk->nk", forward[own, level], weights_from(level, own))
-            forward[own, level + 1] = _normalised(looks[own, level + 1] * arrivals)
+            forward[own, level + 1] = _normalised(likelihood[own, level + 1] * arrivals)
         for level in np.flatnonzero(doubtful[:, :-1].any(axis=0))[::-1].tolist():
             own = np.flatnonzero(doubtful[:, level] & fits[:, level + 1])
-            later = _normalised(looks[own, level + 1] * backward[own, level + 1])
+            later = _normalised(likelihood[own, level + 1] * backward[own, level + 1])
             backward[own, level] = np.einsum("njk,nk->nj", weights_from(level, own), later)
         best, chances = _heaviest(states[doubtful], _normalised((forward * backward)[doubtful]))
         labels[doubtful] = np.where(chances >= certainty, best, -1)

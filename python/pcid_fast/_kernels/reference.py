@@ -4,10 +4,10 @@ import numpy as np
 
 from pcid_fast._kernels.discovery import DiscoveryKernels
 from pcid_fast._kernels.filtering import FilteringKernels
-from pcid_fast._kernels.folding import FoldingKernels
 from pcid_fast._kernels.learning import LearningKernels, LinearDecoding
 from pcid_fast._kernels.planning import PlanningKernels
 from pcid_fast._kernels.simulation import EmissionCall, LevelTables, SimulationKernels, Stream
+from pcid_fast._kernels.state_merging import StateMergingKernels
 from pcid_fast._kernels.tabular import TabularKernels
 from pcid_fast._types import Array, Doubles, Indices
 
@@ -17,7 +17,7 @@ class Kernels(
     LearningKernels,
     DiscoveryKernels,
     FilteringKernels,
-    FoldingKernels,
+    StateMergingKernels,
     PlanningKernels,
     TabularKernels,
 ):

@@ -6,16 +6,16 @@ import os
 from dataclasses import dataclass
 from typing import Any
 
-from pcid_fast import _checks, _files
+from pcid_fast import _checks, _files, _kernels
 from pcid_fast._adaptive import logs
-from pcid_fast._adaptive.checking import judged_parts
-from pcid_fast._adaptive.clock import Clock
 from pcid_fast._adaptive.collector import Collector
-from pcid_fast._adaptive.exploration import Exploration, reopened
-from pcid_fast._adaptive.knowledge import Knowledge
+from pcid_fast._adaptive.episodes import Episodes
+from pcid_fast._adaptive.fit import Exploration, reopened
+from pcid_fast._adaptive.history import History
 from pcid_fast._adaptive.resuming import require_same_shape
-from pcid_fast._adaptive.review import Reviewer
-from pcid_fast._adaptive.settings import Settings
+from pcid_fast._adaptive.settings import Settings, Tools
+from pcid_fast._adaptive.state import State
+from pcid_fast._adaptive.verdict import with_verdict
 from pcid_fast._checks import PCIDError
 from pcid_fast._encoder import Encoder, require_encoder
 from pcid_fast._kernels.blas import single_blas_thread
@@ -105,9 +105,8 @@ class AdaptivePCID(Learner):
     def fit_trajectories(self, trajectories: Trajectories) -> Model:
         """Learns from a log alone. It starts no episode, so its verdict has no measured value."""
         with single_blas_thread():
-            known = self._read(trajectories)
-            reviewer = self._reviewer(1)
-            parts = judged_parts(reviewer.context, self._settings, logs.concluded(reviewer, known))
+            state, tools = self._read(trajectories), self._tools(1)
+            parts = with_verdict(tools, logs.concluded(tools, state))
         warn_of(parts.verdict)
         return Model(parts, self.backend, self.threads)
 
@@ -118,23 +117,24 @@ class AdaptivePCID(Learner):
             trajectories: A log of the same environment. It explores only what that lacks.
         """
         if trajectories is None:
-            return self._exploration(env, Knowledge.of_nothing(*checked_sizes(env)))
+            history = History(Episodes.none(*checked_sizes(env)))
+            return self._exploration(env, State.start(self._tools(0), history))
         log = _checked_log(trajectories)
         require_same_shape("The log", log.horizon, log.n_actions, log.observations.shape[2:], env)
         with single_blas_thread():
             return self._exploration(env, self._read(log, env))
 
-    def _read(self, log: Trajectories, env: BatchEnv | None = None) -> Knowledge:
-        return logs.read_log(self._reviewer(0), _checked_log(log), self.encoder, env)
+    def _read(self, log: Trajectories, env: BatchEnv | None = None) -> State:
+        return logs.read_log(self._tools(0), _checked_log(log), self.encoder, env)
 
-    def _reviewer(self, number: int) -> Reviewer:
-        tools = checked_regressor(self.regressor), self.threads, lambda: None, Clock()
-        return Reviewer.of_round(number, self._settings, *tools)
+    def _tools(self, number: int) -> Tools:
+        kernels = _kernels.select(self.backend, self.threads)
+        return Tools.of_round(number, kernels, self._settings, checked_regressor(self.regressor))
 
-    def _exploration(self, env: BatchEnv, known: Knowledge) -> Exploration:
+    def _exploration(self, env: BatchEnv, state: State) -> Exploration:
         settings, regressor = self._settings, checked_regressor(self.regressor)
         collector = Collector(env, self.encoder, settings.max_seconds)
-        return Exploration(settings, regressor, self.threads, collector, known)
+        return Exploration(settings, regressor, self.threads, collector, state)
 
     @property
     def _settings(self) -> Settings:
@@ -202,4 +202,4 @@ def resume(
             )
         return AdaptivePCID(**dataclasses.asdict(saved) | changes).start(env)
 
-    return reopened(path, start)
+    return reopened(path, env, start)

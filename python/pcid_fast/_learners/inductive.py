@@ -14,13 +14,13 @@ from pcid_fast._kernels.learning import LinearDecoding
 from pcid_fast._learners.learner import Learner
 from pcid_fast._model.decoders import Decoder, NearestCentre
 from pcid_fast._model.diagnostics import LevelDiagnostics, separation
-from pcid_fast._model.dynamics import Dynamics, Plan, Tally
+from pcid_fast._model.dynamics import Dynamics, Plan, TransitionCounts
 from pcid_fast._model.embeddings import Embedding, Linear, finite
 from pcid_fast._model.model import Model
 from pcid_fast._model.parts import Examples, Parts
 from pcid_fast._model.regression import checked_regressor
 from pcid_fast._model.verdict import warn_of
-from pcid_fast._protocol import BatchEnv, Route, exclusively
+from pcid_fast._protocol import BatchEnv, RollIn, exclusively
 from pcid_fast._sampler import LEARNER_STREAM, Sampler
 from pcid_fast._statistics.context import Context
 from pcid_fast._types import Doubles, Features, Indices, Progress, Singles
@@ -139,7 +139,7 @@ class _Cover:
         """Those of the decoders that a fused roll-in can use."""
         self._examples: list[Examples] = []
         self._diagnostics = [LevelDiagnostics(0, 1, 0, None, 1.0, reused=False)]
-        self._dynamics = Dynamics(Tally(), np.ones(1), [1], tools.sampler.n_actions)
+        self._dynamics = Dynamics(TransitionCounts(), np.ones(1), [1], tools.sampler.n_actions)
         self._policies: Plan = self._dynamics.cover(tools.kernels, 0)
         self._reach: Doubles = np.ones(1)
         self._episodes_before = 0
@@ -191,8 +191,8 @@ class _Cover:
             return last_actions.copy()
 
         linear = self._linear
-        route = Route(linear, plan.actions, policies) if len(linear) == last_level + 1 else None
-        return self._tools.sampler.run(len(policies), last_level + 1, act, route=route)
+        roll_in = RollIn(linear, plan.actions, policies) if len(linear) == last_level + 1 else None
+        return self._tools.sampler.run(len(policies), last_level + 1, act, roll_in=roll_in)
 
     def _begin(self, features: Features) -> None:
         self._add(NearestCentre.single_state(features.shape[1]))
@@ -219,7 +219,10 @@ class _Cover:
         n_states = [*before.n_states, decoder.n_states]
         self._add(decoder)
         self._dynamics = Dynamics(
-            before.tally + Tally(*counts), before.start, n_states, sampler.n_actions
+            before.transitions + TransitionCounts(*counts),
+            before.start,
+            n_states,
+            sampler.n_actions,
         )
         self._check(level, len(clustering.states) / len(counting.states))
         self._policies = self._dynamics.cover(kernels, level, advantages=False)

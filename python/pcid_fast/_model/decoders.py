@@ -12,16 +12,16 @@ import numpy as np
 from pcid_fast._kernels import Kernels
 from pcid_fast._kernels.discovery import beliefs_of
 from pcid_fast._kernels.learning import LinearDecoding
+from pcid_fast._model.automaton import Automaton
 from pcid_fast._model.dynamics import Plan
 from pcid_fast._model.embeddings import Embedding, Linear, finite
 from pcid_fast._model.filtering import CANDIDATES, Candidates, Classifier, Filter
-from pcid_fast._model.machine import Machine
 from pcid_fast._types import Features, Indices, Singles
 
 
 class Decoder(ABC):
-    say: float | None = None
-    """What bounds the say of each observation in the filter, if anything does."""
+    tail_dof: float | None = None
+    """Student-t degrees of freedom. Caps how far one occluded frame moves the belief."""
 
     @property
     @abstractmethod
@@ -46,7 +46,7 @@ class Decoder(ABC):
     def follow(self, kernels: Kernels, features: Features, tracker: Filter) -> Candidates:
         """The same for the next step of the episodes that a filter is following."""
         seen = self.candidates(kernels, features)
-        return tracker.with_bounded_say(seen, self.say) if self.say else seen
+        return tracker.tempered(seen, self.tail_dof) if self.tail_dof else seen
 
     def beliefs(self, kernels: Kernels, features: Features) -> Singles:
         """The (n, states) weights by which `act` averages a plan's advantages."""
@@ -101,8 +101,8 @@ class Discriminant(Decoder):
     margins: Singles
     """The lead that each class needs for its label to be sure."""
     states: Indices
-    """The state of each class. Classes that differ only in looks have the same one."""
-    say: float | None = None
+    """The state of each class. Several classes may have the same one."""
+    tail_dof: float | None = None
 
     @functools.cached_property
     def n_states(self) -> int:
@@ -152,29 +152,29 @@ class Discriminant(Decoder):
 
 
 @dataclass(frozen=True, eq=False)
-class Recalling(Decoder):
-    """Reads a look, which several states may have, and tells those apart by the episode so far."""
+class HistoryDecoder(Decoder):
+    """Reads a symbol, which several states may show, and tells those apart by the episode so far."""
 
-    sight: Decoder
-    machine: Machine
+    symbols: Decoder
+    automaton: Automaton
     states: Indices
-    """This decoder's number for each of the machine's states, or −1."""
+    """This decoder's number for each of the automaton's states, or −1."""
     guesses: Indices
-    """The state that each look is taken for without a history."""
+    """The state that each symbol is taken for without a history."""
 
     @property
     def n_states(self) -> int:
         return int(self.states.max()) + 1
 
     def embed(self, kernels: Kernels, features: Features) -> Singles:
-        return self.sight.embed(kernels, features)
+        return self.symbols.embed(kernels, features)
 
     def decode(self, kernels: Kernels, features: Features) -> Indices:
-        return self.guesses[self.sight.decode(kernels, features)]
+        return self.guesses[self.symbols.decode(kernels, features)]
 
     def follow(self, kernels: Kernels, features: Features, tracker: Filter) -> Candidates:
-        looks, scores = self.sight.candidates(kernels, features)
-        states = self.states[tracker.recall(looks, self.machine)]
+        symbols, scores = self.symbols.candidates(kernels, features)
+        states = self.states[tracker.recall(symbols, self.automaton)]
         return Candidates(
-            np.where(states < 0, self.guesses[looks], states).astype(np.int32), scores
+            np.where(states < 0, self.guesses[symbols], states).astype(np.int32), scores
         )

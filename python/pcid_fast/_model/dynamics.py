@@ -14,6 +14,10 @@ from pcid_fast._kernels.filtering import Prior
 from pcid_fast._kernels.planning import KEY_FIELD_BITS
 from pcid_fast._types import Array, Doubles, Indices, Singles
 
+NEARLY_DETERMINISTIC = 0.9
+"""A mean agreement above which a world shows no distractor that moves by itself."""
+_PAIR_WEIGHT = 20
+"""The most repeats that one pair counts for, so that an absorbing state does not speak for all."""
 _PLAN_VALUES = 1 << 21
 _FAR_REWARD = 512
 """Rewards that are all larger are taken from an origin, or rounding would hide their spread."""
@@ -30,7 +34,7 @@ def reward_origin(rewards: Array) -> float:
 
 
 @dataclass(frozen=True, eq=False)
-class Tally:
+class TransitionCounts:
     """How often each transition was seen and what it paid, sorted by key."""
 
     keys: Indices = field(default_factory=lambda: np.zeros(0, np.int64))
@@ -39,7 +43,7 @@ class Tally:
     reward_squares: Doubles = field(default_factory=lambda: np.zeros(0))
 
     @classmethod
-    def of(cls, fields: Sequence[Indices | int], *totals: Array) -> "Tally":
+    def of(cls, fields: Sequence[Indices | int], *totals: Array) -> "TransitionCounts":
         """From levels, states, actions and next states, in any order and with repeats."""
         return cls._combined(cls.keys_of(*fields), *totals)
 
@@ -47,12 +51,8 @@ class Tally:
     def keys_of(*fields: Any) -> Indices:
         return functools.reduce(lambda high, low: (high << KEY_FIELD_BITS) | low, fields)
 
-    @staticmethod
-    def without_successor(keys: Indices) -> Indices:
-        return keys >> KEY_FIELD_BITS
-
     @classmethod
-    def _combined(cls, keys: Indices, *totals: Array) -> "Tally":
+    def _combined(cls, keys: Indices, *totals: Array) -> "TransitionCounts":
         order = np.argsort(keys, kind="stable")
         keys = keys[order]
         is_first = np.ones(len(keys), bool)
@@ -64,19 +64,19 @@ class Tally:
     def columns(self) -> tuple[Array, ...]:
         return self.keys, self.counts, self.reward_sums, self.reward_squares
 
-    def __add__(self, other: "Tally") -> "Tally":
+    def __add__(self, other: "TransitionCounts") -> "TransitionCounts":
         both = map(np.concatenate, zip(self.columns, other.columns, strict=True))
         in_order = len(self.keys) and len(other.keys) and self.keys[-1] < other.keys[0]
-        return Tally(*both) if in_order else self._combined(*both)
+        return TransitionCounts(*both) if in_order else self._combined(*both)
 
-    def paying_more(self, amount: float) -> "Tally":
+    def paying_more(self, amount: float) -> "TransitionCounts":
         """With `amount` added to every reward."""
         sums = self.reward_sums + amount * self.counts
         squares = self.reward_squares + amount * (self.reward_sums + sums)
-        return Tally(self.keys, self.counts, sums, squares)
+        return TransitionCounts(self.keys, self.counts, sums, squares)
 
     @property
-    def by_pair(self) -> "Tally":
+    def by_pair(self) -> "TransitionCounts":
         """With every next state taken for state 0."""
         return self._combined(self.keys >> KEY_FIELD_BITS << KEY_FIELD_BITS, *self.columns[1:])
 
@@ -85,20 +85,38 @@ class Tally:
         """For each entry, whether it has paid different amounts, beyond rounding."""
         return self.reward_squares * self.counts * (1 - 1e-9) > self.reward_sums**2
 
-    def without(self, levels: range) -> "Tally":
+    def agreement(self) -> tuple[Doubles, Doubles]:
+        """For each pair that was tried: its tries, and the chance that two have the same outcome."""
+        owners = np.cumsum(np.diff(self.keys >> KEY_FIELD_BITS, prepend=-1) > 0) - 1
+        tries = np.bincount(owners, self.counts).astype(np.float64)
+        agreeing = np.bincount(owners, self.counts * (self.counts - 1))
+        return tries, agreeing / np.maximum(tries * (tries - 1), 1)
+
+    def mean_agreement(self) -> tuple[float, float]:
+        """Over all levels, and at the level where it is least. Both are 1 without evidence."""
+        (tries, shares), levels = self.agreement(), self.by_pair.fields[0]
+        repeats = np.minimum(tries * (tries - 1) / 2, _PAIR_WEIGHT)
+        weights, hits = np.bincount(levels, repeats), np.bincount(levels, repeats * shares)
+        if not (known := weights >= 2 * _PAIR_WEIGHT).any():
+            return 1.0, 1.0
+        return float(hits.sum() / weights.sum()), float((hits[known] / weights[known]).min())
+
+    def without(self, levels: range) -> "TransitionCounts":
         level = self.keys >> 3 * KEY_FIELD_BITS
         kept = (level < levels.start) | (level >= levels.stop)
-        return Tally(*(column[kept] for column in self.columns))
+        return TransitionCounts(*(column[kept] for column in self.columns))
 
-    def spread(self, sources: Indices) -> "Tally":
-        """A tally in which each level has the entries of its source level here."""
+    def spread(self, sources: Indices) -> "TransitionCounts":
+        """Counts in which each level has the entries of its source level here."""
         bounds = np.searchsorted(self.fields[0], np.arange(sources.max() + 2))
         sizes = np.diff(bounds)[sources]
         entries = np.arange(sizes.sum()) + np.repeat(
             bounds[sources] - sizes.cumsum() + sizes, sizes
         )
         moves = np.repeat(np.arange(len(sources)) - sources, sizes) << 3 * KEY_FIELD_BITS
-        return Tally(self.keys[entries] + moves, *(each[entries] for each in self.columns[1:]))
+        return TransitionCounts(
+            self.keys[entries] + moves, *(each[entries] for each in self.columns[1:])
+        )
 
     @functools.cached_property
     def fields(self) -> tuple[Indices, Indices, Indices, Indices]:
@@ -131,26 +149,34 @@ class Plan:
 
 
 class Dynamics:
-    """The maximum-likelihood MDP of a tally. Its tables are padded to `width` states a level."""
+    """The maximum-likelihood MDP of some counts. Its tables are padded to `width` states a level."""
 
-    def __init__(self, tally: Tally, start: Doubles, n_states: Sequence[int], n_actions: int):
-        self.tally, self.start = tally, start
+    def __init__(
+        self, transitions: TransitionCounts, start: Doubles, n_states: Sequence[int], n_actions: int
+    ):
+        self.transitions, self.start = transitions, start
         self.n_states, self.n_actions = tuple(n_states), n_actions
         self.width = max(n_states)
         self.shape = (len(n_states) - 1, self.width, n_actions)
         size = self.shape[0] * self.width * n_actions
         _checks.within_pair_limit(*self.shape)
-        levels, states, actions, self._successors = tally.fields
+        levels, states, actions, self._successors = transitions.fields
         self._rows = (levels * self.width + states) * n_actions + actions
         self._row_starts = np.zeros(size + 1, np.int64)
         np.cumsum(np.bincount(self._rows, minlength=size), out=self._row_starts[1:])
-        self.visits = self.sum_by_pair(tally.counts)
-        self.probabilities = tally.counts / self.visits.ravel()[self._rows]
+        self.visits = self.sum_by_pair(transitions.counts)
+        self.probabilities = transitions.counts / self.visits.ravel()[self._rows]
 
     @property
     def prior(self) -> Prior:
         """The counts as the filter takes them."""
-        return self.width, self.n_actions, self._row_starts, self._successors, self.tally.counts
+        return (
+            self.width,
+            self.n_actions,
+            self._row_starts,
+            self._successors,
+            self.transitions.counts,
+        )
 
     @functools.cached_property
     def usual_successors(self) -> Indices:
@@ -160,25 +186,25 @@ class Dynamics:
         return table
 
     def sum_by_pair(self, entries: Array) -> Doubles:
-        """Adds up one number for each entry of the tally, by level, state and action."""
+        """Adds up one number for each entry of the counts, by level, state and action."""
         sums = np.bincount(self._rows, entries, len(self._row_starts) - 1)
         return sums.astype(np.float64, copy=False).reshape(self.shape)
 
     def mean_rewards(self) -> Doubles:
-        return self.sum_by_pair(self.tally.reward_sums) / np.maximum(self.visits, 1)
+        return self.sum_by_pair(self.transitions.reward_sums) / np.maximum(self.visits, 1)
 
     def dense(self, level: int) -> Doubles:
         """Shape (states, actions, next states). An untried pair has a row of zeros."""
         table = np.zeros((self.n_states[level], self.n_actions, self.n_states[level + 1]))
         pairs = self.width * self.n_actions
         own = slice(self._row_starts[level * pairs], self._row_starts[(level + 1) * pairs])
-        _, states, actions, successors = self.tally.fields
+        _, states, actions, successors = self.transitions.fields
         table[states[own], actions[own], successors[own]] = self.probabilities[own]
         return table
 
     def spread_forward(self, marked: Array, least_chance: float = 0) -> Array:
         """Also marks every level and state that the marked ones lead to, by likely enough steps."""
-        marked, (_, states, _, successors) = marked.copy(), self.tally.fields
+        marked, (_, states, _, successors) = marked.copy(), self.transitions.fields
         likely = self.probabilities >= least_chance
         bounds = self._row_starts[:: self.width * self.n_actions].tolist()
         for level, own in enumerate(map(slice, bounds, bounds[1:])):
@@ -214,7 +240,7 @@ class Dynamics:
 
     def best_plan(self, kernels: Kernels, rewards: Doubles, advantages: bool = True) -> Plan:
         last = np.zeros((1, self.width))
-        return self._solve(kernels, len(rewards), self.wary(rewards), last, advantages)
+        return self._solve(kernels, len(rewards), self.pessimistic(rewards), last, advantages)
 
     def plan_to_follow(self, kernels: Kernels, rewards: Doubles, prefers_sooner: bool) -> Plan:
         """The best plan for rewards of any size. Of equal ones, it may take that paid soonest."""
@@ -226,7 +252,7 @@ class Dynamics:
         if prefers_sooner:
             assert advantages is not None
             tied, steps_left = advantages[:, 0] == 0, np.arange(horizon, 0, -1)[:, None, None]
-            paid = np.where(tied, self.wary(rewards) * steps_left, -np.inf)
+            paid = np.where(tied, self.pessimistic(rewards) * steps_left, -np.inf)
             actions = self._solve(kernels, horizon, paid, np.zeros((1, self.width)), False).actions
             passed_over = actions[..., None] != np.arange(self.n_actions)
             advantages = advantages - np.float32(_LATER_PAY) * passed_over
@@ -237,15 +263,15 @@ class Dynamics:
 
         It avoids shortcuts that only a few tries vouch for. Its values are not the model's.
         """
-        wary, tried = copy.copy(self), self.visits > 0
-        wary.probabilities = self.tally.counts / (self.visits.ravel()[self._rows] + 1)
+        cautious, tried = copy.copy(self), self.visits > 0
+        cautious.probabilities = self.transitions.counts / (self.visits.ravel()[self._rows] + 1)
         gains = np.where(tried, rewards - rewards[tried].min(initial=0), 0)
-        return wary.best_plan(kernels, gains)
+        return cautious.best_plan(kernels, gains)
 
     def value_of(self, kernels: Kernels, rewards: Doubles, plan: Plan) -> float:
         """The predicted return of a plan's first task."""
         followed = plan.actions[:, 0, :, None] == np.arange(self.n_actions)
-        paid = np.where(followed, self.wary(rewards), -np.inf)
+        paid = np.where(followed, self.pessimistic(rewards), -np.inf)
         solution = self._solve(kernels, len(paid), paid, np.zeros((1, self.width)), False)
         return float(self.reach(solution)[0])
 
@@ -264,7 +290,7 @@ class Dynamics:
         paid = np.repeat(marked[..., None] * 1.0, self.n_actions, axis=2)
         return float(self.reach(self.steer(kernels, [paid], ~marked, False))[0])
 
-    def wary(self, rewards: Doubles) -> Doubles:
+    def pessimistic(self, rewards: Doubles) -> Doubles:
         # An untried pair ends the model's episode, which must not pass for a way out of costs.
         levels_left = np.arange(len(rewards), 0, -1)[:, None, None]
         worst_case = rewards.min(initial=0) * levels_left

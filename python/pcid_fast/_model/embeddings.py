@@ -2,13 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from pcid_fast import _checks
 from pcid_fast._kernels import Kernels
-from pcid_fast._types import Features, Indices, Singles
+from pcid_fast._types import Features, Indices, Pickled, Singles
 
 
 def finite(values: Singles) -> Singles:
@@ -49,7 +48,7 @@ class Network:
 class Foreign:
     """A user's fitted regressor."""
 
-    regressor: Any
+    regressor: Pickled
     outputs: int
 
     def __call__(self, kernels: Kernels, features: Features) -> Singles:
@@ -70,9 +69,9 @@ class Foreign:
 
 
 @dataclass(frozen=True, eq=False)
-class Folds:
-    """The size of each of some coordinates, the length of the first two, three and so on, and the
-    bearing in the first two. With that, a linear head can correct a centre that is a little off."""
+class AbsoluteValues:
+    """Of some coordinates; then the norms of the first two, three and so on; then the direction in
+    the first two, by which a linear head can correct a centre that is a little off."""
 
     coordinates: Linear
 
@@ -106,7 +105,7 @@ class Joined:
 
 
 @dataclass(frozen=True, eq=False)
-class Tamed:
+class OutlierImputation:
     """Each feature, or its centre in place of a value that is further from that than its limit."""
 
     centres: Singles
@@ -119,7 +118,7 @@ class Tamed:
 
 
 @dataclass(frozen=True, eq=False)
-class Coarse:
+class AveragePooling:
     """A picture with the mean of each square of pixels. Bytes stay bytes."""
 
     LARGEST_SIDE = 256
@@ -161,4 +160,13 @@ class Coarse:
         return [np.arange(length) // self.side for length in self.layout[1:3]]
 
 
-Embedding = Linear | Network | Foreign | Joined | Folds | Squashed | Tamed | Coarse
+Embedding = (
+    Linear
+    | Network
+    | Foreign
+    | Joined
+    | AbsoluteValues
+    | Squashed
+    | OutlierImputation
+    | AveragePooling
+)

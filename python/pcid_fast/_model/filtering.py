@@ -7,8 +7,8 @@ import numpy as np
 
 from pcid_fast._kernels import Kernels
 from pcid_fast._kernels.filtering import Earlier
+from pcid_fast._model.automaton import START, Automaton
 from pcid_fast._model.dynamics import Dynamics
-from pcid_fast._model.machine import START, Machine
 from pcid_fast._types import Array, Features, Indices, Singles
 
 CANDIDATES = 3
@@ -16,7 +16,7 @@ CANDIDATES = 3
 _CERTAINTY = 0.98
 """A label with less is not counted, or decoding errors would pass for rare transitions."""
 _MOST_GAP = 60.0
-"""Nats that count toward a bounded say. Without noise a gap has no limit."""
+"""The most nats that tempering starts from. Without noise a gap has no limit."""
 _UNSEEN_START = 1e-3
 """The chance that it gives a start which was never counted."""
 _NO_GUESSES = np.zeros(0, np.int64)
@@ -82,17 +82,17 @@ class Filter:
         self.level = 0
 
     def expected(self) -> Indices | None:
-        """The state that each episode's last look and action usually lead to, or −1."""
-        # A machine's states are not numbered as its looks are.
+        """The state that each episode's last state and action usually lead to, or −1."""
+        # An automaton's states are not numbered as its symbols are.
         if self._earlier is None or self._recalled is not None:
             return None
         level, _, _, actions = self._earlier
         usual = self._dynamics.usual_successors[level, self._likeliest, actions]
         return np.where(self._likeliest < 0, -1, usual)
 
-    def with_bounded_say(self, seen: Candidates, say: float) -> Candidates:
+    def tempered(self, seen: Candidates, tail_dof: float) -> Candidates:
         """For observations that may hide their state. The expected one is always a candidate, and
-        one that trails the best by Δ nats has (1 + Δ / say) ** -say of its likelihood."""
+        one that trails the best by Δ nats has (1 + Δ / tail_dof) ** -tail_dof of its likelihood."""
         start, expected, states = self._dynamics.start, self.expected(), seen.states.copy()
         usual = np.full(len(states), start.argmax()) if expected is None else expected
         absent = (usual >= 0) & (states != usual[:, None]).all(axis=1)
@@ -101,20 +101,20 @@ class Filter:
         # One that fits no state says nothing, unless it may show where a new action leads.
         misfit = seen.scores[:, :1] < 0
         hidden = misfit & (usual >= 0)[:, None] & (seen.states[:, :1] >= 0)
-        scores = -say * np.log1p(gaps / say) * ~hidden
+        scores = -tail_dof * np.log1p(gaps / tail_dof) * ~hidden
         if expected is None:
             scores += np.log(np.append(start, 0)[np.minimum(states, len(start))] + _UNSEEN_START)
         # The first score's sign still says whether the observation fits.
         return Candidates(states, scores - scores[:, :1] - (misfit & ~hidden))
 
-    def recall(self, looks: Array, machine: Machine) -> Indices:
-        """For each candidate look, the machine's state that it would be after the likeliest one."""
+    def recall(self, symbols: Array, automaton: Automaton) -> Indices:
+        """For each candidate symbol, the automaton's state that follows the likeliest one."""
         if self._earlier is None or self._recalled is None:
-            states, actions = np.full(len(looks), START), np.zeros(len(looks), np.int64)
+            states, actions = np.full(len(symbols), START), np.zeros(len(symbols), np.int64)
         else:
             _, _, beliefs, actions = self._earlier
-            states = self._recalled[np.arange(len(looks)), beliefs.argmax(axis=1)]
-        self._recalled = machine.after(states[:, None], actions[:, None], looks)
+            states = self._recalled[np.arange(len(symbols)), beliefs.argmax(axis=1)]
+        self._recalled = automaton.after(states[:, None], actions[:, None], symbols)
         return self._recalled
 
     def step(
@@ -153,17 +153,15 @@ def labels_of(
     return kernels.label_episodes(prior, next(rows), next(rows), actions, _CERTAINTY)
 
 
-def with_bounded_say(
-    kernels: Kernels, dynamics: Dynamics, seen: Candidates, actions: Array, say: float
+def tempered(
+    kernels: Kernels, dynamics: Dynamics, seen: Candidates, actions: Array, tail_dof: float
 ) -> Candidates:
-    """What `Filter.with_bounded_say` makes of the candidates of stored episodes."""
+    """What `Filter.tempered` makes of the candidates of stored episodes."""
     tracker = Filter(kernels, dynamics, np.zeros(len(actions), np.int64))
     played = actions.T.astype(np.int64, order="C")
     states, scores = map(np.empty_like, seen)
     for level in range(len(played) + 1):
-        now = tracker.with_bounded_say(
-            Candidates(seen.states[:, level], seen.scores[:, level]), say
-        )
+        now = tracker.tempered(Candidates(seen.states[:, level], seen.scores[:, level]), tail_dof)
         states[:, level], scores[:, level] = now
         if level < len(played):
             tracker.watch(now)

@@ -17,23 +17,23 @@ def row_keys(features: Features) -> list[bytes]:
 
 
 @dataclass(frozen=True, eq=False)
-class Looks:
+class DistinctObservations:
     """Every distinct observation, once for all levels."""
 
     features: Features
 
     @functools.cached_property
-    def places(self) -> dict[bytes, int]:
-        return {key: place for place, key in enumerate(row_keys(self.features))}
+    def keys(self) -> list[bytes]:
+        return row_keys(self.features)
 
 
 @dataclass(frozen=True, eq=False)
 class Lookup(Decoder):
     """An observation that was never seen at this level counts as the nearest one that was."""
 
-    looks: Looks
+    observations: DistinctObservations
     places: Indices
-    """Which of the looks occur at this level."""
+    """Indices of the distinct observations seen at this level. Of equal ones, the last counts."""
     states: Indices
     """The state of each of those."""
 
@@ -42,17 +42,27 @@ class Lookup(Decoder):
         return int(self.states.max()) + 1
 
     @functools.cached_property
-    def _state_at(self) -> dict[int | None, int]:
-        return dict(zip(self.places.tolist(), self.states.tolist(), strict=True))
+    def _state_of(self) -> dict[bytes, int]:
+        keys = map(self.observations.keys.__getitem__, self.places.tolist())
+        return dict(zip(keys, self.states.tolist(), strict=True))
 
     def embed(self, kernels: Kernels, features: Features) -> Singles:
         return features.astype(np.float32)
 
     def decode(self, kernels: Kernels, features: Features) -> Indices:
-        places = map(self.looks.places.get, row_keys(features))
-        states = np.array([self._state_at.get(place, -1) for place in places], np.int64)
-        unseen = states < 0
-        if unseen.any():
-            known = self.embed(kernels, self.looks.features[self.places])
-            states[unseen] = self.states[kernels.nearest_centre(features[unseen], known)]
+        table = self.observations.features
+        with np.errstate(all="ignore"):
+            alike = features.astype(table.dtype, copy=False)
+        states = np.array([self._state_of.get(key, -1) for key in row_keys(alike)], np.int64)
+        if alike is not features:
+            states[(alike != features).any(axis=1)] = -1
+        if (unseen := states < 0).any():
+            # A large offset would use up the precision of the kernel's float32.
+            origin = table[self.places[0]].astype(np.float64)
+            with np.errstate(over="ignore"):
+                new, known = (
+                    self.embed(kernels, each - origin)
+                    for each in (features[unseen], table[self.places])
+                )
+            states[unseen] = self.states[kernels.nearest_centre(new, known)]
         return states

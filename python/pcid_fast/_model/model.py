@@ -13,7 +13,7 @@ from pcid_fast import _checks, _kernels
 from pcid_fast._features import not_finite
 from pcid_fast._files import PathLike
 from pcid_fast._model import saving
-from pcid_fast._model.decoders import Decoder, Recalling
+from pcid_fast._model.decoders import Decoder, HistoryDecoder
 from pcid_fast._model.diagnostics import LevelDiagnostics
 from pcid_fast._model.dynamics import Dynamics, Plan
 from pcid_fast._model.parts import Examples, Parts, SharedStates
@@ -177,8 +177,8 @@ class Model:
         if horizon > self.horizon:
             self._warn_of_untried(dynamics)
         policy = self._policy(dynamics, decoders, plan)
-        if isinstance(decoders[0], Recalling) and (dynamics.probabilities < 1).any():
-            # Where a random world's history was folded, a rare step may lead to the wrong state.
+        if isinstance(decoders[0], HistoryDecoder) and (dynamics.probabilities < 1).any():
+            # Where a random world's histories were merged, a rare step may lead to the wrong state.
             plan = dynamics.cautious_plan(self._kernels(), rewards)
             value = dynamics.value_of(self._kernels(), rewards, plan)
             policy = replace(policy, _plan=plan, predicted_value=value)
@@ -223,7 +223,10 @@ class Model:
     @functools.cached_property
     def _tables(self) -> list[tuple[Array, ...]]:
         dynamics, tables = self._parts.dynamics, []
-        for padded in dynamics.wary(dynamics.mean_rewards()), dynamics.visits.astype(np.int64):
+        for padded in (
+            dynamics.pessimistic(dynamics.mean_rewards()),
+            dynamics.visits.astype(np.int64),
+        ):
             padded.flags.writeable = False
             tables.append(tuple(own[:n] for own, n in zip(padded, self.n_states, strict=False)))
         return tables
@@ -241,7 +244,7 @@ class Model:
         cause = f"{self._parts.algorithm} learns each level apart. Use AdaptivePCID"
         if self._parts.algorithm == "AdaptivePCID":
             cause = (
-                "its levels were learned apart, because their looks or transitions differ, "
+                "its levels were learned apart, because their observations or transitions differ, "
                 "because of stationary=False, or by an earlier release. If you know that the world "
                 "is the same at every level, fit with stationary=True"
             )
@@ -294,8 +297,8 @@ class Model:
         own: tuple[tuple[Decoder, Indices], ...] = ()
         if parts.shared and decoders is not parts.decoders:
             own = tuple(zip(parts.decoders, parts.shared.of_level, strict=True))
-        machine = self._backend, self._threads
-        return Policy(parts.featurizer, decoders, dynamics, plan, *machine, value, own)
+        backend = self._backend, self._threads
+        return Policy(parts.featurizer, decoders, dynamics, plan, *backend, value, own)
 
 
 class _Transitions(Sequence[Doubles]):

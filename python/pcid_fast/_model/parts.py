@@ -8,7 +8,7 @@ from pcid_fast import _checks
 from pcid_fast._features import Featurizer
 from pcid_fast._model.decoders import Decoder
 from pcid_fast._model.diagnostics import LevelDiagnostics
-from pcid_fast._model.dynamics import Dynamics, Plan, Tally
+from pcid_fast._model.dynamics import Dynamics, Plan, TransitionCounts
 from pcid_fast._model.verdict import Verdict
 from pcid_fast._types import Array, Doubles, Features, Indices
 
@@ -52,7 +52,7 @@ class SharedStates:
     examples: Examples
     of_level: tuple[Indices, ...]
     """For each level, the shared number of each of its own states."""
-    tally: Tally
+    transitions: TransitionCounts
     """All levels' counts together, as those of level 0."""
     rewards: Doubles
     """The mean for each level, state and action. These may still depend on the level."""
@@ -61,11 +61,11 @@ class SharedStates:
         """`start` is in level 0's own numbers."""
         _, count, n_actions = self.rewards.shape
         _checks.within_memory(
-            "The transition tables", horizon * len(self.tally.keys), "Lower the horizon."
+            "The transition tables", horizon * len(self.transitions.keys), "Lower the horizon."
         )
-        tally = self.tally.spread(np.zeros(horizon, np.int64))
+        transitions = self.transitions.spread(np.zeros(horizon, np.int64))
         chances: Array = np.bincount(self.of_level[0], start, count)
-        return Dynamics(tally, chances, [count] * (horizon + 1), n_actions)
+        return Dynamics(transitions, chances, [count] * (horizon + 1), n_actions)
 
     def rewards_over(self, horizon: int) -> Doubles:
         """The last step pays as the last step did, and any added one as the step before that."""

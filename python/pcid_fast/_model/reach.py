@@ -13,7 +13,10 @@ _WORK = 5e7
 
 def hardest_reaches(kernels: Kernels, dynamics: Dynamics, shared: SharedStates | None) -> Doubles:
     """Exact, unless the model is large. Then only the states with the unlikeliest paths count."""
-    suspects, entries = _hardest_first(dynamics), len(dynamics.tally.keys) + dynamics.visits.size
+    suspects, entries = (
+        _hardest_first(dynamics),
+        len(dynamics.transitions.keys) + dynamics.visits.size,
+    )
     if shared is None:
         most = max(1, int(2 * _WORK / (entries * len(suspects))))
         covers = (
@@ -34,7 +37,7 @@ def hardest_reaches(kernels: Kernels, dynamics: Dynamics, shared: SharedStates |
 
 def _hardest_first(dynamics: Dynamics) -> list[Indices]:
     """Each level's states, by the chance of the likeliest single path to them."""
-    levels, states, _, successors = dynamics.tally.fields
+    levels, states, _, successors = dynamics.transitions.fields
     bounds = np.searchsorted(levels, np.arange(len(dynamics.n_states))).tolist()
     chances = [dynamics.start]
     for count, own in zip(dynamics.n_states[1:], map(slice, bounds, bounds[1:]), strict=True):

@@ -1,28 +1,56 @@
 """Writes a model in the format that docs/formats.md describes."""
 
-import dataclasses
-import hashlib
 import json
-import pickle
-from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from pcid_fast import _files, _overwriting
 from pcid_fast._checks import PCIDError
 from pcid_fast._features import Featurizer
-from pcid_fast._model import npz
-from pcid_fast._model.dynamics import Tally
-from pcid_fast._model.embeddings import Foreign
-from pcid_fast._model.parts import Parts
-from pcid_fast._types import Array
+from pcid_fast._model.decoders import Decoder
+from pcid_fast._model.diagnostics import LevelDiagnostics
+from pcid_fast._model.dynamics import TransitionCounts
+from pcid_fast._model.parts import BestEpisodes, Examples, Parts
+from pcid_fast._model.verdict import Verdict
+from pcid_fast._storage import npz
+from pcid_fast._storage.codec import Writer
+from pcid_fast._storage.migrations import MODEL_VERSION
+from pcid_fast._types import Array, Doubles, Indices
 from pcid_fast._version import __version__
 
-FORMAT_VERSION = 3
+COUNT_COLUMNS = "transitions", "counts", "reward_sums", "reward_squares"
 _CUT_SHORT = "unfinished", "out_of_episodes", "out_of_time"
+
+
+@dataclass(frozen=True)
+class SharedEntry:
+    """`SharedStates` without its counts, which are arrays of their own."""
+
+    decoder: Decoder
+    examples: Examples
+    of_level: tuple[Indices, ...]
+    rewards: Doubles
+
+
+@dataclass(frozen=True)
+class ModelManifest:
+    package_version: str
+    algorithm: str
+    backend: str
+    n_actions: int
+    steps: int
+    prefers_sooner: bool
+    verdict: Verdict
+    featurizer: Featurizer
+    decoders: tuple[Decoder, ...]
+    examples: tuple[Examples, ...]
+    diagnostics: tuple[LevelDiagnostics, ...]
+    shared: SharedEntry | None = None
+    best_episodes: BestEpisodes | None = None
+    earned: tuple[float, float] | None = None
 
 
 def save(parts: Parts, backend: str, path: _files.PathLike, allow_pickle: bool) -> None:
@@ -47,90 +75,34 @@ def _continues(parts: Parts, path: Path) -> bool:
 
 
 def _filling(parts: Parts, backend: str, allow_pickle: bool) -> _overwriting.Fill:
-    writer, dynamics, shared = Writer(allow_pickle), parts.dynamics, parts.shared
-    manifest = {
-        "package_version": __version__,
-        "algorithm": parts.algorithm,
-        "backend": backend,
-        "n_actions": dynamics.n_actions,
-        "steps": parts.steps,
-        "prefers_sooner": parts.prefers_sooner,
-        "verdict": dataclasses.asdict(parts.verdict),
-        "observations": writer.describe(parts.featurizer),
-        "decoders": writer.describe(parts.decoders),
-        "examples": writer.describe(parts.examples),
-        "diagnostics": list(map(dataclasses.asdict, parts.diagnostics)),
-        "shared": shared and writer.describe(shared, leaving_out="tally"),
-        "best_episodes": writer.describe(parts.best_episodes),
-        "earned": parts.earned,
-    }
+    writer, dynamics, shared = Writer(allow_pickle, merge_equal=True), parts.dynamics, parts.shared
+    manifest = ModelManifest(
+        __version__,
+        parts.algorithm,
+        backend,
+        dynamics.n_actions,
+        parts.steps,
+        parts.prefers_sooner,
+        parts.verdict,
+        parts.featurizer,
+        parts.decoders,
+        parts.examples,
+        parts.diagnostics,
+        SharedEntry(shared.decoder, shared.examples, shared.of_level, shared.rewards) if shared else None,
+        parts.best_episodes,
+        parts.earned,
+    )
     arrays = {
-        "format_version": np.int64(FORMAT_VERSION),
+        "format_version": np.int64(MODEL_VERSION),
         "start": dynamics.start,
-        **_columns("", dynamics.tally),
-        **(_columns("shared_", shared.tally) if shared else {}),
+        **_columns("", dynamics.transitions),
+        **(_columns("shared_", shared.transitions) if shared else {}),
         "returns": parts.returns,
     }
-    return npz.filling(arrays | writer.arrays, manifest)
+    entry = writer.entry(manifest)
+    return npz.filling(arrays | writer.arrays, entry)
 
 
-def _columns(prefix: str, tally: Tally) -> dict[str, Array]:
-    names = "transitions", "counts", "reward_sums", "reward_squares"
-    columns = np.stack(tally.fields, axis=1), *tally.columns[1:]
-    return {prefix + name: column for name, column in zip(names, columns, strict=True)}
-
-
-class Writer:
-    """Turns dataclasses into JSON that names their arrays.
-
-    Args:
-        name: What stands for an array in the JSON, given its name.
-        merge_equal: Whether to look for equal arrays, and store them once.
-    """
-
-    def __init__(
-        self, allow_pickle: bool, name: Callable[[str], Any] = str, merge_equal: bool = True
-    ) -> None:
-        self.arrays: dict[str, Array] = {}
-        self._allow_pickle, self._reference, self._merge_equal = allow_pickle, name, merge_equal
-        self._by_content: dict[object, str] = {}
-        self._by_identity: dict[int, tuple[object, str]] = {}
-
-    def describe(self, part: Any, leaving_out: str = "") -> Any:
-        if isinstance(part, np.ndarray):
-            return self._reference(self._name(part))
-        if isinstance(part, tuple):
-            return list(map(self.describe, part))
-        if isinstance(part, Featurizer) and callable(part.encoder):
-            # An encoder is code, so a file only says that there was one.
-            return self.describe(dataclasses.replace(part, encoder=None)) | {"encoder": True}
-        if isinstance(part, Foreign):
-            return {"kind": "Foreign", "pickle": self._name(part), "outputs": part.outputs}
-        if dataclasses.is_dataclass(part):
-            names = (each.name for each in dataclasses.fields(part) if each.name != leaving_out)
-            fields = {name: self.describe(getattr(part, name)) for name in names}
-            return {"kind": type(part).__name__, **fields}
-        return part.item() if isinstance(part, np.generic) else part
-
-    def _name(self, part: Array | Foreign) -> str:
-        if id(part) not in self._by_identity:
-            array = self._pickled(part) if isinstance(part, Foreign) else np.ascontiguousarray(part)
-            name = f"array_{len(self.arrays)}"
-            if self._merge_equal:
-                content = (array.shape, array.dtype.str, hashlib.sha256(array.tobytes()).digest())
-                name = self._by_content.setdefault(content, name)
-            self.arrays[name] = array
-            self._by_identity[id(part)] = part, name
-        return self._by_identity[id(part)][1]
-
-    def _pickled(self, part: Foreign) -> Array:
-        kind = type(part.regressor).__name__
-        if not self._allow_pickle:
-            raise PCIDError(
-                f"This model holds your own regressor ({kind}), which only pickle can store. "
-                "Pass allow_pickle=True to save, and again to load."
-            )
-        try:
-            return np.frombuffer(pickle.dumps(part.regressor), np.uint8)
-        except (pickle.PicklingError, AttributeError, TypeError) as error:
-            raise PCIDError(f"Your regressor ({kind}) cannot be pickled: {error}") from error
+def _columns(prefix: str, transitions: TransitionCounts) -> dict[str, Array]:
+    columns = np.stack(transitions.fields, axis=1), *transitions.columns[1:]
+    return {prefix + name: column for name, column in zip(COUNT_COLUMNS, columns, strict=True)}

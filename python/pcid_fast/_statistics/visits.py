@@ -50,13 +50,13 @@ class Cells:
         return (sizes >= fewest) & (sizes < np.bincount(self.groups, sizes)[self.groups])
 
 
-class Stakes(NamedTuple):
+class DelayedRewards(NamedTuple):
     """For each episode, the last step whose state and action pay more at some times than others."""
 
     levels: Indices
     """−1 if it has none."""
     pairs: Indices
-    won: Indices
+    above_mean: Indices
 
 
 @dataclass(frozen=True)
@@ -72,8 +72,8 @@ class Visits:
     rewards: Indices
     """The rank of the reward that followed, among a few ranges, or −1 after the last step."""
     next_states: Indices
-    stakes: Stakes | None = field(default=None, kw_only=True)
-    """Where a cue is sought. A cue changes nothing until then."""
+    delayed: DelayedRewards | None = field(default=None, kw_only=True)
+    """Two cues may have the same past and the same next step, and differ only in these."""
 
     @classmethod
     def at(cls, labels: Array, actions: Array, rewards: Array, places: Indices) -> "Visits":
@@ -95,7 +95,7 @@ class Visits:
     @classmethod
     def joined(cls, *parts: "Visits") -> "Visits":
         columns = zip(*(each._columns for each in parts), strict=True)
-        return cls(*map(np.concatenate, columns), stakes=parts[0].stakes)
+        return cls(*map(np.concatenate, columns), delayed=parts[0].delayed)
 
     @property
     def _columns(self) -> list[Indices]:
@@ -105,7 +105,7 @@ class Visits:
         return len(self.episodes)
 
     def __getitem__(self, chosen: Array) -> "Visits":
-        return Visits(*(each[chosen] for each in self._columns), stakes=self.stakes)
+        return Visits(*(each[chosen] for each in self._columns), delayed=self.delayed)
 
     @property
     def spans_levels(self) -> bool:
@@ -131,11 +131,11 @@ class Visits:
         return Cells.of(kernels, groups, causes, (self.next_states >= 0) | unusual)
 
     def contexts(self, kernels: Kernels, by_level: bool) -> list[Cells]:
-        """The past, the future and, if there are stakes, whether a later one was won."""
+        """The past, the future and, where they are known, the delayed rewards."""
         cells = [self.past(kernels, by_level), self.future(kernels, by_level)]
-        if self.stakes:
-            levels, pairs, won = (each[self.episodes] for each in self.stakes)
-            cells.append(Cells.of(kernels, packed(self.levels, pairs), won, levels > self.levels))
+        if self.delayed:
+            levels, pairs, high = (each[self.episodes] for each in self.delayed)
+            cells.append(Cells.of(kernels, packed(self.levels, pairs), high, levels > self.levels))
         return cells
 
     def renamed(self, names: Indices) -> "Visits":

@@ -84,7 +84,7 @@ def too_many_states(level: int | None, limit: int) -> Problem:
 def partial_cover(kept: int, found: int) -> Problem:
     message = (
         f"The cover is partial: of {found:,} states, the model keeps the {kept:,} that matter "
-        "most. Those are on the best episode, the nearest of each look, and the most visited."
+        "most. Those are on the best episode, the nearest of each observation, and the most visited."
     )
     return Problem("partial_cover", None, message)
 

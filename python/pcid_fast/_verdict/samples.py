@@ -7,7 +7,7 @@ import numpy as np
 
 from pcid_fast._model.dynamics import Dynamics
 from pcid_fast._model.verdict import Verdict
-from pcid_fast._statistics import judge
+from pcid_fast._statistics import bayes
 from pcid_fast._statistics.context import Context
 from pcid_fast._statistics.visits import REWARD_VALUES, Cells, reward_ranks
 from pcid_fast._types import Array, Doubles, Features, Indices
@@ -76,15 +76,15 @@ class SampleChecks:
         self._fewest_visits = min(self._fewest_visits, fewest * share)
 
     def verdict(self, dynamics: Dynamics, episodes: int, sightings: int) -> Verdict:
-        remedy, tally, found = problems.ADAPTIVE_REMEDY, dynamics.tally, []
+        remedy, transitions, found = problems.ADAPTIVE_REMEDY, dynamics.transitions, []
         levels = (
             self._missed_level,
             neighbours.first_missed_level(self._agreements),
         )
         if missed := [level for level in levels if level is not None]:
             found.append(problems.too_few_states(min(missed), remedy))
-        means = tally.reward_sums / tally.counts
-        moments = [means, tally.reward_squares / tally.counts]
+        means = transitions.reward_sums / transitions.counts
+        moments = [means, transitions.reward_squares / transitions.counts]
         if np.allclose(moments, [[means[0]], [means[0] ** 2]], rtol=_ROUNDING, atol=0):
             found.append(problems.no_reward(episodes, float(means[0]), remedy))
         if self._untried_level is not None:
@@ -99,5 +99,5 @@ class SampleChecks:
         sides: Array = features
         if features.dtype != np.uint8 or features.max() > 1:
             sides = (features > features.mean(axis=0, dtype=np.float32)).view(np.uint8)
-        odds = judge.gains(self.context.kernels, sides.T, cells)
+        odds = bayes.log_factors(self.context.kernels, sides.T, cells)
         return bool(odds.max() > _MISSED_ODDS + math.log(len(odds) * self.horizon))

@@ -72,12 +72,12 @@ def t_maze(horizon: int, length: int = 10, noise: float = 0.0, seed: int = 0) ->
     moves = np.stack([cells + ~junctions, cells - (places > 0), turned, turned], axis=1)
     rewards = np.zeros((ended + 1, 4))
     rewards[cells[junctions], 2 + layout.permutation(2)] = 1
-    looks = np.append(np.where(places == 0, cues, 2 + junctions), 4)
+    shown = np.append(np.where(places == 0, cues, 2 + junctions), 4)
     return BlockMDP(
         [np.eye(ended + 1)[np.vstack([moves, np.full(4, ended)])]] * horizon,
         [rewards] * horizon,
         np.append(places == 0, False) / 2,
-        GaussianEmission(np.eye(5)[looks], noise),
+        GaussianEmission(np.eye(5)[shown], noise),
     )
 
 

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from pcid_fast import _checks, _kernels
 from pcid_fast._checks import PCIDError
 from pcid_fast._kernels.simulation import LevelTables, Stream
-from pcid_fast._protocol import Route, offers_roll_in
+from pcid_fast._protocol import RollIn, offers_roll_in
 from pcid_fast._types import Array, Doubles, Indices, Singles
 from pcid_fast.envs._emissions import EmissionFunction, KernelEmission, TableEmission
 
@@ -110,13 +110,13 @@ class BlockMDP:
         self._batch = batch
         return batch
 
-    def _roll_in(self, seed: int, route: Route) -> tuple[Array, Doubles] | None:
-        """What `reset` and a `step` for each level of the route would give, and the returns."""
+    def _roll_in(self, seed: int, roll_in: RollIn) -> tuple[Array, Doubles] | None:
+        """What `reset` and a `step` for each level of the roll_in would give, and the returns."""
         if not isinstance(self._emission, TableEmission):
             return None
-        batch, levels = self._start(len(route.policies), seed), len(route.actions)
+        batch, levels = self._start(len(roll_in.policies), seed), len(roll_in.actions)
         batch.states, returns = batch.kernels.roll_in(
-            batch.states, self._emission._calls(levels), self._tables, *route, batch.stream
+            batch.states, self._emission._calls(levels), self._tables, *roll_in, batch.stream
         )
         batch.level = levels
         return self._emit(batch), returns

@@ -37,8 +37,8 @@ def from_gymnasium(
         options: Keywords for `gymnasium.make`, or for the function.
     """
     _checks.optional_module("gymnasium", "from_gymnasium")
-    from pcid_fast._gym.batch import GymnasiumBatch
-    from pcid_fast._gym.making import factory_of
+    from pcid_fast._from_gym.batch import GymnasiumBatch
+    from pcid_fast._from_gym.making import factory_of
 
     if isinstance(id_or_factory, str):
         make = factory_of(id_or_factory, options or {})
@@ -63,7 +63,7 @@ def gymnasium_agent(policy: _Acting, env: Any) -> Callable[[int, Any], Any]:
         env: The plain Gymnasium environment. Only its spaces are read.
     """
     _checks.optional_module("gymnasium", "gymnasium_agent")
-    from pcid_fast._gym.spaces import ObservationCodec, action_decoder
+    from pcid_fast._from_gym.spaces import ObservationCodec, action_decoder
 
     codec, (_, action) = ObservationCodec(env.observation_space), action_decoder(env.action_space)
     agent, expected = None, 0
@@ -92,7 +92,7 @@ def with_latent_states(env: Any, model: Model) -> Any:
         env: A plain environment, like those that the model was fitted on through `from_gymnasium`.
     """
     _checks.optional_module("gymnasium", "with_latent_states")
-    from pcid_fast._gym.latent import LatentStates
+    from pcid_fast._from_gym.latent import LatentStates
 
     return LatentStates(env, model)
 
@@ -110,6 +110,6 @@ def with_sprites(env: Any, count: int = 1, size: int = 4, rows: int | None = Non
             agent makes its state ambiguous, and the task much harder.
     """
     _checks.optional_module("gymnasium", "with_sprites")
-    from pcid_fast._gym.sprites import Sprites
+    from pcid_fast._from_gym.sprites import Sprites
 
     return Sprites(env, count, size, rows)

@@ -22,7 +22,7 @@ _ACTIONS_NAMED = 4
 def draw_levels_graph(axes: Axes, model: Model, names: list[str] | None) -> Doubles:
     """Returns the height of each level's states."""
     dynamics = model._parts.dynamics
-    levels, states, actions, successors = dynamics.tally.fields
+    levels, states, actions, successors = dynamics.transitions.fields
     flows = planned_flows(model)
     # One edge stands for every action between two states, as strong as the likeliest.
     keys = (levels * dynamics.width + states) * dynamics.width + successors
@@ -50,7 +50,7 @@ def draw_levels_graph(axes: Axes, model: Model, names: list[str] | None) -> Doub
     size = np.clip(900 / max(model.horizon, 2 * dynamics.width), 0.5, 45)
     axes.scatter(np.nonzero(exists)[0], heights[exists], size, NODE, zorder=3, linewidths=0)
     nodes = levels * dynamics.width + states, (levels + 1) * dynamics.width + successors
-    paying = np.divmod(goals(dynamics.tally, levels >= 0, *nodes), dynamics.width)
+    paying = np.divmod(goals(dynamics.transitions, levels >= 0, *nodes), dynamics.width)
     axes.scatter(paying[0], heights[paying], 25 + 4 * size, REWARD, marker="*", zorder=4)
     note = "level"
     if len(first) <= _LABELLED_EDGES:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pcid_fast._model.dynamics import Tally
+from pcid_fast._model.dynamics import TransitionCounts
 from pcid_fast._model.model import Model
 from pcid_fast._types import Array, Doubles, Indices
 
@@ -20,9 +20,9 @@ def planned_actions(model: Model) -> list[Indices]:
 
 
 def planned_flows(model: Model) -> Doubles:
-    """The chance that the planned policy makes each transition of the tally."""
+    """The chance that the planned policy makes each transition that was counted."""
     dynamics, occupancy = model._parts.dynamics, model.start
-    levels, states, actions, successors = dynamics.tally.fields
+    levels, states, actions, successors = dynamics.transitions.fields
     flows, bounds = np.zeros(len(levels)), np.searchsorted(levels, np.arange(model.horizon + 1))
     for level, chosen in enumerate(planned_actions(model)):
         own = slice(bounds[level], bounds[level + 1])
@@ -35,7 +35,7 @@ def planned_flows(model: Model) -> Doubles:
 def likeliest_route(model: Model) -> list[int]:
     """The likeliest start and each likeliest step after it, as far as the counts go."""
     dynamics, flows = model._parts.dynamics, planned_flows(model)
-    levels, states, _, successors = dynamics.tally.fields
+    levels, states, _, successors = dynamics.transitions.fields
     route = [int(dynamics.start.argmax())]
     for level in range(model.horizon):
         own = np.flatnonzero((levels == level) & (states == route[-1]) & (flows > 0))
@@ -45,22 +45,26 @@ def likeliest_route(model: Model) -> list[int]:
     return route
 
 
-def goals(tally: Tally, real: Array, sources: Indices, targets: Indices) -> Indices:
+def goals(
+    transitions: TransitionCounts, real: Array, sources: Indices, targets: Indices
+) -> Indices:
     """The nodes that paying steps arrive at, or that pay whatever is done in them.
 
     Args:
-        real: Marks the tally's entries that are drawn. The next two give each entry's nodes.
+        real: Marks the entries that are drawn. The next two give each entry's nodes.
     """
-    means = tally.reward_sums / tally.counts
+    means = transitions.reward_sums / transitions.counts
     pays = real & (means > _NOTABLE_PAY * means[real].max(initial=0))
     always = ~np.isin(sources, sources[real & ~pays])
     # A state in which only one action was ever tried says nothing of the others.
-    always &= np.isin(sources, sources[real & (tally.fields[2] != _first_action(tally, sources))])
+    always &= np.isin(
+        sources, sources[real & (transitions.fields[2] != _first_action(transitions, sources))]
+    )
     found = np.unique(np.where(always, sources, targets)[pays])
     # Where most pay, as for staying upright, none is a goal.
     return found[: 0 if 2 * len(found) > len(np.union1d(sources, targets)) else None]
 
 
-def _first_action(tally: Tally, sources: Indices) -> Indices:
+def _first_action(transitions: TransitionCounts, sources: Indices) -> Indices:
     _, firsts, owners = np.unique(sources, return_index=True, return_inverse=True)
-    return tally.fields[2][firsts][owners]
+    return transitions.fields[2][firsts][owners]

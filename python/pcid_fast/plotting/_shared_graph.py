@@ -34,13 +34,15 @@ def draw_shared_graph(axes: Axes, model: Model, stage: Stage | None) -> Doubles:
     shared = model._parts.shared
     assert shared is not None
     step = shared.dynamics(model.start, 1)
-    (_, sources, actions, targets), count = step.tally.fields, step.width
+    (_, sources, actions, targets), count = step.transitions.fields, step.width
     real = step.probabilities >= _RARE
     rewards, tried = shared.rewards.max(axis=(0, 2)), step.visits[0].any(axis=1)
     # An ended episode is one step from every way to end, and would pull them all together.
     leaves = np.isin(np.arange(count), sources[real & (sources != targets)])
     ended = tried & ~leaves & (rewards == 0) & (step.start == 0)
-    paying = _route.goals(step.tally, real, sources, np.where(ended[targets], sources, targets))
+    paying = _route.goals(
+        step.transitions, real, sources, np.where(ended[targets], sources, targets)
+    )
     moves = real & (sources != targets) & ~ended[targets]
     planned, flows, usual = _plan_on(model, shared, count)
     route = np.array(
@@ -101,7 +103,7 @@ def draw_shared_graph(axes: Axes, model: Model, stage: Stage | None) -> Doubles:
 def _plan_on(model: Model, shared: SharedStates, count: int) -> tuple[Indices, Doubles, Indices]:
     """The plan's steps between shared states, how often it expects to take each, and its usual
     action in each state, or −1."""
-    levels, states, actions, successors = model._parts.dynamics.tally.fields
+    levels, states, actions, successors = model._parts.dynamics.transitions.fields
     flows = _route.planned_flows(model)
     firsts, numbers = np.cumsum([0, *model.n_states]), np.concatenate(shared.of_level)
     ends = numbers[firsts[levels] + states], numbers[firsts[levels + 1] + successors]

@@ -7,8 +7,8 @@ from functools import partial
 
 import numpy as np
 
-from pcid_fast._gym.batch import GymnasiumBatch
-from pcid_fast._gym.rendering import Rendered
+from pcid_fast._from_gym.batch import GymnasiumBatch
+from pcid_fast._from_gym.rendering import Rendered
 from pcid_fast._model.following import Follower
 from pcid_fast._model.model import Model
 from pcid_fast._model.policy import Policy

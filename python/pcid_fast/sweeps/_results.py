@@ -79,7 +79,7 @@ class Results:
         """
         with _files.explaining("write", self._path):
             _append(self._path, b"")
-            data, kept, aside = self._path.read_bytes(), [], []
+            data, kept, aside = self._path.read_bytes(), list[bytes](), list[bytes]()
             self.records.clear()
             for line in data.splitlines(keepends=True):
                 record, whole = _parse(line, self._path), line.endswith((b"\n", b"\r"))

@@ -1,1 +1,0 @@
-"""How states look: exactly, or as Gaussians in some features."""

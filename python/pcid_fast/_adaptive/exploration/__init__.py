@@ -1,0 +1,1 @@
+"""What the next batch should do, or that it is time to stop. Start at `choosing`."""

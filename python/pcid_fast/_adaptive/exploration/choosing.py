@@ -1,0 +1,53 @@
+"""Chooses the explorer for the next batch, and holds the one rule for stopping."""
+
+from pcid_fast._adaptive.exploration.access_sequences import AccessSequences
+from pcid_fast._adaptive.exploration.counts import Counts
+from pcid_fast._adaptive.exploration.posterior import PosteriorSampling
+from pcid_fast._adaptive.exploration.protocol import Explorer, Request, Situation
+from pcid_fast._checks import logger
+from pcid_fast._statistics.context import Context
+
+MIN_BATCH = 16
+"""Episodes. Fewer react sooner to a new state, and take more planning and searching."""
+_QUIET_BATCH = 0.25
+"""Of the episodes since the last discovery: the least batch. Rounds then grow as a logarithm."""
+_MIN_EPISODES = 50.0
+"""Over ε. However little seems to be needed, a state or a reward may be rare."""
+_EMPTY_HANDED = 6
+"""Times that, while nothing has paid or there is only one state."""
+_QUIET_GROWTH = 1.3
+"""Of the episodes since the last discovery, before a stop."""
+_PATIENCE = 2.5
+"""The same before a need is given up. One false state would otherwise stall a fit for good."""
+_CONFIDENT_PATIENCE = 25.0
+"""The same where the user has asked for a bound."""
+_PLAN_EVERY = 4
+"""Rounds. The best plans then go first, since running them is what shows a false model."""
+
+
+def next_request(context: Context, situation: Situation, turn: int, most: int) -> Request | None:
+    """None means stop: every explorer is satisfied, and nothing new has turned up for a while."""
+    episodes, least = len(situation.actions), min_episodes(situation)
+    planner = PosteriorSampling(context, situation)
+    covering: list[Explorer] = [Counts(context, situation, easy_first=turn % 2 == 0)]
+    if situation.graph:
+        covering.insert(0, AccessSequences(context, situation.graph, situation))
+    patience = _CONFIDENT_PATIENCE if situation.confidence else _PATIENCE
+    waiting = covering if episodes <= patience * least / _QUIET_GROWTH else []
+    plans_first = turn % _PLAN_EVERY == 0 and situation.mdp.saw_reward
+    order = [planner, *waiting] if plans_first else [*waiting, planner]
+    explorer = next((each for each in order if not each.satisfied), None)
+    if explorer is None and episodes >= least:
+        return None
+    explorer = explorer or (planner if plans_first else covering[0])
+    fewest = max(MIN_BATCH, int(_QUIET_BATCH * (episodes - situation.discovered_at)))
+    request = explorer.request(min(fewest, most), most)
+    logger.debug("%d + %d episodes by %s", episodes, request.episodes, type(explorer).__name__)
+    return request
+
+
+def min_episodes(situation: Situation) -> float:
+    mdp, floor = situation.mdp, _MIN_EPISODES / situation.epsilon
+    if not mdp.saw_reward or mdp.width == 1:
+        floor *= _EMPTY_HANDED
+    return max(floor, _QUIET_GROWTH * situation.discovered_at, situation.min_episodes)

@@ -1,0 +1,39 @@
+"""What an episode does once its access sequence is over."""
+
+import numpy as np
+
+from pcid_fast._adaptive.graph import TransitionGraph
+from pcid_fast._model.filtering import Divert
+from pcid_fast._types import Indices
+
+_UNTRIED = 30.0
+"""The odds for an action that was never tried at a symbol."""
+_IDLE = 0.05
+"""The same for one that has never changed the state there."""
+_HOLDING = 0.3
+"""The chance of holding an action, which crosses a stretch where nothing changes. It lasts 2 / u
+steps for a uniform u, much as in εz-greedy (Dabney, Ostrovski and Barreto 2021)."""
+
+
+def wanderer(rng: np.random.Generator, graph: TransitionGraph) -> Divert:
+    """Chooses the actions that are planned as −1: ones that are rare at a symbol, and not idle."""
+    automaton, tries = graph.automaton, graph.by_symbol(graph.counts)
+    changes = graph.by_symbol(automaton.sources != automaton.targets) > 0
+    moving = np.maximum((changes.sum(axis=0) + 1) / (np.count_nonzero(tries, axis=0) + 1), _IDLE)
+    tried = np.where(changes, 1, _IDLE) / np.sqrt(tries.clip(1))
+    odds = np.where(tries > 0, tried, _UNTRIED * moving).cumsum(axis=1)
+    symbols, held = np.append(automaton.symbols, [-1, -1]), np.zeros(0, np.int64)
+    until = held
+
+    def wander(level: int, states: Indices, planned: Indices) -> Indices:
+        nonlocal held, until
+        if level == 0:
+            held, until = np.zeros((2, len(states)), np.int64)
+        own, (choices, coins, lengths) = odds[symbols[states]], rng.random((3, len(states)))
+        drawn = (own < choices[:, None] * own[:, -1:]).sum(axis=1)
+        free = (planned < 0) & (until <= level)
+        holds = free & (coins < _HOLDING * moving[drawn] / moving.max())
+        held[free], until[holds] = drawn[free], level + 2 / (1 - lengths[holds])
+        return np.where(planned < 0, held, planned)
+
+    return wander

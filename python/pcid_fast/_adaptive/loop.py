@@ -1,0 +1,48 @@
+"""The algorithm: explore, perceive, infer, and stop when nothing is needed."""
+
+from dataclasses import replace
+
+from pcid_fast._adaptive import endings
+from pcid_fast._adaptive.collector import Collector, largest_batch
+from pcid_fast._adaptive.exploration.choosing import next_request
+from pcid_fast._adaptive.exploration.protocol import Request
+from pcid_fast._adaptive.settings import Tools
+from pcid_fast._adaptive.state import State
+
+
+def next_round(tools: Tools, collector: Collector, state: State) -> State:
+    """The state after one more batch, or with its ending."""
+    if not state.progress.rounds:
+        return collector.probe(tools, state)
+    if endings.promises_target(tools, state):
+        return endings.held_against_target(tools, collector, state)
+    if not (request := _request(tools, state)):
+        # Nothing seems to be missing, which is also how a missed state looks.
+        state = learn(tools, state, final=True)
+        if not (request := _request(tools, state)):
+            return endings.concluded(tools, collector, state)
+    if (room := endings.episodes_left(tools.settings, state)) <= 0:
+        return endings.stopped(tools, collector, state, "budget")
+    state = collector.collect(tools, state, replace(request, episodes=min(request.episodes, room)))
+    return learn(tools, collector.probe_rewards(tools, state, room - request.episodes))
+
+
+def learn(tools: Tools, state: State, final: bool = False) -> State:
+    """From the episodes to symbols, and from those to states."""
+    episodes, live = state.history.episodes, not state.history.logged
+    choice = state.perception.revised(tools, episodes, state.mdp, final, live)
+    perception = choice.current
+
+    def is_complete() -> bool:
+        return perception.missed_level(tools, episodes) is None
+
+    inference = state.inference.updated(tools, perception.symbols, episodes, final, is_complete)
+    progress = state.progress.having_found(inference.discoveries, len(episodes))
+    return State(state.history, choice, inference, progress)
+
+
+def _request(tools: Tools, state: State) -> Request | None:
+    if endings.obstacle(tools.settings, state):
+        return None
+    situation = state.situation(tools.settings)
+    return next_request(tools, situation, state.progress.rounds, largest_batch(state))

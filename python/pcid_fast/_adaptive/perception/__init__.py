@@ -1,0 +1,1 @@
+"""Which symbols an observation could be. `protocol` says what a kind must do."""

@@ -1,0 +1,229 @@
+"""Chooses the kind of perception. It starts with exact symbols, and tries rivals now and then."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from pcid_fast._adaptive.episodes import Episodes
+from pcid_fast._adaptive.growth import LastRun
+from pcid_fast._adaptive.mdp import CountedMDP
+from pcid_fast._adaptive.observations import Observations
+from pcid_fast._adaptive.perception import distractors, occlusion, outliers, pooling
+from pcid_fast._adaptive.perception.action_labelled import ActionLabelled
+from pcid_fast._adaptive.perception.comparison import (
+    MANY_SYMBOLS,
+    MARGIN,
+    Comparison,
+    symbols_span_levels,
+)
+from pcid_fast._adaptive.perception.determinism import LabelledSteps
+from pcid_fast._adaptive.perception.exact import Exact
+from pcid_fast._adaptive.perception.gaussian import Gaussian
+from pcid_fast._adaptive.perception.learned import Learned
+from pcid_fast._adaptive.perception.mixture import search
+from pcid_fast._adaptive.perception.mixture.mixture import Mixture
+from pcid_fast._adaptive.perception.per_level import PerLevel
+from pcid_fast._adaptive.perception.protocol import Perception
+from pcid_fast._adaptive.settings import Tools
+from pcid_fast._checks import logger
+from pcid_fast._model.dynamics import NEARLY_DETERMINISTIC
+from pcid_fast._statistics import bayes
+
+_FIRST_COMPARISON = 150
+"""Episodes. Before this, every kind finds too little to be compared."""
+_GROWTH = 2.0
+"""Of the episodes or the symbols between comparisons, so that all cost twice the last."""
+_SEEMS_RANDOM = 0.04
+"""The chance that two tries of a pair disagree. With less, observations label well enough."""
+
+
+@dataclass(frozen=True, eq=False)
+class PerceptionChoice:
+    current: Perception
+    compared: LastRun = field(default_factory=LastRun)
+    touching_since: int = 0
+    """The episodes when many symbols began to touch, or 0 if they do not."""
+
+    @classmethod
+    def start(cls, tools: Tools, episodes: Episodes, stored: Observations) -> "PerceptionChoice":
+        return cls(Exact(stored) if stored.distinct else Gaussian.afresh(tools, episodes, stored))
+
+    @property
+    def continuous(self) -> bool:
+        """Whether symbols have gone on touching while the episodes doubled, as slices of a
+        continuous state do. Those that are still being told apart touch for less long."""
+        if not (self.touching_since and _many_touch(self.current)):
+            return False
+        episodes = len(self.current.symbols.labels)
+        return episodes >= _GROWTH * max(self.touching_since, _FIRST_COMPARISON)
+
+    def revised(
+        self, tools: Tools, episodes: Episodes, states: CountedMDP, final: bool, live: bool
+    ) -> "PerceptionChoice":
+        """
+        Args:
+            states: What inference last made of the symbols.
+            live: Whether more episodes can be had. Otherwise no observation may be lost.
+        """
+        new = self._with(self.current.revised(tools, episodes, final), len(episodes))
+        current, crowded = new.current, states.crowded_level(tools.settings.state_limit) is not None
+        if isinstance(current, Exact) and not current.is_workable(states, crowded):
+            logger.debug("Observations do not repeat, so symbols are learned")
+            return replace(new, current=_learned(tools, episodes, current.observations, live))
+        if not (crowded or new.continuous or new._comparison_is_due(len(episodes), final)):
+            return new
+        if isinstance(current, Exact):
+            rival = _without_distractors(tools, episodes, current, states, self.compared.size)
+        else:
+            assert isinstance(current, Learned)
+            comparison = Comparison(tools, episodes, current, new.continuous, self.compared.size)
+            proposals = (propose(comparison) for propose in _RIVALS[type(current)])
+            rival = next(filter(None, proposals), None)
+        new = new._with(rival or current, len(episodes))
+        return replace(new, compared=LastRun(len(episodes), max(new.current.symbols.sizes)))
+
+    def with_mixtures(self, change: Callable[[Mixture], Mixture]) -> "PerceptionChoice":
+        if not isinstance(current := self.current, Learned):
+            return self
+        return replace(
+            self, current=replace(current, mixtures=tuple(map(change, current.mixtures)))
+        )
+
+    def _comparison_is_due(self, episodes: int, final: bool) -> bool:
+        last, size = self.compared, max(self.current.symbols.sizes)
+        if final:
+            return episodes > last.episodes
+        grown = episodes >= _GROWTH * last.episodes or size > _GROWTH * max(last.size, MANY_SYMBOLS)
+        return grown and episodes >= _FIRST_COMPARISON
+
+    def _with(self, current: Perception, episodes: int) -> "PerceptionChoice":
+        since = self.touching_since
+        if _many_touch(current):
+            since = since or episodes
+        # Absolute values are tried because symbols touch, and take a while to show if they still do.
+        elif not (isinstance(current, Learned) and current.mixtures[0].absolute):
+            since = 0
+        return replace(self, current=current, touching_since=since)
+
+
+def _many_touch(perception: Perception) -> bool:
+    if not isinstance(perception, Gaussian | PerLevel):
+        return False
+    return max(perception.mixtures, key=len).many_touch(perception.observations.table.shape[1])
+
+
+def _learned(tools: Tools, episodes: Episodes, stored: Observations, may_pool: bool) -> Gaussian:
+    assert stored.featurizer
+    first = pooling.first_pooling(stored.featurizer.shape) if may_pool else None
+    return Gaussian.afresh(tools, episodes, stored.by_visit(tools.kernels, first))
+
+
+def _without_distractors(
+    tools: Tools, episodes: Episodes, exact: Exact, states: CountedMDP, size_before: float
+) -> Perception | None:
+    stored = exact.observations
+    if states.transitions.mean_agreement()[0] >= NEARLY_DETERMINISTIC:
+        # Nothing moves by itself. A background may still differ between episodes or levels.
+        plain = np.ptp(stored.rows[:, 0]) == 0 and symbols_span_levels(states)
+        if plain or len(stored.table) <= MARGIN * size_before:
+            return None
+    rival = _learned(tools, episodes, stored, may_pool=False)
+    evidence = tools.kernels, episodes, stored.rows, rival.mdp, states.labels
+    return rival if distractors.drops_only_distractors(*evidence) else None
+
+
+def _with_finer_pooling(test: Comparison) -> Perception | None:
+    stalled = test.continuous or test.present.mdp.width <= MARGIN * max(test.size_before, 1)
+    if stalled and (finer := pooling.finer_if_needed(test.data)):
+        return Gaussian.afresh(test.tools, test.episodes, finer)
+    return None
+
+
+def _labelled_by_actions(test: Comparison) -> Perception | None:
+    tools, episodes, present = test.tools, test.episodes, test.present
+    random = 1 - present.mdp.transitions.mean_agreement()[0] > _SEEMS_RANDOM
+    if present.mdp.levels_differ or not (random or present.tail_dof or present.size == 1):
+        return None
+    rival = ActionLabelled.beside(present, tools, episodes)
+    # Where each level has its own observations, every prefix leads to new ones.
+    if not symbols_span_levels(rival.mdp):
+        return None
+    steps = LabelledSteps(tools, episodes, rival)
+    if steps.are_random() or not steps.predict_better_than(present):
+        return None
+    if present.size == 1:
+        # Observations have not failed yet, and take half the episodes once a few states are known.
+        seeded = search.start(test.data, test.absolute, rival.mixtures[0].labels).mixture
+        return Gaussian.of(tools, episodes, present.observations, (seeded,))
+    if rival.missed_level(tools, episodes) is not None:
+        return None
+    mdp = CountedMDP.empty(episodes, tools.settings.stationary)
+    return replace(
+        rival, mdp=mdp.relabelled(tools.kernels, episodes, rival.mdp.labels, rival.mdp.n_states)
+    )
+
+
+def _labelled_by_observations(test: Comparison) -> Perception | None:
+    tools, episodes, present = test.tools, test.episodes, test.present
+    random = LabelledSteps(tools, episodes, present).are_random()
+    if random or present.missed_level(tools, episodes) is not None:
+        logger.debug("Action prefixes do not determine the states")
+        return Gaussian.afresh(tools, episodes, present.observations)
+    return None
+
+
+def _with_outliers_imputed(test: Comparison) -> Perception | None:
+    present, (mixture,) = test.present, test.present.mixtures
+    if test.tools.regressor != "linear" or not (new := outliers.refitted(test.data, mixture)):
+        return None
+    rival = Gaussian.of(test.tools, test.episodes, present.observations, (new,))
+    if mixture.gaussians.body:
+        return rival
+    gain = replace(test, present=rival).gain
+    return rival if bayes.accepts("impute outliers", gain, to_beat=test.gain) else None
+
+
+def _with_absolute_values(test: Comparison) -> Perception | None:
+    stored = test.present.observations
+    # With observations of each level's own, symbols touch too. They are no continuum while each
+    # could have a direction to itself, so a mixture for each level is tried first.
+    few = test.present.mdp.same_numbers and test.present.mdp.width <= stored.table.shape[1]
+    if test.continuous and few and (apart := _for_each_level(test)):
+        return apart
+    if test.favours_absolute_values():
+        return Gaussian.afresh(test.tools, test.episodes, stored, absolute=True)
+    return None
+
+
+def _for_each_level(test: Comparison) -> Perception | None:
+    tools, episodes, stored = test.tools, test.episodes, test.present.observations
+    if tools.settings.stationary or not test.favours_levels_apart():
+        return None
+    if mixture := test.with_the_levels_symbols():
+        return Gaussian.of(tools, episodes, stored, (mixture,), tail_dof=test.present.tail_dof)
+    return PerLevel.afresh(tools, episodes, stored, test.absolute)
+
+
+def _tempered(test: Comparison) -> Perception | None:
+    present = test.present
+    assert isinstance(present, Gaussian)
+    seen = present.mixtures[0].candidates
+    if not present.tail_dof and occlusion.is_common(test.data, present.mdp, seen):
+        return present.tempered(test.tools.kernels, test.episodes)
+    return None
+
+
+_RIVALS: dict[type[Learned], tuple[Callable[[Comparison], Perception | None], ...]] = {
+    Gaussian: (
+        _with_finer_pooling,
+        _with_outliers_imputed,
+        _labelled_by_actions,
+        _with_absolute_values,
+        _for_each_level,
+        _tempered,
+    ),
+    PerLevel: (_with_finer_pooling, _with_absolute_values),
+    ActionLabelled: (_with_finer_pooling, _with_outliers_imputed, _labelled_by_observations),
+}
+"""For each kind, what is tried in turn. The first rival that passes its test takes over."""

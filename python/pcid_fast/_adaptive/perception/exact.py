@@ -1,0 +1,64 @@
+"""Observations that repeat exactly, as in a grid world: a symbol for each distinct one."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+
+from pcid_fast._adaptive.episodes import Episodes
+from pcid_fast._adaptive.mdp import CountedMDP
+from pcid_fast._adaptive.observations import MAX_BYTES, Observations
+from pcid_fast._adaptive.perception.protocol import Expected, Perception
+from pcid_fast._adaptive.symbols import Symbols
+from pcid_fast._kernels import Kernels
+from pcid_fast._model.decoders import Decoder
+from pcid_fast._model.dynamics import NEARLY_DETERMINISTIC
+from pcid_fast._model.filtering import Candidates
+from pcid_fast._model.lookup import DistinctObservations, Lookup
+from pcid_fast._statistics.repeats import symbols_recur
+from pcid_fast._types import Array, Features, Indices
+
+_MAX_SYMBOLS = 100_000
+"""A state for each of more distinct observations could not be explored anyway."""
+_MIN_AGREEMENT = 0.15
+"""If two tries of a pair agree less often, outcomes differ by noise. Ice gives a third."""
+_MIN_LEVEL_AGREEMENT = 0.05
+"""The same at any one level."""
+
+
+@dataclass(frozen=True, eq=False)
+class Exact(Perception):
+    observations: Observations
+
+    @functools.cached_property
+    def symbols(self) -> Symbols:
+        table, rows = self.observations.table, self.observations.rows
+        return Symbols(rows, (max(len(table), 1),) * rows.shape[1], prototypes=table)
+
+    def candidates(
+        self, kernels: Kernels, level: int, features: Features, rows: Array, expected: Expected
+    ) -> Candidates:
+        return Candidates.certain(rows)
+
+    def plus(
+        self, kernels: Kernels, episodes: Episodes, observations: Observations, seen: Candidates
+    ) -> "Exact":
+        return Exact(observations)
+
+    def decoders(self, numbers: Indices) -> list[Decoder]:
+        used = np.flatnonzero((numbers >= 0).any(axis=0))
+        # A real observation that equals what follows an end must come later, to count instead.
+        used = used[np.argsort(used != self.observations.absorbed, kind="stable")]
+        table = DistinctObservations(self.observations.table[used])
+        return [Lookup(table, np.flatnonzero(own >= 0), own[own >= 0]) for own in numbers[:, used]]
+
+    def is_workable(self, states: CountedMDP, crowded: bool) -> bool:
+        """Whether observations repeat often enough to be counted."""
+        table, (mean, least) = self.observations.table, states.transitions.mean_agreement()
+        return (
+            table.nbytes <= MAX_BYTES
+            and len(table) <= _MAX_SYMBOLS
+            and mean >= (NEARLY_DETERMINISTIC if crowded else _MIN_AGREEMENT)
+            and least >= _MIN_LEVEL_AGREEMENT
+            and symbols_recur(self.observations.rows)
+        )

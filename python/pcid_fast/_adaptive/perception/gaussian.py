@@ -1,0 +1,61 @@
+"""One Gaussian mixture for all levels: the usual kind for noisy observations."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from pcid_fast._adaptive.episodes import Episodes
+from pcid_fast._adaptive.observations import Observations
+from pcid_fast._adaptive.perception import occlusion
+from pcid_fast._adaptive.perception.learned import Learned
+from pcid_fast._adaptive.perception.mixture import search
+from pcid_fast._adaptive.perception.mixture.editor import Dataset, Editor
+from pcid_fast._adaptive.settings import Tools
+from pcid_fast._kernels import Kernels
+from pcid_fast._model.filtering import labels_of
+
+_TAIL_DOF = 2.0
+"""Bounds one frame's odds at about 1,000 to 1, which still shows a slip."""
+
+
+@dataclass(frozen=True, eq=False)
+class Gaussian(Learned):
+    @classmethod
+    def afresh(
+        cls, tools: Tools, episodes: Episodes, observations: Observations, absolute: bool = False
+    ) -> Self:
+        """Grown from one symbol."""
+        mixture = search.start(Dataset.unlabelled(tools, episodes, observations), absolute).mixture
+        return cls.of(tools, episodes, observations, (mixture,))
+
+    def tempered(self, kernels: Kernels, episodes: Episodes) -> Self:
+        """With labels that carry a symbol through the frames that hide it."""
+        new = replace(self, tail_dof=_TAIL_DOF)
+        # The second time, the prior is free of the false steps into occluded frames.
+        return new._resmoothed(kernels, episodes)._resmoothed(kernels, episodes)
+
+    def _searched(self, tools: Tools, episodes: Episodes, final: bool, n_old: int) -> Self:
+        tools.tick()
+        (mixture,), mdp = self.mixtures, self.mdp
+        data = replace(self.dataset(tools, episodes, final), delayed=mdp.delayed_rewards(episodes))
+        if self.tail_dof:
+            data = replace(data, occluded=occlusion.occluded_mask(data, mixture.candidates))
+        editor, amount = Editor(data, mixture), search.amount_of_data(mdp)
+        if search.is_due(mixture, amount):
+            search.thoroughly(editor, tools.regressor, amount)
+        else:
+            search.at_the_frontier(editor, self.revised_at, n_old)
+        new = replace(self, mixtures=(editor.mixture,))
+        if not editor.relabelled:
+            return new
+        first, prior = self.observations.first, None if editor.renumbered else mdp.own
+        dropped = np.append(editor.renamed, -1).astype(np.int16)[mdp.labels[:first]]
+        kept = labels_of(tools.kernels, prior, new._seen, episodes.actions[first:])
+        new = new._with_labels(tools.kernels, episodes, np.vstack([dropped, kept]))
+        return new._resmoothed(tools.kernels, episodes) if self.tail_dof else new
+
+    def _resmoothed(self, kernels: Kernels, episodes: Episodes) -> Self:
+        first = self.observations.first
+        kept = self._smoothed(kernels, self._seen, episodes.actions[first:])
+        return self._with_labels(kernels, episodes, np.vstack([self.mdp.labels[:first], kept]))

@@ -1,0 +1,48 @@
+"""Frames in which clutter hides the state. The episode goes on as if they had not been."""
+
+import numpy as np
+
+from pcid_fast._adaptive.mdp import CountedMDP
+from pcid_fast._adaptive.perception.mixture.editor import Dataset
+from pcid_fast._model.filtering import Candidates
+from pcid_fast._statistics import bayes
+from pcid_fast._statistics.visits import Visits, packed
+from pcid_fast._types import Array, Indices
+
+_MAX_OCCLUDED = 0.4
+"""Of a pair's visits. Clutter that hides a state more often cannot be told from a state."""
+
+
+def is_common(data: Dataset, mdp: CountedMDP, seen: Candidates) -> bool:
+    """Whether, after an unexpected observation, episodes often go on as expected."""
+    usual = mdp.pooled.usual_successors
+
+    def expected_path(visits: Visits) -> tuple[Indices, Indices]:
+        """The state that was expected, and where the action leads from there, or −1."""
+        expected = usual[visits.levels - 1, visits.previous_states, visits.previous_actions]
+        known = (visits.previous_states >= 0) & (expected >= 0) & (visits.next_states >= 0)
+        return expected, np.where(known, usual[visits.levels * known, expected, visits.actions], -1)
+
+    steps = data.episodes.steps(mdp.labels)
+    expected, after = expected_path(steps)
+    causes = np.where(after < 0, -1, np.where(expected == steps.states, 0, after + 1))
+    given = packed(mdp.ties[steps.levels], steps.states, steps.actions)
+    gain = bayes.dependence(data.context.kernels, steps.next_states, causes, given)
+    # A frame that fits no symbol is one bit of evidence for occlusion, or else for a new state.
+    misfits = data.visits(np.flatnonzero(seen.scores[..., 0] < 0))
+    after = expected_path(misfits)[1]
+    votes = np.where(after == misfits.next_states, 1, -1)[after >= 0]
+    return bayes.accepts("temper each observation", max(gain, votes.sum() * np.log(2)))
+
+
+def occluded_mask(data: Dataset, seen: Candidates) -> Array:
+    """Marks the frames whose smoothed symbol differs from the decoder's.
+
+    Where that is the rule after some state and action, they show a state that is not yet known.
+    """
+    first = data.observations.first
+    labels, actions = data.labels[first:], data.episodes.actions[first:]
+    overruled = (labels >= 0) & ((labels != seen.states[..., 0]) | (seen.scores[..., 0] < 0))
+    pasts = np.insert(packed(labels[:, :-1], actions), 0, 0, axis=1).ravel()
+    shares = np.bincount(pasts, overruled.ravel()) / np.bincount(pasts).clip(1)
+    return overruled.ravel() & (shares[pasts] < _MAX_OCCLUDED)

@@ -1,1 +1,0 @@
-"""Ideas for changing the states or what levels share. The judge decides each."""

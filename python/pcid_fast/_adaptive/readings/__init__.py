@@ -1,1 +1,0 @@
-"""Ways of reading the observations. `choosing` proposes each in turn."""

@@ -1,0 +1,100 @@
+"""All that a fit holds between two rounds. It is replaced, never changed."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from pcid_fast._adaptive.exploration.protocol import Situation
+from pcid_fast._adaptive.history import History
+from pcid_fast._adaptive.inference.choosing import InferenceChoice
+from pcid_fast._adaptive.mdp import CountedMDP
+from pcid_fast._adaptive.observations import Observations
+from pcid_fast._adaptive.perception.choosing import PerceptionChoice
+from pcid_fast._adaptive.settings import Settings, Tools
+from pcid_fast._adaptive.symbols import Symbols
+
+_DISCOVERY = 1.03
+"""The growth that counts as a discovery. Less may be a few wrong labels."""
+
+
+@dataclass(frozen=True)
+class Progress:
+    """A field that ends in `_at` counts stored episodes."""
+
+    rounds: int = 0
+    level: int = 0
+    """The levels before this one have had the visits that they first needed."""
+    discoveries: int = 0
+    discovered_at: int = 0
+    retries: int = 0
+    """How often the verdict has sent it back to work."""
+    retried_at: int = 0
+    plan_refuted_at: int = 0
+    """When the plan of a deterministic world earned less than its best episode."""
+    target_missed_at: int = 0
+    """When a plan last fell short of `target_return`, plus the episodes that showed it."""
+
+    def having_found(self, discoveries: int, episodes: int) -> "Progress":
+        # A count that has halved is of other states, which were learned anew.
+        if self.discoveries / 2 <= discoveries <= _DISCOVERY * self.discoveries:
+            return self
+        return replace(self, discoveries=discoveries, discovered_at=episodes)
+
+
+@dataclass(frozen=True)
+class Ending:
+    reason: str
+    """done, logged, budget, time, target, crowded or continuous."""
+    checked: bool = False
+    """Whether the slow tests, whose findings follow, were made."""
+    missed_level: int | None = None
+    past_predicts: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    history: History
+    perception: PerceptionChoice
+    inference: InferenceChoice
+    progress: Progress = field(default_factory=Progress)
+    ending: Ending | None = None
+
+    @classmethod
+    def start(cls, tools: Tools, history: History, stored: Observations | None = None) -> "State":
+        stored = stored or Observations.none(history.episodes.horizon)
+        perception = PerceptionChoice.start(tools, history.episodes, stored)
+        inference = InferenceChoice.start(tools, perception.current.symbols, history.episodes)
+        return cls(history, perception, inference)
+
+    @property
+    def symbols(self) -> Symbols:
+        return self.perception.current.symbols
+
+    @property
+    def mdp(self) -> CountedMDP:
+        return self.inference.current.mdp
+
+    @property
+    def best_episodes_value(self) -> float:
+        """Of repeating the best episode from each start, if the world is deterministic."""
+        episodes, labels = self.history.episodes, self.mdp.labels
+        best = episodes.best_by_start(labels)
+        return float(np.dot(self.mdp.own.start[labels[best, 0]], episodes.returns[best]))
+
+    def situation(self, settings: Settings) -> Situation:
+        """What exploration is given. A retry doubles the episodes."""
+        inference, progress = self.inference.current, self.progress
+        return Situation(
+            inference.mdp,
+            self.history.episodes.actions,
+            settings.epsilon,
+            settings.confidence,
+            self.symbols.min_support,
+            inference.graph,
+            progress.discovered_at,
+            max(inference.min_episodes(settings.epsilon), 2 * progress.retried_at),
+        )
+
+    def noting(self, **changes: Any) -> "State":
+        return replace(self, progress=replace(self.progress, **changes))

@@ -1,0 +1,221 @@
+"""The verdict on a fit. It only reports, and the loop alone may act on it."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from pcid_fast._adaptive import ties
+from pcid_fast._adaptive.assembly import assemble
+from pcid_fast._adaptive.exploration.choosing import min_episodes
+from pcid_fast._adaptive.exploration.counts import Counts, fewest_visits
+from pcid_fast._adaptive.history import History
+from pcid_fast._adaptive.mdp import CountedMDP
+from pcid_fast._adaptive.settings import Tools
+from pcid_fast._adaptive.state import Ending, State
+from pcid_fast._model.model import Model
+from pcid_fast._model.parts import Parts
+from pcid_fast._model.verdict import Problem, Verdict
+from pcid_fast._types import Array
+from pcid_fast._verdict import measurement, problems
+from pcid_fast._verdict.memory import only_hints, what_the_past_predicts
+
+OBSTACLES = "crowded", "continuous"
+"""Endings after which it is no news that states are missing, or that no reward was found."""
+_OVERESTIMATE = 0.2
+"""The share of the predicted value that may be lost. The best of noisy means is always high."""
+_RARE_SHARE = 0.005
+"""A prize in a smaller share of the episodes, which the plan never wins, is unexplained."""
+_RARE_COUNT = 4
+"""The same as a number of episodes."""
+_COMMON_SHARE = 0.2
+"""Of an even share of a level's visits. A rarer state may be the decoder's own mistake."""
+_BLURRED = 3.3
+"""A separation. States closer than this are confused more than 5% of the time."""
+_MORE_DATA = {"done": "Lower epsilon", "logged": "Record more episodes"}
+
+
+def with_verdict(tools: Tools, state: State) -> Parts:
+    parts = assemble(tools, state)
+    return replace(parts, verdict=verdict_on(tools, state, parts))
+
+
+def slow_tests(tools: Tools, state: State, reason: str) -> Ending:
+    """They are made once, when a fit ends."""
+    if reason in OBSTACLES:
+        return Ending(reason)
+    episodes, mdp = state.history.episodes, state.mdp
+    steps = episodes.steps(mdp.labels)
+    common = steps[np.flatnonzero(_common_states(mdp)[steps.levels, steps.states])]
+    predicted = what_the_past_predicts(tools.kernels, common, mdp.labels)
+    missed = state.perception.current.missed_level(tools, episodes)
+    return Ending(reason, True, missed, predicted or "")
+
+
+def verdict_on(tools: Tools, state: State, parts: Parts) -> Verdict:
+    """A fit that is only paused is told so, and spared the tests of one that has ended."""
+    history, settings = state.history, tools.settings
+    found = [*_of_the_source(state), *_of_the_stop(tools, state), *_of_the_symbols(tools, state)]
+    if ending := state.ending:
+        more = _MORE_DATA.get(ending.reason, "Let it run longer")
+        found += _of_the_states(tools, state, ending, more)
+        found += _of_the_plan(tools, state, ending, parts, more)
+    verdict = Verdict(
+        tuple(found), needs_history=_is_aliased(state) or state.perception.current.misleads
+    )
+    if history.started:
+        visits = fewest_visits(
+            tools.kernels, state.mdp, min(settings.epsilon, problems.UNTRIED_CHANCE)
+        )
+        confidence = settings.confidence or measurement.USUAL_CONFIDENCE
+        chance = measurement.smallest_chance(visits, state.symbols.min_support, confidence)
+        verdict = replace(verdict, smallest_chance=chance)
+    if len(history.measured):
+        value = float(history.measured.mean())
+        verdict = replace(verdict, value=value, value_interval=_interval(history))
+    return verdict
+
+
+def _of_the_source(state: State) -> Iterator[Problem]:
+    history, mdp = state.history, state.mdp
+    if history.breach:
+        yield problems.broken_contract(history.breach)
+    if 0 < history.logged < len(history.episodes):
+        # States that are numbered by level are compared by level.
+        offsets = 0 if mdp.same_numbers else mdp.width * np.arange(mdp.horizon + 1)
+        logged, live = (
+            np.unique((labels + offsets)[labels >= 0])
+            for labels in np.split(mdp.labels, [history.logged])
+        )
+        if 2 * len(np.intersect1d(logged, live)) < min(len(logged), len(live)):
+            yield problems.mismatched_log()
+
+
+def _of_the_stop(tools: Tools, state: State) -> Iterator[Problem]:
+    settings, mdp, ending = tools.settings, state.mdp, state.ending or Ending("")
+    if (found := state.inference.current.n_found) > mdp.width and ending.reason not in (
+        "crowded",
+        "target",
+    ):
+        yield problems.partial_cover(mdp.width, found)
+    if ending.reason == "crowded":
+        yield problems.too_many_states(
+            mdp.crowded_level(settings.state_limit), settings.state_limit
+        )
+    elif ending.reason == "continuous":
+        yield problems.continuous()
+    elif ending.reason == "target" and settings.target_return is not None:
+        yield problems.met_target(settings.target_return, state.history.started)
+    elif ending.reason in ("", "budget", "time"):
+        lacking = not Counts(tools, state.situation(settings)).satisfied
+        place = min(state.progress.level + 1, mdp.horizon), mdp.horizon, lacking
+        if ending.reason == "budget":
+            yield problems.out_of_episodes(settings.budget(mdp.horizon), *place)
+        elif ending.reason == "time" and settings.max_seconds:
+            yield problems.out_of_time(settings.max_seconds, *place, ending.checked)
+        else:
+            yield problems.unfinished(*place)
+
+
+def _of_the_symbols(tools: Tools, state: State) -> Iterator[Problem]:
+    table, errors, blurred = state.inference.table.mdp, state.symbols.error_nats, []
+    for level, common in enumerate(_common_states(table) if errors else ()):
+        gaps, own = state.perception.current.separations(level), np.flatnonzero(common)
+        if gaps is not None and np.triu(gaps[np.ix_(own, own)] < _BLURRED, 1).any():
+            blurred.append(level)
+    if blurred and not state.perception.continuous:
+        yield problems.blurred(blurred)
+    counted, horizon = state.mdp.transitions, state.mdp.horizon
+    if tools.settings.stationary and ties.find_ties(tools.kernels, counted, horizon, errors).any():
+        yield problems.not_stationary()
+
+
+def _of_the_states(tools: Tools, state: State, ending: Ending, more: str) -> Iterator[Problem]:
+    if ending.missed_level is not None:
+        yield problems.too_few_states(ending.missed_level, f'{more}, or try regressor="mlp"')
+    elif ending.reason == "logged" and _log_is_too_small(tools, state):
+        yield problems.small_log(state.history.logged)
+    elif ending.past_predicts:
+        yield problems.not_markov(ending.past_predicts, more)
+    elif ending.checked and _is_aliased(state):
+        steps = state.history.episodes.steps(state.mdp.labels)
+        if only_hints(tools.kernels, steps, state.inference.current.symbols_of(0)):
+            yield problems.only_hints(more)
+
+
+def _of_the_plan(
+    tools: Tools, state: State, ending: Ending, parts: Parts, more: str
+) -> Iterator[Problem]:
+    settings, history, episodes = tools.settings, state.history, state.history.episodes
+    measured, total = history.measured, history.logged + history.started
+    rare = max(_RARE_SHARE, _RARE_COUNT / len(episodes))
+    if episodes.rewards.min() == episodes.rewards.max() and ending.reason not in OBSTACLES:
+        remedy = f"Raise the horizon, {more.lower()}"
+        yield problems.no_reward(total, float(episodes.rewards.min()), remedy)
+    elif len(measured) and (
+        times := measurement.unclaimed_prizes(episodes.returns, measured, rare)
+    ):
+        yield problems.rare_reward(times, total, more)
+    if ending.reason == "logged" and (gaps := _never_tried(parts)):
+        yield problems.unlogged(gaps)
+    # Where memory is imperfect, what only seems within reach stays untried at any epsilon.
+    trusted = state.mdp.deterministic or not (ending.past_predicts or _is_aliased(state))
+    finished = ending.reason == "done" and trusted
+    if finished and not fewest_visits(tools.kernels, state.mdp, problems.UNTRIED_CHANCE):
+        yield problems.untried(None, more)
+    if len(measured):
+        earned, predicted = (
+            float(measured.mean()),
+            Model(parts, settings.backend, 1).plan().predicted_value,
+        )
+        if _overestimates(history, predicted):
+            yield problems.overestimate(earned, predicted, more)
+        if settings.target_return is not None and not settings.is_met_by(earned):
+            best = float(np.append(episodes.returns, measured).max())
+            yield problems.missed_target(settings.target_return, earned, best)
+
+
+def _is_aliased(state: State) -> bool:
+    shown = state.inference.current.symbols_of(0)
+    return len(np.unique(shown)) < len(shown)
+
+
+def _common_states(mdp: CountedMDP) -> Array:
+    """For each level, its states without the rare ones, which may be the decoder's own mistakes."""
+    counts = mdp.state_counts
+    evenly = counts.sum(axis=1, keepdims=True) / np.count_nonzero(counts, axis=1)[:, None].clip(1)
+    return counts > _COMMON_SHARE * evenly
+
+
+def _log_is_too_small(tools: Tools, state: State) -> bool:
+    """Whether it shows one noisy state, besides an end, in fewer episodes than would prove that."""
+    _, states, _, successors = state.mdp.transitions.fields
+    lone = state.mdp.width <= 2 and len(np.unique(states[states != successors])) <= 1
+    few = state.history.logged < min_episodes(state.situation(tools.settings))
+    return lone and few and state.symbols.min_support > 1
+
+
+def _overestimates(history: History, predicted: float) -> bool:
+    """Whether the measured value is far below the predicted one, and not by chance."""
+    mean, (low, high) = history.measured.mean(), _interval(history)
+    # Where there are only costs, what matters is the gain over exploring.
+    gain = predicted - history.episodes.reward_origin * history.episodes.horizon
+    scale = gain if gain > 0 else max(-gain, predicted - history.returns.mean())
+    far = predicted - (mean + high) / 2 > _OVERESTIMATE * scale
+    return bool(far and predicted - mean > high - low)
+
+
+def _interval(history: History) -> tuple[float, float]:
+    returns = np.append(history.episodes.returns, history.measurements.returns)
+    return measurement.mean_interval(history.measured, returns.min(), returns.max())
+
+
+def _never_tried(parts: Parts) -> list[tuple[int | None, int, list[int]]]:
+    gaps: dict[tuple[int | None, int], list[int]] = {}
+    for level, untried in enumerate(parts.dynamics.visits == 0):
+        for state in np.flatnonzero(untried[: parts.dynamics.n_states[level]].any(axis=1)).tolist():
+            place = (
+                (None, int(parts.shared.of_level[level][state])) if parts.shared else (level, state)
+            )
+            gaps[place] = np.flatnonzero(untried[state]).tolist()
+    return [(*place, actions) for place, actions in gaps.items()]

@@ -1,0 +1,1 @@
+"""Gymnasium environments as batches, and the ways to and from Minari."""
