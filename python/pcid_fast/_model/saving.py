@@ -88,7 +88,9 @@ def _filling(parts: Parts, backend: str, allow_pickle: bool) -> _overwriting.Fil
         parts.decoders,
         parts.examples,
         parts.diagnostics,
-        SharedEntry(shared.decoder, shared.examples, shared.of_level, shared.rewards) if shared else None,
+        SharedEntry(shared.decoder, shared.examples, shared.of_level, shared.rewards)
+        if shared
+        else None,
         parts.best_episodes,
         parts.earned,
     )

@@ -20,7 +20,7 @@ _VISITS_PER_SIGHTING = 1 / 3
 """Over ε, for each sighting beyond the first that a new state takes."""
 _VISITS_IF_RANDOM = 2.0
 """Over ε, times the world's randomness. The more random, the longer an outcome can hide."""
-_LEVEL_SHARE = 4
+_LEVEL_SHARE = 8
 """A tied level also needs one visit in this many for itself, to show whether the tie is right."""
 _VISITS_STEP = 1.3
 """Between the needs that spare episodes fill in turn. Smaller is more even, and slower."""
@@ -47,10 +47,11 @@ class Shortfall:
     by_level: Doubles
 
     @classmethod
-    def of(cls, mdp: CountedMDP, need: float) -> "Shortfall":
+    def of(cls, mdp: CountedMDP, need: float, of_ties: bool = True) -> "Shortfall":
+        """`of_ties` includes the visits that test whether levels are rightly tied."""
         tied = np.bincount(mdp.ties)[mdp.ties, None, None]
         anywhere = need * (tied.max() > 1) - mdp.own.visits.sum(axis=0)
-        by_level = need // np.minimum(tied, _LEVEL_SHARE) - mdp.own.visits
+        by_level = need // np.minimum(tied, _LEVEL_SHARE) * (of_ties | (tied == 1)) - mdp.own.visits
         return cls(anywhere.clip(0), by_level.clip(0))
 
     @functools.cached_property
@@ -87,12 +88,13 @@ class Counts:
 
     @functools.cached_property
     def satisfied(self) -> bool:
-        return not self._lacks(self.need, self._reach)
+        mdp = self.situation.mdp
+        return Shortfall.of(mdp, self.need).chance(self.context.kernels, mdp) < self._reach
 
     def request(self, fewest: int, most: int) -> Request:
         """Each task passes through many states in need, and values them differently at random."""
         rng, mdp, dynamics = self.context.rng, self.situation.mdp, self.situation.mdp.pooled
-        short, reachable = Shortfall.of(mdp, self._next_need()), _reachable(mdp)[:-1]
+        short, reachable = self._next_shortfall(), _reachable(mdp)[:-1]
         anywhere = short.anywhere.sum(axis=1) * reachable.any(axis=0)
         by_level = short.by_level.sum(axis=2) * reachable
         episodes = int(np.clip(anywhere.sum() + by_level.sum(), fewest, most))
@@ -120,16 +122,16 @@ class Counts:
     def _reach(self) -> float:
         return min(self.situation.epsilon, EASY_CHANCE)
 
-    def _lacks(self, need: int, chance: float) -> bool:
-        mdp = self.situation.mdp
-        return Shortfall.of(mdp, need).chance(self.context.kernels, mdp) >= chance
-
-    def _next_need(self) -> int:
-        """The need, or the least one that is not yet met."""
+    def _next_shortfall(self) -> Shortfall:
+        """Of the need, or of the least one that is not yet met. New states come before ties."""
+        mdp, kernels = self.situation.mdp, self.context.kernels
         need, chance = (1, EASY_CHANCE) if self.easy_first else (self.need, self._reach)
-        while not self._lacks(need, chance):
+        while (short := Shortfall.of(mdp, need)).chance(kernels, mdp) < chance:
             need = int(_VISITS_STEP * need) + 1
-        return need
+        if need > self.need or mdp.n_tables == mdp.horizon:
+            return short
+        urgent = Shortfall.of(mdp, self.need, of_ties=False)
+        return urgent if urgent.chance(kernels, mdp) >= chance else short
 
 
 def fewest_visits(kernels: Kernels, mdp: CountedMDP, chance: float) -> int:

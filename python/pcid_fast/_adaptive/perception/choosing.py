@@ -9,7 +9,7 @@ from pcid_fast._adaptive.episodes import Episodes
 from pcid_fast._adaptive.growth import LastRun
 from pcid_fast._adaptive.mdp import CountedMDP
 from pcid_fast._adaptive.observations import Observations
-from pcid_fast._adaptive.perception import distractors, occlusion, outliers, pooling
+from pcid_fast._adaptive.perception import clustering, distractors, occlusion, outliers, pooling
 from pcid_fast._adaptive.perception.action_labelled import ActionLabelled
 from pcid_fast._adaptive.perception.comparison import (
     MANY_SYMBOLS,
@@ -34,6 +34,8 @@ _FIRST_COMPARISON = 150
 """Episodes. Before this, every kind finds too little to be compared."""
 _GROWTH = 2.0
 """Of the episodes or the symbols between comparisons, so that all cost twice the last."""
+_FINAL_GROWTH = 1.3
+"""The same before a stop."""
 _SEEMS_RANDOM = 0.04
 """The chance that two tries of a pair disagree. With less, observations label well enough."""
 
@@ -77,7 +79,14 @@ class PerceptionChoice:
             rival = _without_distractors(tools, episodes, current, states, self.compared.size)
         else:
             assert isinstance(current, Learned)
-            comparison = Comparison(tools, episodes, current, new.continuous, self.compared.size)
+            comparison = Comparison(
+                tools,
+                episodes,
+                current,
+                new.continuous,
+                self.compared.size,
+                states.width > current.mdp.width,
+            )
             proposals = (propose(comparison) for propose in _RIVALS[type(current)])
             rival = next(filter(None, proposals), None)
         new = new._with(rival or current, len(episodes))
@@ -93,7 +102,7 @@ class PerceptionChoice:
     def _comparison_is_due(self, episodes: int, final: bool) -> bool:
         last, size = self.compared, max(self.current.symbols.sizes)
         if final:
-            return episodes > last.episodes
+            return episodes >= _FINAL_GROWTH * last.episodes
         grown = episodes >= _GROWTH * last.episodes or size > _GROWTH * max(last.size, MANY_SYMBOLS)
         return grown and episodes >= _FIRST_COMPARISON
 
@@ -184,6 +193,12 @@ def _with_outliers_imputed(test: Comparison) -> Perception | None:
     return rival if bayes.accepts("impute outliers", gain, to_beat=test.gain) else None
 
 
+def _clustered(test: Comparison) -> Perception | None:
+    if mixture := clustering.clustered(test.data, test.present.mixtures[0], test.present.mdp):
+        return Gaussian.of(test.tools, test.episodes, test.present.observations, (mixture,))
+    return None
+
+
 def _with_absolute_values(test: Comparison) -> Perception | None:
     stored = test.present.observations
     # With observations of each level's own, symbols touch too. They are no continuum while each
@@ -201,7 +216,7 @@ def _for_each_level(test: Comparison) -> Perception | None:
     if tools.settings.stationary or not test.favours_levels_apart():
         return None
     if mixture := test.with_the_levels_symbols():
-        return Gaussian.of(tools, episodes, stored, (mixture,), tail_dof=test.present.tail_dof)
+        return Gaussian.of(tools, episodes, stored, (mixture,))
     return PerLevel.afresh(tools, episodes, stored, test.absolute)
 
 
@@ -209,6 +224,11 @@ def _tempered(test: Comparison) -> Perception | None:
     present = test.present
     assert isinstance(present, Gaussian)
     seen = present.mixtures[0].candidates
+    if test.states_are_hidden:
+        # What passes for an occluded frame is then another state with the same observation.
+        return (
+            present.tempered(test.tools.kernels, test.episodes, None) if present.tail_dof else None
+        )
     if not present.tail_dof and occlusion.is_common(test.data, present.mdp, seen):
         return present.tempered(test.tools.kernels, test.episodes)
     return None
@@ -219,6 +239,7 @@ _RIVALS: dict[type[Learned], tuple[Callable[[Comparison], Perception | None], ..
         _with_finer_pooling,
         _with_outliers_imputed,
         _labelled_by_actions,
+        _clustered,
         _with_absolute_values,
         _for_each_level,
         _tempered,

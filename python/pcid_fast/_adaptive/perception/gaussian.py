@@ -29,9 +29,11 @@ class Gaussian(Learned):
         mixture = search.start(Dataset.unlabelled(tools, episodes, observations), absolute).mixture
         return cls.of(tools, episodes, observations, (mixture,))
 
-    def tempered(self, kernels: Kernels, episodes: Episodes) -> Self:
-        """With labels that carry a symbol through the frames that hide it."""
-        new = replace(self, tail_dof=_TAIL_DOF)
+    def tempered(
+        self, kernels: Kernels, episodes: Episodes, tail_dof: float | None = _TAIL_DOF
+    ) -> Self:
+        """With labels that carry a symbol through the frames that hide it, or with None, that don't."""
+        new = replace(self, tail_dof=tail_dof)
         # The second time, the prior is free of the false steps into occluded frames.
         return new._resmoothed(kernels, episodes)._resmoothed(kernels, episodes)
 

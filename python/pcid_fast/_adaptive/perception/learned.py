@@ -30,8 +30,10 @@ from pcid_fast._types import Array, Features, Indices, Singles
 
 _ERROR_NATS = 0.1
 """What wrong labels seem to predict of each step, when about one in fifty is wrong."""
-_MAX_PASSES = 64
-"""Of searching, while each finds more. A corridor yields one state a pass."""
+_PASSES = 4
+"""Of searching, while each finds more. Then new episodes help more than another pass."""
+_FINAL_PASSES = 64
+"""The same before a stop. A corridor yields only one state a pass."""
 _FINAL_EFFORT = 3
 """Times the usual sample, before a stop, when a missed state would be missed for good."""
 _MISLEADING_SHARE = 0.005
@@ -121,7 +123,7 @@ class Learned(Perception):
             new = replace(
                 self, mixtures=tuple(replace(e, searched=LastRun()) for e in self.mixtures)
             )
-        for _ in range(_MAX_PASSES):
+        for _ in range(_FINAL_PASSES if final else _PASSES):
             new = replace(new, mdp=new.mdp.retied(tools.kernels, _ERROR_NATS))
             before = new.size
             try:
