@@ -12,28 +12,21 @@ from dataclasses import dataclass
 from unittest import mock
 
 import numpy as np
-from pcid_fast._adaptive.agenda import Agenda
-from pcid_fast._adaptive.emissions.gaussians import Gaussians
-from pcid_fast._adaptive.knowledge import Knowledge
-from pcid_fast._adaptive.memory import cues, folding
-from pcid_fast._adaptive.proposers import (
-    cuts,
-    ladders,
-    merges,
-    sharing,
-    sharpening,
-    surprises,
-    twins,
-)
-from pcid_fast._adaptive.readings import choosing, clustering, exactness, features, levels, tracing
 
 import pcid_fast as pf
-from pcid_fast._adaptive import needs, review, search
+from pcid_fast._adaptive import ties
+from pcid_fast._adaptive.exploration.posterior import PosteriorSampling
+from pcid_fast._adaptive.inference import choosing
+from pcid_fast._adaptive.mdp import CountedMDP
+from pcid_fast._adaptive.perception import clustering, distractors, occlusion, outliers, pooling
+from pcid_fast._adaptive.perception.comparison import Comparison
+from pcid_fast._adaptive.perception.determinism import LabelledSteps
+from pcid_fast._adaptive.perception.mixture import merges, neighbours, search, splits, surprises
 from pcid_fast._model.dynamics import Dynamics
 from worlds import WORLDS
 
 SEEDS = range(100, 102)
-BUDGET = 6000
+BUDGET = 12_000
 """About twice what the costliest world needs."""
 
 
@@ -41,59 +34,32 @@ def nothing(*arguments):
     return None
 
 
-def unjoined(kernels, known):
-    return np.arange(known.dynamics.width)
-
-
-def equal_shares(gaussians):
-    return np.zeros(len(gaussians))
-
-
 def no_counts(dynamics):
     return 1, 1, np.zeros(1, np.int64), np.zeros(0, np.int64), np.zeros(0, np.int64)
 
 
 MECHANISMS = {
-    "filter": [(Dynamics, "prior", property(no_counts))],
-    "shares": [(Gaussians, "_log_shares", property(equal_shares))],
-    "surprises": [(surprises, "surprising_visits", lambda *_: [])],
-    "cuts": [(cuts, "find_cuts", lambda *_: [])],
-    "ladders": [(ladders, "rungs", lambda *_: [])],
-    "drift": [(search, "fit_drift", nothing)],
-    "sharpening": [(sharpening, "likeliest", lambda kernels, seen, *_: seen.states[:, 0])],
-    "lookalikes": [(merges, "by_looks", lambda gaussians, *_: np.arange(len(gaussians)))],
-    "touching": [(merges, "differ_plainly", nothing)],
-    "merges": [(merges, "by_behaviour", lambda _, visits, pairs, count, *rest: np.arange(count))],
-    "twins": [
-        (twins, "at_all_levels", unjoined),
-        (twins, "by_level", lambda _, known: np.tile(unjoined(_, known), (known.horizon + 1, 1))),
-    ],
-    "sharing": [(review, "find_eras", lambda _, tally, steps, horizon, noisy: np.arange(horizon))],
-    "eras": [
-        (review, "find_eras", lambda kernels, tally, steps, horizon, noisy: np.zeros(horizon, int))
-    ],
-    "last action": [(sharing, "_from_last_action", lambda *_: 0)],
-    "distractors": [(exactness, "without_distractors", nothing)],
-    "clusters": [(clustering, "clustered", nothing)],
-    "folds": [(features, "with_folds", nothing)],
-    "untying": [(levels, "untied", nothing)],
-    "borrowing": [(levels, "_with_their_states", nothing)],
-    "tying": [(levels, "tied", nothing)],
-    "paths": [(tracing, "traced", nothing)],
-    "bounded say": [(tracing, "with_bounded_say", lambda reviewer, known: known)],
-    "network": [(review.Reviewer, "_regressor_for", lambda self, *_: self.regressor)],
-    "taming": [(features, "tamed", nothing)],
-    "finer lens": [(choosing, "finer_lens", nothing)],
-    "memory": [(folding, "_history_predicts", nothing)],
-    "routes": [(Agenda, "_expeditions", None)],
-    "stakes": [(Knowledge, "stakes", None)],
-    "cues": [(cues, "latest_cues", nothing)],
-    "caution": [(Dynamics, "cautious_plan", Dynamics.best_plan)],
-    "level checks": [(needs, "_to_check_sharing", lambda mdp: np.zeros(mdp.own.shape))],
-    "doubt": [(Agenda, "to_settle_doubt", nothing)],
-    "patience": [(Agenda, "to_make_sure", nothing)],
+    "filter": (Dynamics, "prior", property(no_counts)),
+    "surprises": (surprises, "surprising_visits", lambda *_: []),
+    "splits": (splits, "find_splits", lambda *_: []),
+    "drift": (search, "fit_drift", nothing),
+    "neighbours": (neighbours, "likeliest", lambda kernels, seen, *_: seen.states[:, 0]),
+    "merges": (merges, "by_behaviour", lambda _, visits, pairs, count, *rest: np.arange(count)),
+    "tying levels": (ties, "find_ties", lambda _, counts, horizon, *rest: np.arange(horizon)),
+    "untying levels": (ties, "find_ties", lambda _, counts, horizon, *rest: np.zeros(horizon, int)),
+    "dropping distractors": (distractors, "drops_only_distractors", nothing),
+    "k-means": (clustering, "clustered", nothing),
+    "absolute values": (Comparison, "favours_absolute_values", nothing),
+    "mixtures by level": (Comparison, "favours_levels_apart", nothing),
+    "labels by actions": (LabelledSteps, "predict_better_than", nothing),
+    "tempering": (occlusion, "is_common", nothing),
+    "outlier imputation": (outliers, "refitted", nothing),
+    "finer pooling": (pooling, "finer_if_needed", nothing),
+    "delayed rewards": (CountedMDP, "delayed_rewards", nothing),
+    "memory": (choosing, "CHALLENGERS", ()),
+    "posterior sampling": (PosteriorSampling, "satisfied", True),
 }
-"""For each, the attributes to replace, and what with."""
+"""For each, the attribute to replace, and what with."""
 
 
 @dataclass(frozen=True)
@@ -109,8 +75,8 @@ def outcome(world, seed, without=None):
     env = WORLDS[world](seed=seed)
     with contextlib.ExitStack() as stack, warnings.catch_warnings():
         warnings.simplefilter("ignore", pf.PCIDWarning)
-        for replacement in MECHANISMS[without] if without else ():
-            stack.enter_context(mock.patch.object(*replacement))
+        if without:
+            stack.enter_context(mock.patch.object(*MECHANISMS[without]))
         model = pf.AdaptivePCID(seed=seed, threads=1, max_episodes=BUDGET, max_states=400).fit(env)
         value = pf.evaluation.policy_value(model.plan(), env, episodes=4000, seed=seed)
     kinds = {problem.kind for problem in model.verdict.problems}

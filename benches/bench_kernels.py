@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from pcid_fast._adaptive.memory.histories import Histories
 
 import pcid_fast as pf
 from pcid_fast import _kernels
 from pcid_fast._adaptive.episodes import Episodes
+from pcid_fast._adaptive.inference.prefix_tree import PrefixTree
 from pcid_fast._model.dynamics import Dynamics, TransitionCounts
 from pcid_fast.envs._emissions import _pack
 
@@ -88,10 +88,10 @@ def lock_dynamics():
 
 def room_histories(n=300):
     env, actions = pf.envs.room(30), integers(4, n, 30)
-    looks = np.stack([env.reset(n, 0), *(env.step(each)[0] for each in actions.T)], 1).argmax(2)
-    episodes = replace(Episodes.none(30), actions=actions, rewards=0.0 * actions)
-    tree = Histories.of(_kernels.select("native"), episodes, looks)
-    steps = tree.parents, tree.actions, tree.looks, tree.kinds, tree.counts, tree.shares
+    symbols = np.stack([env.reset(n, 0), *(env.step(each)[0] for each in actions.T)], 1).argmax(2)
+    episodes = replace(Episodes.none(30, 4), actions=actions, rewards=0.0 * actions)
+    tree = PrefixTree.of(_kernels.select("native"), episodes, symbols)
+    steps = tree.parents, tree.actions, tree.symbols, tree.kinds, tree.counts, tree.shares
     return *steps, np.zeros((len(tree), 2)), 5.3
 
 

@@ -21,7 +21,7 @@ def shown(env, emission):
     return BlockMDP(env.transitions, env.mean_rewards, env.start, emission)
 
 
-def new_looks(seed):
+def new_observations(seed):
     rng = np.random.default_rng([seed, 1])
     means = [np.linalg.qr(rng.normal(size=(12, 3)))[0].T for _ in range(9)]
     return shown(combination_lock(8, seed=seed), GaussianEmission(means, 0.2))
@@ -183,7 +183,7 @@ WORLDS = {
     "overlap": partial(combination_lock, 20, "gaussian", 0.33),
     "diabolical": partial(diabolical_lock, 8),
     "clock": partial(ppe_lock, 16),
-    "new looks": new_looks,
+    "new observations": new_observations,
     "signs": random_sign,
     "faint signs": faint_signs,
     "rings": rings,

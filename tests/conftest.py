@@ -1,10 +1,17 @@
+import os
 import subprocess
 import sys
+
+# Before NumPy and torch load: their idle threads spin, which slows the tests that run beside them.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import numpy as np
 import pytest
 
+import pcid_fast as pf
 from pcid_fast import _kernels
+from pcid_fast._adaptive.settings import Tools
 from pcid_fast._cli.main import main
 from pcid_fast._kernels import _baseline
 from pcid_fast._statistics.context import Context
@@ -34,6 +41,11 @@ def backend(request):
 @pytest.fixture
 def context(backend):
     return Context(_kernels.select(backend, 1), np.random.default_rng(0))
+
+
+@pytest.fixture
+def tools(context):
+    return Tools(context.kernels, context.rng, pf.AdaptivePCID()._settings)
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """Environments and comparisons that several test files use."""
 
+import dataclasses
 import importlib
 import os
 
@@ -7,8 +8,9 @@ import numpy as np
 import pytest
 
 import pcid_fast as pf
+from pcid_fast._adaptive.episodes import Episodes
 from pcid_fast._model.embeddings import Foreign
-from pcid_fast._model.saving import Writer
+from pcid_fast._protocol import Endings
 
 
 def lock(horizon=4, observations="gaussian", **settings):
@@ -42,14 +44,19 @@ def with_emission(env, emission):
     return pf.envs.BlockMDP(env.transitions, env.mean_rewards, env.start, emission)
 
 
-class Contents(Writer):
-    """Describes a model with its arrays in place. Equal regressors need not pickle alike."""
+def plain(part):
+    """Nested lists and arrays. Equal regressors need not pickle alike."""
+    if isinstance(part, Foreign):
+        return part.outputs
+    if dataclasses.is_dataclass(part):
+        return [plain(getattr(part, each.name)) for each in dataclasses.fields(part)]
+    return list(map(plain, part)) if isinstance(part, tuple) else part
 
-    def __init__(self):
-        super().__init__(allow_pickle=False, name=lambda name: self.arrays[name])
 
-    def describe(self, part):
-        return part.outputs if isinstance(part, Foreign) else super().describe(part)
+def episodes_of(actions, rewards):
+    n, horizon = actions.shape
+    lengths, none = np.full(n, horizon), Episodes.none(horizon, int(actions.max()) + 1)
+    return none.plus(actions, rewards, lengths, Endings.none(lengths))
 
 
 def assert_same_model(first, second):
@@ -59,7 +66,7 @@ def assert_same_model(first, second):
         parts = model._parts
         counts = parts.dynamics.start, parts.dynamics.transitions, parts.returns, parts.steps
         pieces = parts.decoders, parts.shared, parts.examples, parts.diagnostics, parts.verdict
-        return model.n_states, Contents().describe((*counts, *pieces))
+        return model.n_states, plain((*counts, *pieces))
 
     np.testing.assert_equal(contents(first), contents(second))
 

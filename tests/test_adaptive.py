@@ -1,10 +1,8 @@
 import json
-from unittest import mock
 
 import numpy as np
 import pytest
 
-import ablation
 import pcid_fast as pf
 import worlds
 from pcid_fast.envs import BlockMDP, GaussianEmission
@@ -61,10 +59,10 @@ def test_a_difference_that_shows_only_at_the_end_repairs_every_earlier_level():
 
 
 @pytest.mark.parametrize("noise", [0, 0.1])
-def test_states_that_differ_only_in_looks_are_one(noise):
+def test_states_that_differ_only_in_observations_are_one(noise):
     def emit(level, states, rng):
-        looks = np.eye(9)[3 * states + rng.integers(3, size=len(states))]
-        return looks + rng.normal(0, noise, looks.shape)
+        observations = np.eye(9)[3 * states + rng.integers(3, size=len(states))]
+        return observations + rng.normal(0, noise, observations.shape)
 
     env = with_emission(lock(5), emit)
     model = fit(env)
@@ -108,7 +106,7 @@ def test_a_level_is_reused_once_all_its_states_have_been_seen():
     assert [each.level for each in model.diagnostics[1:] if not each.reused] == [1, 2, 3, 4]
 
 
-def test_looks_may_change_halfway():
+def test_observations_may_change_halfway():
     first, second = embeddings(2)
     env = with_emission(lock(12), GaussianEmission([first] * 7 + [second] * 6, 0.1))
     model = fit(env)
@@ -159,7 +157,7 @@ def test_too_many_states_warn_and_name_the_level():
 
 
 @pytest.mark.parametrize("regressor", ["linear", "mlp"])
-def test_looks_that_no_linear_decoder_can_read(regressor):
+def test_observations_that_no_linear_decoder_can_read(regressor):
     def random_sign(level, states, rng):
         return noisy(rng.choice([-1, 1], (len(states), 1)) * np.eye(4)[states], rng)
 
@@ -168,10 +166,9 @@ def test_looks_that_no_linear_decoder_can_read(regressor):
 
 
 @pytest.mark.filterwarnings("ignore::pcid_fast.PCIDWarning")
-def test_a_network_reads_what_neither_the_features_nor_their_folds_can():
+def test_a_network_reads_what_neither_the_features_nor_their_absolute_values_can():
     env = worlds.faint_signs(0)
-    with mock.patch.object(*ablation.MECHANISMS["network"][0]):
-        models = [fit(env, regressor=each, max_episodes=3000) for each in ("linear", "mlp")]
+    models = [fit(env, regressor=each, max_episodes=3000) for each in ("linear", "mlp")]
     linear, network = (pf.evaluation.policy_value(each.plan(), env) for each in models)
     assert linear < 0.3 and network > 0.45
 

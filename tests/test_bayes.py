@@ -1,4 +1,4 @@
-"""The one judge, on labels whose information is known."""
+"""The Bayes-factor test, on labels whose information is known."""
 
 import logging
 

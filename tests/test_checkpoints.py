@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 
 import pcid_fast as pf
-from pcid_fast._adaptive import episodes
+from pcid_fast._adaptive import observations
+from pcid_fast._adaptive.growth import extended
 from support import Altered, assert_same_model, assert_solves, corridor, kinds, lock, with_emission
 
 SAMPLES = Path(__file__).parent / "samples"
 
 
-def changing_looks():
+def changing_observations():
     means = np.random.default_rng(0).normal(size=(7, 3, 10))
     return with_emission(lock(6), pf.envs.GaussianEmission(means, 0.1))
 
@@ -23,11 +24,11 @@ def signs(level, states, rng):
 
 
 CASES = {
-    "one codebook": (lambda: lock(8), {}),
-    "exact looks": (lambda: corridor(8, 0), {}),
+    "one mixture": (lambda: lock(8), {}),
+    "exact observations": (lambda: corridor(8, 0), {}),
     "walkers": (lambda: pf.envs.visual_maze(9, 5, 0, distractors=2), {}),
-    "a codebook for each level": (changing_looks, {}),
-    "folds": (lambda: with_emission(lock(3), signs), {}),
+    "a mixture for each level": (changing_observations, {}),
+    "absolute values": (lambda: with_emission(lock(3), signs), {}),
     "a network": (lambda: lock(3), {"regressor": "mlp"}),
     "a network that is set aside": (lambda: lock(3, noise=0.3), {"regressor": "mlp"}),
     "numpy": (lambda: lock(4), {"backend": "numpy", "confidence": 0.8}),
@@ -108,7 +109,7 @@ def cut_short(path):
 
 
 def newer(path):
-    np.savez(path, **dict(np.load(path)) | {"checkpoint_version": 3})
+    np.savez(path, **dict(np.load(path)) | {"checkpoint_version": 99})
 
 
 def a_model(path):
@@ -119,7 +120,7 @@ def a_model(path):
     ("damage", "env", "settings", "message"),
     [
         (cut_short, lock(), {}, "damaged or cut short"),
-        (newer, lock(), {}, "version 3, from a newer"),
+        (newer, lock(), {}, "version 99, from a newer"),
         (a_model, lock(), {}, "is a model, not a checkpoint"),
         (len, lock(5), {}, "with horizon 4, not 5"),
         (len, corridor(4), {}, "with n_actions 4, not 2"),
@@ -187,18 +188,15 @@ def test_the_command_keeps_what_it_has_and_goes_on(python, tmp_path, fault, stat
     assert_same_model(pf.load(tmp_path / "m"), pf.AdaptivePCID().fit(lock(6)))
 
 
-def test_a_full_store_keeps_every_step_and_the_latest_episodes_whole(monkeypatch):
-    monkeypatch.setattr(episodes, "_KEPT_ROWS", 100)
-    rows, steps = np.arange(1000).reshape(500, 2), np.zeros((500, 1))
-    batch = episodes.Batch(
-        steps.astype(np.int16), steps, rows, rows.reshape(-1, 1) * 1.0, None, None, None
-    )
-    store = episodes.Episodes.none(1).plus(batch).within_memory()
-    assert (len(store), len(store.table), store.first_kept) == (500, 50, 475)
-    np.testing.assert_array_equal(store.table[store.looks, 0], rows[475:])
+def test_a_full_store_keeps_the_latest_episodes_whole(monkeypatch):
+    monkeypatch.setattr(observations, "_MAX_ROWS", 100)
+    rows = np.arange(1000).reshape(500, 2)
+    store = observations.Observations(rows.reshape(-1, 1) * 1.0, rows).within_memory()
+    assert (len(store.table), store.first) == (50, 475)
+    np.testing.assert_array_equal(store.table[store.rows, 0], rows[475:])
 
 
 def test_extending_one_array_twice_leaves_the_first_result_alone():
-    parent = episodes.extended(np.zeros(0, int), np.arange(3))
-    first, second = (episodes.extended(parent, np.array([each])) for each in (7, 8))
+    parent = extended(np.zeros(0, int), np.arange(3))
+    first, second = (extended(parent, np.array([each])) for each in (7, 8))
     assert (first.tolist(), second.tolist()) == ([0, 1, 2, 7], [0, 1, 2, 8])

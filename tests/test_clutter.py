@@ -1,19 +1,18 @@
-"""Things that cover the agent, moving backgrounds, wild values and large pictures."""
+"""Things that cover the agent, moving backgrounds, outliers and large pictures."""
 
 from unittest import mock
 
 import numpy as np
 import pytest
-from pcid_fast._adaptive.emissions.gaussians import Gaussians
-from pcid_fast._adaptive.emissions.groups import compared
-from pcid_fast._adaptive.emissions.noise import Noise
-from pcid_fast._adaptive.proposers.lenses import first_lens
 from PIL import Image
 
-import ablation
 import pcid_fast as pf
 import worlds
-from pcid_fast._adaptive import episodes
+from pcid_fast._adaptive import observations as store
+from pcid_fast._adaptive.perception.group_means import compared
+from pcid_fast._adaptive.perception.mixture.gaussians import Gaussians
+from pcid_fast._adaptive.perception.mixture.noise import Noise
+from pcid_fast._adaptive.perception.pooling import first_pooling
 from pcid_fast._cli.main import main
 from pcid_fast._model.embeddings import AveragePooling, OutlierImputation
 from pcid_fast.envs import visual_maze
@@ -108,44 +107,18 @@ def test_a_maze_is_found_on_a_moving_background():
     assert played(model.plan(), env)[1] > 0.97
 
 
-def test_without_a_bounded_say_hidden_frames_breed_states():
-    full, ablated = (ablation.outcome("covered", 0, each) for each in (None, "bounded say"))
-    assert full.finished and ablated.states > 1.5 * full.states
-
-
 def test_hidden_frames_in_a_random_world_are_not_taken_for_memory():
     env = pf.envs.visual_maze(18, 7, slip=0.1, distractors=4, covering=True, seed=100)
     model = pf.AdaptivePCID(seed=100, threads=1, max_episodes=6000).fit(env)
     assert max(model.n_states) <= 1.5 * len(env.start)
 
 
-def test_a_network_is_chosen_when_the_features_lose_states():
-    full = ablation.outcome("faint signs", 0)
-    # Memory would make up for part of the lost state.
-    with mock.patch.object(*ablation.MECHANISMS["memory"][0]):
-        ablated = ablation.outcome("faint signs", 0, "network")
-    assert full.value > 0.9 and ablated.value < 0.6
-    assert (full.states, full.finished, ablated.states < 3) == (3, True, True)
-
-
-@pytest.mark.filterwarnings("ignore::pcid_fast.PCIDWarning")
-@pytest.mark.parametrize("world", ["blots", "one pixel", "faint signs"])
-def test_a_resumed_fit_is_the_unbroken_one(tmp_path, world):
-    env = worlds.WORLDS[world](seed=0)
-    unbroken = pf.AdaptivePCID().fit(env)
-    exploration = pf.AdaptivePCID().start(env)
-    exploration.run(100 if world == "one pixel" else int(0.8 * unbroken.episodes))
-    exploration.save(tmp_path / "so-far.npz")
-    resumed = pf.resume(tmp_path / "so-far.npz", env).run()
-    np.testing.assert_array_equal(resumed.returns, unbroken.returns)
-
-
-def test_paths_go_on_when_most_observations_have_been_dropped():
+def test_labels_by_actions_go_on_when_most_observations_have_been_dropped():
     env = worlds.WORLDS["blots"](seed=0)
-    with mock.patch.object(episodes, "KEPT_BYTES", 6 << 20):
+    with mock.patch.object(store, "MAX_BYTES", 6 << 20):
         exploration = pf.AdaptivePCID().start(env)
         model = exploration.run()
-    assert len(exploration._known.episodes.table) < 0.5 * 11 * model.episodes
+    assert len(exploration._state.perception.current.observations.table) < 0.5 * 11 * model.episodes
     assert max(model.n_states) == 20 and played(model.plan(), env)[1] > 0.97
 
 
@@ -169,7 +142,7 @@ def test_large_pictures_are_kept_as_coarse_bytes_and_handed_back_as_they_were():
 
     env = with_emission(corridor(6), emit)
     exploration = pf.AdaptivePCID().start(env)
-    model, table = exploration.run(), exploration._known.episodes.table
+    model, table = exploration.run(), exploration._state.perception.current.observations.table
     assert (max(model.n_states), table.dtype) == (5, np.uint8) and table.shape[1] <= 512
     latest = exploration.trajectories.observations
     assert latest.shape[1:] == (7, 70, 100, 3) and latest[:, 0, :, 30:].std() > 5
@@ -180,8 +153,8 @@ def test_large_pictures_are_kept_as_coarse_bytes_and_handed_back_as_they_were():
 @pytest.mark.parametrize("dtype", [np.uint8, np.float32])
 def test_a_coarse_picture_has_the_mean_of_each_square(context, dtype):
     pictures = context.rng.integers(256, size=(4, 2, 7, 5, 3)).astype(dtype)
-    lens = AveragePooling((2, 7, 5, 3), 3)
-    means = lens(context.kernels, pictures.reshape(4, -1))
+    pooling = AveragePooling((2, 7, 5, 3), 3)
+    means = pooling(context.kernels, pictures.reshape(4, -1))
     squares = [
         pictures[:, :, r : r + 3, c : c + 3].mean(axis=(2, 3)) for r in (0, 3, 6) for c in (0, 3)
     ]
@@ -189,7 +162,7 @@ def test_a_coarse_picture_has_the_mean_of_each_square(context, dtype):
     np.testing.assert_allclose(
         means, np.stack(squares, 2).reshape(4, -1), atol=0.501 if dtype == np.uint8 else 1e-3
     )
-    np.testing.assert_allclose(lens(context.kernels, lens.enlarged(means)), means, rtol=1e-6)
+    np.testing.assert_allclose(pooling(context.kernels, pooling.enlarged(means)), means, rtol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -204,12 +177,15 @@ def test_a_coarse_picture_has_the_mean_of_each_square(context, dtype):
     ],
 )
 def test_the_rows_and_columns_of_a_large_picture_are_found(shape, layout):
-    assert getattr(first_lens(shape), "layout", None) == layout
+    assert getattr(first_pooling(shape), "layout", None) == layout
 
 
-def test_a_wild_value_becomes_its_centre(context):
-    tamed = OutlierImputation(np.float32([1, 0]), np.float32([2, 5]))
-    assert tamed(context.kernels, np.float32([[2, -9999], [4, -4]])).tolist() == [[2, 0], [1, -4]]
+def test_an_outlier_becomes_its_centre(context):
+    imputation = OutlierImputation(np.float32([1, 0]), np.float32([2, 5]))
+    assert imputation(context.kernels, np.float32([[2, -9999], [4, -4]])).tolist() == [
+        [2, 0],
+        [1, -4],
+    ]
 
 
 def test_groups_are_compared_without_bias_and_within_their_errors(context):
@@ -228,3 +204,9 @@ def test_a_report_does_not_blame_the_cover_for_what_single_frames_hide(capsys):
     main(["run", "--env=visual-maze", "--horizon=8", "--algorithm=adaptive", *options])
     report = capsys.readouterr().out
     assert "can understate it" in report and "cover is poor" not in report
+
+
+def test_a_state_that_only_a_network_can_read_is_reported_with_that_remedy():
+    with pytest.warns(pf.PCIDWarning):
+        model = pf.AdaptivePCID().fit(worlds.faint_signs(0))
+    assert 'regressor="mlp"' in str(model.verdict)

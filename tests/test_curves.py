@@ -45,10 +45,10 @@ def test_the_plot_has_medians_marks_the_unsolved_and_keeps_names_as_text(tmp_pat
 
 
 def test_settings_that_differ_are_never_pooled():
-    records = [record(5, 100, noise=noise, threshold=t) for noise in (0.1, 0.2) for t in (1, 2)]
+    records = [record(5, 100, switch_prob=p, threshold=t) for p in (0.1, 0.2) for t in (1, 2)]
     figure = pf.plotting.plot_time_to_solve(records)
     assert [axes.get_title() for axes in figure.axes] == [
-        f"lock-bernoulli, noise={n}" for n in (0.1, 0.2)
+        f"lock-bernoulli, switch_prob={n}" for n in (0.1, 0.2)
     ]
     labels = [text.get_text() for text in figure.legends[0].get_texts()]
     assert labels[:2] == ["pcid, threshold=1", "pcid, threshold=2"]

@@ -3,8 +3,6 @@ from pathlib import Path
 
 import pytest
 
-from support import needs
-
 ROOT = Path(__file__).parents[1]
 
 
@@ -53,16 +51,6 @@ def test_the_pixel_example_solves_a_smaller_task(python):
         ROOT / "examples" / "doorkey_pixels.py", "MiniGrid-Empty-5x5-v0", 6, timeout=300
     )
     assert "Reached the goal in 5 steps" in result.stdout
-
-
-def test_another_librarys_agent_needs_the_states(python, monkeypatch):
-    needs("stable_baselines3")
-    # Torch's idle threads spin, which slows every test that runs beside it.
-    monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    result = python(ROOT / "examples" / "train_on_states.py", timeout=600)
-    on_states, *on_pixels = (float(line.split()[-1]) for line in result.stdout.splitlines()[1:])
-    assert len(on_pixels) == 2
-    assert max(on_pixels) < 4 < 7 < on_states
 
 
 def test_links_in_the_docs_lead_somewhere():

@@ -10,17 +10,17 @@ import pcid_fast
 ROOT = Path(pcid_fast.__file__).parent
 PACKAGE = """
     _types _version _signals | _checks | _files _encoder _kernels | _overwriting _features
-    | _protocol _statistics _model | _sampler | _verdict | envs+_gym | _trajectories | _adaptive
+    | _protocol _statistics _storage | _model | _sampler | _verdict | _from_gym | envs
+    | _gym _trajectories | _adaptive
     | _learners evaluation | baselines | _experiments | sweeps | plotting | _cli
     | run __main__ __init__
 """
 LEARNER = """
-    clock settings episodes witnesses remembered | emissions | duplicates knowledge
-    | proposers missed | draft latent memory | settling needs | paths search steering
-    | review agenda | readings collector assembly checkpoints
-    | checking resuming | endings | rounds | logs | exploration
+    clock settings growth symbols ties graph fingerprints | episodes observations | mdp history
+    | perception inference exploration | state | collector examples | assembly | verdict
+    | endings | loop | logs checkpoints | resuming | fit
 """
-"""From the bottom up. Parts that are joined by a plus may import each other."""
+"""From the bottom up. Parts in one layer know nothing of each other."""
 
 
 def imports(folder):
@@ -41,18 +41,30 @@ def imports(folder):
     ("folder", "layers"), [("", PACKAGE), ("_adaptive", LEARNER)], ids=["all", "learner"]
 )
 def test_imports_point_down(folder, layers):
-    places = {
-        name: (rank, group)
-        for rank, layer in enumerate(layers.split("|"))
-        for group in layer.split()
-        for name in group.split("+")
-    }
+    ranks = {name: at for at, layer in enumerate(layers.split("|")) for name in layer.split()}
     pairs = set(imports(ROOT / folder))
     assert len(pairs) > 50
-    upward = {(a, b) for a, b in pairs if places[a] != places[b] and places[a][0] <= places[b][0]}
-    assert not upward
+    assert not {(a, b) for a, b in pairs if ranks[a] <= ranks[b]}
 
 
 def test_no_learner_knows_an_environment():
-    learners, worlds = {"_adaptive", "_learners", "_verdict"}, {"envs", "_gym", "evaluation"}
+    learners, worlds = (
+        {"_adaptive", "_learners", "_verdict"},
+        {"envs", "_gym", "_from_gym", "evaluation"},
+    )
     assert not {(a, b) for a, b in imports(ROOT) if a in learners and b in worlds}
+
+
+@pytest.mark.parametrize(
+    ("part", "kinds"),
+    [
+        ("perception", {"exact", "gaussian", "per_level", "action_labelled"}),
+        ("inference", {"table", "state_merging"}),
+        ("exploration", {"access_sequences", "posterior", "counts"}),
+    ],
+)
+def test_only_the_chooser_names_a_kind(part, kinds):
+    folder = ROOT / "_adaptive" / part
+    assert {a for a, b in imports(folder) if b in kinds} == {"choosing"}
+    outside = "".join(path.read_text(encoding="utf-8") for path in folder.parent.glob("*.py"))
+    assert not [kind for kind in kinds if f"{part}.{kind} import" in outside]

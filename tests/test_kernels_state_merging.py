@@ -1,13 +1,11 @@
-"""State merging, on histories of machines that are known."""
-
-from dataclasses import replace
+"""State merging, on histories of automata that are known."""
 
 import numpy as np
 import pytest
-from pcid_fast._adaptive.memory.histories import Histories
 
 from pcid_fast import _kernels
-from pcid_fast._adaptive.episodes import Episodes
+from pcid_fast._adaptive.inference.prefix_tree import PrefixTree
+from support import episodes_of
 
 RING = (np.arange(5)[:, None] + [0, 1]) % 5
 """Action 0 stays, and action 1 goes round."""
@@ -22,14 +20,13 @@ def walks(moves, n, horizon, slip=0.0, seed=0):
     return np.transpose(states), actions
 
 
-def tree_of(kernels, looks, actions, rewards=0.0):
+def tree_of(kernels, symbols, actions, rewards=0.0):
     rewards = np.broadcast_to(rewards, actions.shape)
-    episodes = replace(Episodes.none(actions.shape[1]), actions=actions, rewards=rewards)
-    return Histories.of(kernels, episodes, looks)
+    return PrefixTree.of(kernels, episodes_of(actions, rewards), symbols)
 
 
-def folded(tree):
-    return tree.folded(exact=True)[0][tree.nodes]
+def merged(tree):
+    return tree.merged(fallible=False)[0][tree.nodes]
 
 
 def are_the_same_states(first, second):
@@ -39,45 +36,45 @@ def are_the_same_states(first, second):
 
 def test_it_counts_round_a_ring_with_one_mark(kernels):
     states, actions = walks(RING, 40, 14)
-    assert are_the_same_states(folded(tree_of(kernels, MARKED[states], actions)), states)
+    assert are_the_same_states(merged(tree_of(kernels, MARKED[states], actions)), states)
 
 
 def test_a_reward_alone_tells_states_apart(kernels):
     states, actions = walks(RING, 60, 14)
     tree = tree_of(kernels, 0 * states, actions, MARKED[states[:, :-1]] * 1.0)
-    assert are_the_same_states(folded(tree), states)
+    assert are_the_same_states(merged(tree), states)
 
 
 @pytest.mark.parametrize("slip", [0, 0.3])
-def test_looks_that_show_the_state_are_not_divided(kernels, slip):
+def test_symbols_that_show_the_state_are_not_divided(kernels, slip):
     states, actions = walks(RING, 150, 8, slip)
-    assert are_the_same_states(folded(tree_of(kernels, states, actions)), states)
+    assert are_the_same_states(merged(tree_of(kernels, states, actions)), states)
 
 
 def test_a_reward_that_only_decays_makes_no_states(kernels):
     states, actions = walks(RING, 60, 14)
     rewards = MARKED[states[:, :-1]] * np.linspace(1, 0.1, 14)
-    assert are_the_same_states(folded(tree_of(kernels, states, actions, rewards)), states)
+    assert are_the_same_states(merged(tree_of(kernels, states, actions, rewards)), states)
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_a_deterministic_machine_repeats_every_episode_that_it_was_made_from(kernels, seed):
+def test_a_deterministic_automaton_repeats_every_episode_that_it_was_made_from(kernels, seed):
     rng = np.random.default_rng(seed)
     states, actions = walks(rng.integers(12, size=(12, 3)), 10, 8, seed=seed)
-    looks = rng.integers(2, size=12)[states]
-    found = folded(tree_of(kernels, looks, actions))
+    symbols = rng.integers(2, size=12)[states]
+    found = merged(tree_of(kernels, symbols, actions))
     steps = np.c_[
-        found[:, :-1].ravel(), actions.ravel(), found[:, 1:].ravel(), looks[:, 1:].ravel()
+        found[:, :-1].ravel(), actions.ravel(), found[:, 1:].ravel(), symbols[:, 1:].ravel()
     ]
     assert len(np.unique(steps, axis=0)) == len(np.unique(steps[:, :2], axis=0))
     assert found.max() < 20
 
 
 @pytest.mark.parametrize("slip", [0, 0.1])
-def test_every_backend_folds_alike(kernels, slip):
+def test_every_backend_merges_alike(kernels, slip):
     states, actions = walks(RING, 120, 10, slip)
     own, reference = (
-        tree_of(each, states % 2, actions, MARKED[states[:, :-1]] * 1.0).folded(exact=True)
+        tree_of(each, states % 2, actions, MARKED[states[:, :-1]] * 1.0).merged(fallible=False)
         for each in (kernels, _kernels.select("numpy"))
     )
     np.testing.assert_array_equal(own[0], reference[0])

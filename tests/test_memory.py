@@ -5,11 +5,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from pcid_fast._adaptive.emissions.gaussians import Gaussians
-from pcid_fast._adaptive.memory.novelty import familiarity
 
 import pcid_fast as pf
-from pcid_fast._adaptive import endings
+from pcid_fast._adaptive.perception.mixture.gaussians import Gaussians
 from pcid_fast._model.dynamics import Dynamics, TransitionCounts
 from support import assert_same_model, corridor, kinds, needs, random_log, slippery_room
 
@@ -142,8 +140,8 @@ def test_other_settings_remember_too(settings):
     assert (max(model.n_states), value(model.plan(), env)) == (9, 4)
 
 
-def test_a_decoder_of_many_looks_is_not_given_the_machines_states_as_guesses(monkeypatch):
-    monkeypatch.setattr(Gaussians, "likes_guesses", property(lambda looks: len(looks) >= 4))
+def test_a_decoder_of_many_symbols_is_not_given_the_automatons_states_as_guesses(monkeypatch):
+    monkeypatch.setattr(Gaussians, "likes_guesses", property(lambda shown: len(shown) >= 4))
     assert fit(small_room(noise=0.1)).n_states[-1] == 20
 
 
@@ -154,13 +152,13 @@ def test_a_cue_is_carried_down_the_corridor(noise):
 
 
 def test_a_cue_is_found_in_noise_where_nothing_else_needs_memory():
-    # Both actions lead on through cells that each have a look of their own.
+    # Both actions lead on through cells that each have an observation of their own.
     cues, cells = np.divmod(np.arange(8), 4)
     moves = np.eye(8)[np.tile(4 * cues + np.minimum(cells + 1, 3), (2, 1)).T]
     rewards = np.zeros((4, 8, 2))
     rewards[-1, np.arange(8), cues] = 1
-    looks = pf.envs.GaussianEmission(np.eye(5)[np.where(cells, cells + 1, cues)], 0.1)
-    env = pf.envs.BlockMDP([moves] * 4, rewards, (cells == 0) / 2, looks)
+    shown = pf.envs.GaussianEmission(np.eye(5)[np.where(cells, cells + 1, cues)], 0.1)
+    env = pf.envs.BlockMDP([moves] * 4, rewards, (cells == 0) / 2, shown)
     assert value(fit(env).plan(), env) == 1
 
 
@@ -170,12 +168,12 @@ def test_sticky_actions_are_remembered():
     moves = np.einsum("sat,ab->satb", ring, np.eye(2)).reshape(6, 2, 12)
     table = ((2 * moves[:, None] + moves[:, :, None]) / 3).reshape(12, 2, 12)
     rewards = np.tile(np.arange(12)[:, None] // 2 == 3, (10, 1, 2)) * 1.0
-    looks = pf.envs.GaussianEmission(np.eye(6).repeat(2, axis=0), 0)
-    env = pf.envs.BlockMDP([table] * 10, rewards, np.eye(12)[0], looks)
+    shown = pf.envs.GaussianEmission(np.eye(6).repeat(2, axis=0), 0)
+    env = pf.envs.BlockMDP([table] * 10, rewards, np.eye(12)[0], shown)
     model = fit(env)
     assert model.needs_history
     assert value(model.plan(), env) > 0.95 * pf.evaluation.optimal_value(env)
-    # That fit stops once its plan is sure, when a rare step may still be folded wrongly.
+    # That fit stops once its plan is sure, when a rare step may still be merged wrongly.
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", pf.PCIDWarning)
         model = pf.AdaptivePCID().fit_trajectories(pf.Trajectories(*random_log(env, 3000), 2))
@@ -199,17 +197,6 @@ def test_a_slippery_room_is_played_well_and_the_verdict_says_what_is_lost(slip):
     model = fit(env)
     assert "not_markov" in kinds(model)
     assert value(model.plan(), env) > 0.8 * pf.evaluation.optimal_value(env)
-
-
-def test_a_plan_that_falls_short_is_run_until_its_machine_is_mended(monkeypatch):
-    envs = [pf.envs.room(10, 3, 4, slip=slip, seed=s) for slip in (0.05, 0.2) for s in range(3)]
-
-    def earned():
-        return sum(value(fit(env, seed=i % 3).plan(), env) for i, env in enumerate(envs))
-
-    mended = earned()
-    monkeypatch.setattr(endings, "_REPLANS", 0)
-    assert mended > earned()
 
 
 def test_a_cautious_plan_passes_over_a_shortcut_that_was_tried_once(context):
@@ -240,11 +227,6 @@ def test_a_budget_is_not_stopped_by_max_states(tmp_path, seed):
     model.save(tmp_path / "partial.npz")
     assert (max(model.n_states), value(pf.load(tmp_path / "partial.npz").plan(), env)) == (20, 10)
     assert "too_many_states" in kinds(fit(env, max_states=20))
-
-
-def test_a_look_with_something_new_is_rarer_than_one_that_rearranges(context):
-    looks = np.array([[0, 0, 0], [0, 1, 0], [1, 0, 0], [1, 1, 0], [1, 1, 7]], np.float32)
-    assert familiarity(context.rng, looks).tolist() == [2, 2, 2, 3, 1]
 
 
 def test_key_corridor_is_solved_through_its_own_view():
@@ -291,9 +273,6 @@ def test_the_command_line_has_both(cli):
         assert "The cover is good" in out
 
 
-def test_memory_that_stood_in_for_a_missed_look_is_given_up(caplog):
-    env = pf.envs.combination_lock(50, seed=115)
-    with caplog.at_level("DEBUG", "pcid_fast"):
-        model = pf.AdaptivePCID(seed=115).fit(env)
-    assert "The histories fold into" in caplog.text
+def test_memory_does_not_stand_in_for_a_symbol_that_is_found_late():
+    model = pf.AdaptivePCID(seed=115).fit(pf.envs.combination_lock(50, seed=115))
     assert (max(model.n_states), model.verdict.ok) == (3, True)

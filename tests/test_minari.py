@@ -143,12 +143,12 @@ def test_a_log_survives_minari_with_its_endings(datasets, make, horizon):
     dataset = log.to_minari("my/case-v0", make())
     back = pf.Trajectories.from_minari("my/case-v0", horizon)
     assert 0 < log.terminated.sum() < len(log)
-    for name in ("observations", "rewards", "lengths", "terminated"):
+    for name in ("observations", "rewards", "lengths", "terminated", "truncated"):
         np.testing.assert_array_equal(getattr(back, name), getattr(log, name))
     for episode, actions, ended in zip(dataset, log.actions, log.terminated, strict=True):
         steps = len(episode)
         assert episode.actions.tolist() == actions[:steps].tolist()
-        assert (steps < horizon, episode.terminations[-1]) == (ended, ended)
+        assert episode.terminations[-1] == ended and (ended or steps == horizon)
         assert episode.truncations.tolist() == [False] * (steps - 1) + [not ended]
 
 

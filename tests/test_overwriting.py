@@ -24,6 +24,7 @@ def paused(seed=0, episodes=100):
 WRITERS = {
     "model": lambda path: pf.load(SAMPLES / "v1-pcid.npz").save(path),
     "unfinished": lambda path: paused()[1].save(path),
+    "finished": lambda path: paused()[0].run().save(path),
     "checkpoint": lambda path: paused()[0].save(path),
     "later": lambda path: paused(episodes=200)[0].save(path),
     "other": lambda path: paused(seed=1)[0].save(path),
@@ -35,6 +36,9 @@ WRITERS = {
     ("old", "new"),
     [
         ("model", "unfinished"),
+        ("model", "finished"),
+        ("unfinished", "model"),
+        ("text", "checkpoint"),
         ("model", "checkpoint"),
         ("checkpoint", "model"),
         ("checkpoint", "other"),
@@ -54,13 +58,12 @@ def test_work_that_a_new_file_lacks_is_renamed(tmp_path, old, new):
     ("old", "new"),
     [
         ("model", "model"),
-        ("unfinished", "model"),
+        ("unfinished", "finished"),
         ("unfinished", "unfinished"),
         ("checkpoint", "later"),
-        ("text", "checkpoint"),
     ],
 )
-def test_anything_else_is_replaced(tmp_path, old, new):
+def test_a_file_that_holds_nothing_more_is_replaced(tmp_path, old, new):
     for writer in (old, new):
         WRITERS[writer](tmp_path / "x.npz")
     assert os.listdir(tmp_path) == ["x.npz"]
@@ -166,7 +169,7 @@ def test_a_checkpoint_that_cannot_be_written_costs_one_warning(tmp_path, monkeyp
 
 
 @pytest.mark.parametrize(
-    ("function", "number"), [("os.chmod", errno.EPERM), ("fcntl.lockf", errno.ENOLCK)]
+    ("function", "number"), [("os.chmod", errno.EPERM), ("fcntl.flock", errno.ENOLCK)]
 )
 def test_a_mount_without_modes_or_locks_holds_a_checkpoint(tmp_path, monkeypatch, function, number):
     monkeypatch.setattr(function, failing(number))
@@ -197,6 +200,6 @@ if sys.argv[1] == "killed":
 pf.AdaptivePCID().fit(pf.envs.combination_lock(2), checkpoint="c")
 """
     python("-c", script, "killed")
-    assert sorted(path.suffix for path in tmp_path.iterdir()) == [".lock", ".tmp"]
+    assert sorted(path.suffix for path in tmp_path.iterdir()) == [".lock", ".lock", ".tmp"]
     python("-c", script, "whole")
     assert os.listdir(tmp_path) == ["c"]

@@ -17,10 +17,10 @@ from support import assert_same_model, kinds, lock
 LAKE = """
 import os, time
 from gymnasium.envs.toy_text import FrozenLakeEnv
-from pcid_fast._adaptive import exploration
+from pcid_fast._adaptive import fit
 
 # Saving after every batch lets signals land in the middle of a save.
-exploration._CHECKPOINT_SECONDS, exploration._CHECKPOINT_COST = 0, 1
+fit._CHECKPOINT_SECONDS, fit._CHECKPOINT_COST = 0, 1
 
 class Lake(FrozenLakeEnv):
     def __init__(self):
@@ -106,7 +106,7 @@ def test_signals_at_random_moments_lose_nothing_and_leave_nothing(start, tmp_pat
     (tmp_path / "slow").unlink()
     assert start(workers).wait(120) == 0
     assert_same_model(pf.load(out / "m.npz"), pf.AdaptivePCID().fit(env))
-    assert set(out.iterdir()) == {out / "m.npz", out / "c.npz", *partial}
+    assert set(out.iterdir()) == {out / "m.npz", out / "m.kept.npz", out / "c.npz", *partial}
     wait_until(lambda: not alive(tmp_path))
 
 

@@ -112,7 +112,7 @@ def test_a_failed_save_leaves_the_old_file_whole(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda a, m: a.update(format_version=np.int64(4)), "version 4, from a newer"),
+        (lambda a, m: a.update(format_version=np.int64(99)), "version 99, from a newer"),
         (lambda a, m: a.pop("counts"), "it has no 'counts'"),
         (lambda a, m: a.update(counts=a["counts"][1:]), "counts cannot be"),
         (lambda a, m: a.update(transitions=a["transitions"] + 1), "out of range"),
@@ -207,7 +207,7 @@ def test_files_of_version_2_keep_their_verdict_and_their_shared_states(name, bac
     )
 
 
-def test_a_file_of_version_2_keeps_its_folds():
+def test_a_file_of_version_2_keeps_its_absolute_values():
     model = pf.load(SAMPLES / "v2-folds.npz")
     states = model.decode(2, np.eye(3, 4))
     assert sorted(states) == [0, 1, 2]

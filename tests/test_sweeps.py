@@ -80,12 +80,12 @@ def test_a_rerun_does_only_what_a_kill_cut_off(folder, unbroken, cut, missing):
     )
 
 
-def test_a_damaged_line_is_set_aside_and_not_lost(folder):
+def test_another_programs_lines_stay_where_they_are(folder):
     path = folder / "results.jsonl"
     whole = path.read_bytes()
-    path.write_bytes(b"my own note\n" + whole)
+    path.write_bytes(mixed := b'my own note\n{"model": "ppo"}\n' + whole)
     in_threads(GRID, folder)
-    assert (path.read_bytes(), (folder / "set-aside.txt").read_text()) == (whole, "my own note\n")
+    assert (path.read_bytes(), len(read_results(folder))) == (mixed, 8)
 
 
 @pytest.mark.parametrize(

@@ -3,10 +3,10 @@ import math
 
 import numpy as np
 import pytest
-from pcid_fast._adaptive.memory import folding
 
 import pcid_fast as pf
 import zoo
+from pcid_fast._adaptive.inference import choosing
 from pcid_fast._statistics.visits import Cells, Visits
 from pcid_fast._verdict import measurement, neighbours
 from pcid_fast._verdict.memory import what_the_past_predicts
@@ -126,7 +126,7 @@ def test_a_cue_that_was_not_learned_is_reported_with_the_wrappers_that_help(monk
     env = pf.envs.from_gymnasium(lambda: gridworlds.MemoryChain(4), 5)
     verdict = pf.AdaptivePCID().fit(env).verdict
     assert (verdict.ok, verdict.value) == (True, 1)
-    monkeypatch.setattr(folding, "_history_predicts", lambda *_: False)
+    monkeypatch.setattr(choosing, "CHALLENGERS", ())
     model = pf.AdaptivePCID().fit(env)
     assert kinds(model) == ["not_markov"]
     assert "FrameStackObservation" in model.warnings[0]

@@ -153,7 +153,7 @@ def test_bytes_stay_bytes_and_progress_comes_between_batches_too():
     env = Altered(corridor(8), lambda x, level: np.clip(100 * x + 60, 0, 255).astype(np.uint8))
     reports, exploration = [], pf.AdaptivePCID().start(env)
     exploration.run(progress=lambda level, episodes: reports.append(episodes))
-    assert exploration._known.episodes.table.dtype == np.uint8
+    assert exploration._state.perception.current.observations.table.dtype == np.uint8
     assert len(reports) > len(set(reports)) + 5
 
 

@@ -1,5 +1,6 @@
 """The tabular MDP that some labels give, with counts pooled between levels as far as they agree."""
 
+import bisect
 import functools
 from dataclasses import dataclass, field, replace
 
@@ -143,6 +144,16 @@ class CountedMDP:
         """The mean chance that two tries of a state and an action lead to different states."""
         visits, agreement = self.by_table.agreement()
         return float(np.mean(1 - agreement[visits > 1])) if (visits > 1).any() else 0.0
+
+    def fewest_visits(self, kernels: Kernels, chance: float) -> int:
+        """Of any state and action that an episode can get to with this chance."""
+        fewest = self.pooled.visits.min(axis=2)
+
+        def within_reach(count: float) -> bool:
+            return self.pooled.chance_of_entering(kernels, fewest <= count) >= chance
+
+        counts = np.unique(fewest)
+        return int(counts[bisect.bisect_left(counts[:-1], True, key=within_reach)])
 
     # Rewards
 

@@ -7,8 +7,7 @@ import numpy as np
 
 from pcid_fast._adaptive import ties
 from pcid_fast._adaptive.assembly import assemble
-from pcid_fast._adaptive.exploration.choosing import min_episodes
-from pcid_fast._adaptive.exploration.counts import Counts, fewest_visits
+from pcid_fast._adaptive.exploration.choosing import lacks_visits, min_episodes
 from pcid_fast._adaptive.history import History
 from pcid_fast._adaptive.mdp import CountedMDP
 from pcid_fast._adaptive.settings import Tools
@@ -64,8 +63,8 @@ def verdict_on(tools: Tools, state: State, parts: Parts) -> Verdict:
         tuple(found), needs_history=_is_aliased(state) or state.perception.current.misleads
     )
     if history.started:
-        visits = fewest_visits(
-            tools.kernels, state.mdp, min(settings.epsilon, problems.UNTRIED_CHANCE)
+        visits = state.mdp.fewest_visits(
+            tools.kernels, min(settings.epsilon, problems.UNTRIED_CHANCE)
         )
         confidence = settings.confidence or measurement.USUAL_CONFIDENCE
         chance = measurement.smallest_chance(visits, state.symbols.min_support, confidence)
@@ -107,7 +106,7 @@ def _of_the_stop(tools: Tools, state: State) -> Iterator[Problem]:
     elif ending.reason == "target" and settings.target_return is not None:
         yield problems.met_target(settings.target_return, state.history.started)
     elif ending.reason in ("", "budget", "time"):
-        lacking = not Counts(tools, state.situation(settings)).satisfied
+        lacking = lacks_visits(tools, state.situation(settings))
         place = min(state.progress.level + 1, mdp.horizon), mdp.horizon, lacking
         if ending.reason == "budget":
             yield problems.out_of_episodes(settings.budget(mdp.horizon), *place)
@@ -161,7 +160,7 @@ def _of_the_plan(
     # Where memory is imperfect, what only seems within reach stays untried at any epsilon.
     trusted = state.mdp.deterministic or not (ending.past_predicts or _is_aliased(state))
     finished = ending.reason == "done" and trusted
-    if finished and not fewest_visits(tools.kernels, state.mdp, problems.UNTRIED_CHANCE):
+    if finished and not state.mdp.fewest_visits(tools.kernels, problems.UNTRIED_CHANCE):
         yield problems.untried(None, more)
     if len(measured):
         earned, predicted = (

@@ -51,3 +51,8 @@ def min_episodes(situation: Situation) -> float:
     if not mdp.saw_reward or mdp.width == 1:
         floor *= _EMPTY_HANDED
     return max(floor, _QUIET_GROWTH * situation.discovered_at, situation.min_episodes)
+
+
+def lacks_visits(context: Context, situation: Situation) -> bool:
+    """Whether states may still be missing, and not only accuracy."""
+    return not Counts(context, situation).satisfied

@@ -1,6 +1,5 @@
 """Count-based exploration: every state and action within reach needs the same number of visits."""
 
-import bisect
 import functools
 from dataclasses import dataclass
 
@@ -132,17 +131,6 @@ class Counts:
             return short
         urgent = Shortfall.of(mdp, self.need, of_ties=False)
         return urgent if urgent.chance(kernels, mdp) >= chance else short
-
-
-def fewest_visits(kernels: Kernels, mdp: CountedMDP, chance: float) -> int:
-    """Of any state and action that an episode can get to with this chance."""
-    visits = mdp.pooled.visits
-
-    def within_reach(count: float) -> bool:
-        return mdp.pooled.chance_of_entering(kernels, visits.min(axis=2) <= count) >= chance
-
-    counts = np.unique(visits)
-    return int(counts[bisect.bisect_left(counts[:-1], True, key=within_reach)])
 
 
 def _reachable(mdp: CountedMDP) -> Array:
