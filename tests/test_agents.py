@@ -66,6 +66,6 @@ def test_an_agent_names_each_misuse_and_goes_on():
 def test_verbose_shows_each_decision_and_changes_nothing(cli):
     flags = "run", "--algorithm", "adaptive", "--horizon", 3, "--json"
     (_, loud, decisions), (_, quiet, nothing) = cli(*flags, "--verbose"), cli(*flags)
-    assert "Yes, cut" in decisions and "nats for" in decisions and "nats" not in nothing
+    assert "Yes, split" in decisions and "nats for" in decisions and "nats" not in nothing
     first, second = json.loads(loud), json.loads(quiet)
     assert (first["key"], first["episodes"]) == (second["key"], second["episodes"])

@@ -39,7 +39,7 @@ def test_an_observation_that_equals_the_filler_is_no_ending(tmp_path):
     exploration = pf.resume(tmp_path / "c", env)
     model = exploration.run()
     assert exploration.trajectories.lengths.min() == 2
-    assert (model.verdict.value, model.needs_history) == (1, False)
+    assert model.verdict.value == 1 and len(model.examples(1, 0)) == 1
 
 
 def test_a_time_limit_is_a_truncation_and_a_true_end_a_termination(tmp_path, monkeypatch):

@@ -44,7 +44,7 @@ def test_imports_point_down(folder, layers):
     ranks = {name: at for at, layer in enumerate(layers.split("|")) for name in layer.split()}
     pairs = set(imports(ROOT / folder))
     assert len(pairs) > 50
-    assert not {(a, b) for a, b in pairs if ranks[a] <= ranks[b]}
+    assert not {(a, b) for a, b in pairs if a != b and ranks[a] <= ranks[b]}
 
 
 def test_no_learner_knows_an_environment():

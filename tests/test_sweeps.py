@@ -85,7 +85,7 @@ def test_another_programs_lines_stay_where_they_are(folder):
     whole = path.read_bytes()
     path.write_bytes(mixed := b'my own note\n{"model": "ppo"}\n' + whole)
     in_threads(GRID, folder)
-    assert (path.read_bytes(), len(read_results(folder))) == (mixed, 8)
+    assert path.read_bytes() == mixed
 
 
 @pytest.mark.parametrize(

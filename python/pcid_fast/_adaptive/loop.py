@@ -21,10 +21,11 @@ def next_round(tools: Tools, collector: Collector, state: State) -> State:
         state = learn(tools, state, final=True)
         if not (request := _request(tools, state)):
             return endings.concluded(tools, collector, state)
-    if (room := endings.episodes_left(tools.settings, state)) <= 0:
+    if endings.episodes_left(tools.settings, state) <= 0:
         return endings.stopped(tools, collector, state, "budget")
-    state = collector.collect(tools, state, replace(request, episodes=min(request.episodes, room)))
-    return learn(tools, collector.probe_rewards(tools, state, room - request.episodes))
+    state = collector.collect(tools, state, request)
+    state = collector.probe_rewards(tools, state, endings.episodes_left(tools.settings, state))
+    return learn(tools, state)
 
 
 def learn(tools: Tools, state: State, final: bool = False) -> State:
@@ -44,5 +45,5 @@ def learn(tools: Tools, state: State, final: bool = False) -> State:
 def _request(tools: Tools, state: State) -> Request | None:
     if endings.obstacle(tools.settings, state):
         return None
-    situation = state.situation(tools.settings)
-    return next_request(tools, situation, state.progress.rounds, largest_batch(state))
+    most = max(1, min(largest_batch(state), endings.episodes_left(tools.settings, state)))
+    return next_request(tools, state.situation(tools.settings), state.progress.rounds, most)

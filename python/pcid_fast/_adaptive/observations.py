@@ -189,7 +189,8 @@ class Recorder:
             if level == 0:
                 self._index.begin(stored, features)
             self._rows[known, level], new = self._index.add(features[known], absorbed[known])
-            require_finite(new, level)
+            with np.errstate(over="ignore"):
+                require_finite(new.astype(np.float32), level)
         else:
             new = features[known]
             self._rows[known, level] = self._size + np.arange(len(new))

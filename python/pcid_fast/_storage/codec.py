@@ -139,9 +139,12 @@ def _dataclasses_in(hint: Any) -> list[type]:
         return [kind for each in typing.get_args(hint) for kind in _dataclasses_in(each)]
     if not isinstance(hint, type) or not hint.__module__.startswith("pcid_fast."):
         return []
-    subclasses: list[type] = hint.__subclasses__()
-    below = [kind for each in subclasses for kind in _dataclasses_in(each)]
-    return [hint, *below] if dataclasses.is_dataclass(hint) else below
+    return [each for each in _with_subclasses(hint) if dataclasses.is_dataclass(each)]
+
+
+def _with_subclasses(kind: type) -> list[type]:
+    subclasses: list[type] = kind.__subclasses__()
+    return [kind, *(below for each in subclasses for below in _with_subclasses(each))]
 
 
 def _holds_dataclass(hint: Any) -> bool:

@@ -29,7 +29,7 @@ def next_request(context: Context, situation: Situation, turn: int, most: int) -
     """None means stop: every explorer is satisfied, and nothing new has turned up for a while."""
     episodes, least = len(situation.actions), min_episodes(situation)
     planner = PosteriorSampling(context, situation)
-    covering: list[Explorer] = [Counts(context, situation, easy_first=turn % 2 == 0)]
+    covering: list[Explorer] = [Counts(context, situation, easy_first=turn % _PLAN_EVERY in (0, 1))]
     if situation.graph:
         covering.insert(0, AccessSequences(context, situation.graph, situation))
     patience = _CONFIDENT_PATIENCE if situation.confidence else _PATIENCE
@@ -39,7 +39,9 @@ def next_request(context: Context, situation: Situation, turn: int, most: int) -
     explorer = next((each for each in order if not each.satisfied), None)
     if explorer is None and episodes >= least:
         return None
-    explorer = explorer or (planner if plans_first else covering[0])
+    # A doubt about the plan may come from a missing state, so the plans never get every round.
+    if explorer is None or (explorer is planner and turn % 2):
+        explorer = planner if plans_first else covering[0]
     fewest = max(MIN_BATCH, int(_QUIET_BATCH * (episodes - situation.discovered_at)))
     request = explorer.request(min(fewest, most), most)
     logger.debug("%d + %d episodes by %s", episodes, request.episodes, type(explorer).__name__)

@@ -9,7 +9,7 @@ from pcid_fast._checks import logger
 from pcid_fast._kernels import Kernels
 from pcid_fast._statistics import bayes
 from pcid_fast._statistics.visits import Visits, packed
-from pcid_fast._types import Indices
+from pcid_fast._types import Array, Indices
 
 MIN_VISITS = 3
 """For a state. One or two may be outliers."""
@@ -71,27 +71,35 @@ def by_behaviour(
     for first, second in pairs:
         if not touched.isdisjoint((first, second)):
             continue
-        gain = _difference(kernels, visits, first, second, by_level, names)
-        bar = _CLUTTER_GAIN * min(sizes[first], sizes[second]) * cluttered - _SPLIT_BONUS
-        if not bayes.accepts(f"keep states {first} and {second} apart", gain, to_beat=bar):
+        clutter = _CLUTTER_GAIN * min(sizes[first], sizes[second]) * cluttered
+        both = visits[np.flatnonzero((visits.states == first) | (visits.states == second))]
+        if names is not None:
+            # Otherwise a distractor that persists would be its own past and future.
+            both = both.joining(names[first], names[second])
+        gain = _difference(kernels, both, both.states == first, by_level, clutter)
+        if not bayes.accepts(
+            f"keep states {first} and {second} apart", gain, to_beat=-_SPLIT_BONUS
+        ):
             targets[second] = first
             touched |= {first, second}
     return targets
 
 
 def _difference(
-    kernels: Kernels, visits: Visits, first: int, second: int, by_level: bool, names: Indices | None
+    kernels: Kernels, visits: Visits, side: Array, by_level: bool, clutter: float
 ) -> float:
-    """The gain from telling two states apart."""
-    both = visits[np.flatnonzero((visits.states == first) | (visits.states == second))]
-    if names is not None:
-        # Otherwise a distractor that persists would be its own past and future.
-        both = both.joining(names[first], names[second])
-    gain, side = 0.0, (both.states == first)[None]
-    for apart in (False, True) if both.spans_levels and not by_level else (True,):
+    """The gain from telling two states apart, less what clutter could explain."""
+    gain = -clutter
+    for apart in (False, True) if visits.spans_levels and not by_level else (True,):
         if gain <= bayes.THRESHOLD:
-            contexts = both.contexts(kernels, apart)
-            gain = max(gain, bayes.of_cuts(kernels, side, contexts, both.episodes)[0])
+            contexts = visits.contexts(kernels, apart)
+            gain = max(
+                gain, bayes.of_cuts(kernels, side[None], contexts, visits.episodes)[0] - clutter
+            )
+    # Clutter does not last until a delayed reward.
+    if clutter and (delayed := visits.contexts(kernels, True)[2:]):
+        cue = bayes.of_cuts(kernels, side[None], delayed, visits.episodes)[0]
+        gain = cue if cue > bayes.THRESHOLD else gain
     return gain
 
 

@@ -59,7 +59,9 @@ class Noise:
     """The mean squared length of a whitened residual."""
 
     def __post_init__(self) -> None:
-        # A checkpoint stores it in this order, and another would round its products differently.
+        # As a checkpoint gives them back. Another order or type would round differently.
+        object.__setattr__(self, "rest", self.rest and float(self.rest))
+        object.__setattr__(self, "dimensions", float(self.dimensions))
         object.__setattr__(self, "axes", np.ascontiguousarray(self.axes))
 
     @classmethod
