@@ -1,7 +1,5 @@
 """The algorithm: explore, perceive, infer, and stop when nothing is needed."""
 
-from dataclasses import replace
-
 from pcid_fast._adaptive import endings
 from pcid_fast._adaptive.collector import Collector, largest_batch
 from pcid_fast._adaptive.exploration.choosing import next_request

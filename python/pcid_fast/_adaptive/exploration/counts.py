@@ -46,12 +46,11 @@ class Shortfall:
     by_level: Doubles
 
     @classmethod
-    def of(cls, mdp: CountedMDP, need: float, of_ties: bool = True) -> "Shortfall":
-        """`of_ties` includes the visits that test whether levels are rightly tied."""
-        tied = np.bincount(mdp.ties)[mdp.ties, None, None]
-        anywhere = need * (tied.max() > 1) - mdp.own.visits.sum(axis=0)
-        by_level = need // np.minimum(tied, _LEVEL_SHARE) * (of_ties | (tied == 1)) - mdp.own.visits
-        return cls(anywhere.clip(0), by_level.clip(0))
+    def of(cls, mdp: CountedMDP, need: int, by_level: int | None = None) -> "Shortfall":
+        """`by_level` may ask for less at each level, for now."""
+        tied = np.minimum(np.bincount(mdp.ties)[mdp.ties, None, None], _LEVEL_SHARE)
+        anywhere = need * mdp.same_numbers - mdp.own.visits.sum(axis=0)
+        return cls(anywhere.clip(0), ((by_level or need) // tied - mdp.own.visits).clip(0))
 
     @functools.cached_property
     def states(self) -> Array:
@@ -122,15 +121,13 @@ class Counts:
         return min(self.situation.epsilon, EASY_CHANCE)
 
     def _next_shortfall(self) -> Shortfall:
-        """Of the need, or of the least one that is not yet met. New states come before ties."""
-        mdp, kernels = self.situation.mdp, self.context.kernels
-        need, chance = (1, EASY_CHANCE) if self.easy_first else (self.need, self._reach)
-        while (short := Shortfall.of(mdp, need)).chance(kernels, mdp) < chance:
-            need = int(_VISITS_STEP * need) + 1
-        if need > self.need or mdp.n_tables == mdp.horizon:
-            return short
-        urgent = Shortfall.of(mdp, self.need, of_ties=False)
-        return urgent if urgent.chance(kernels, mdp) >= chance else short
+        """Thin before deep: every level gets one visit, then two, and so on, past the need."""
+        mdp, chance, depth = self.situation.mdp, EASY_CHANCE if self.easy_first else self._reach, 1
+        while True:
+            short = Shortfall.of(mdp, max(self.need, depth), depth)
+            if short.chance(self.context.kernels, mdp) >= chance:
+                return short
+            depth = int(_VISITS_STEP * depth) + 1
 
 
 def _reachable(mdp: CountedMDP) -> Array:

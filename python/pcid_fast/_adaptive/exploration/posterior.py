@@ -35,8 +35,7 @@ class PosteriorSampling:
         return self.regret <= _MAX_REGRET * epsilon
 
     def request(self, fewest: int, most: int) -> Request:
-        episodes = most if self._is_random else fewest
-        return Request(episodes, Plan.joined(self._plans), self.situation.mdp.pooled)
+        return Request(fewest, Plan.joined(self._plans), self.situation.mdp.pooled)
 
     @property
     def regret(self) -> float:

@@ -32,7 +32,8 @@ class InferenceChoice:
 
     @property
     def discoveries(self) -> int:
-        return self.current.discoveries or self.table.n_pairs_tried
+        """By default, the pairs of a symbol and an action that each table has tried."""
+        return self.current.discoveries or len(self.table.mdp.by_table.by_pair.keys)
 
     def updated(
         self,

@@ -38,13 +38,6 @@ class Table(Inference):
         mdp = before.relabelled(tools.kernels, episodes, labels.astype(np.int16, copy=False), sizes)
         return cls(mdp, symbols, numbers)
 
-    @property
-    def n_pairs_tried(self) -> int:
-        transitions = self.mdp.transitions.by_pair
-        if not self.mdp.same_numbers:
-            return len(transitions.keys)
-        return len(np.unique(transitions.keys_of(*transitions.fields[1:])))
-
     def symbols_of(self, level: int) -> Indices:
         if self.numbers is None:
             return np.arange(self.mdp.width)

@@ -9,7 +9,7 @@ from pcid_fast._adaptive.episodes import Episodes
 from pcid_fast._adaptive.growth import LastRun
 from pcid_fast._adaptive.mdp import CountedMDP
 from pcid_fast._adaptive.observations import Observations
-from pcid_fast._adaptive.perception import clustering, distractors, occlusion, outliers, pooling
+from pcid_fast._adaptive.perception import clustering, distractors, outliers, pooling
 from pcid_fast._adaptive.perception.action_labelled import ActionLabelled
 from pcid_fast._adaptive.perception.comparison import (
     MANY_SYMBOLS,
@@ -68,7 +68,12 @@ class PerceptionChoice:
             states: What inference last made of the symbols.
             live: Whether more episodes can be had. Otherwise no observation may be lost.
         """
-        new = self._with(self.current.revised(tools, episodes, final), len(episodes))
+        current = self.current.revised(tools, episodes, final)
+        if isinstance(current, Gaussian) and len(episodes) >= _FIRST_COMPARISON:
+            current = current.retempered(
+                tools, episodes, states.width > max(self.current.symbols.sizes)
+            )
+        new = self._with(current, len(episodes))
         current, crowded = new.current, states.crowded_level(tools.settings.state_limit) is not None
         if isinstance(current, Exact) and not current.is_workable(states, crowded):
             logger.debug("Observations do not repeat, so symbols are learned")
@@ -79,14 +84,7 @@ class PerceptionChoice:
             rival = _without_distractors(tools, episodes, current, states, self.compared.size)
         else:
             assert isinstance(current, Learned)
-            comparison = Comparison(
-                tools,
-                episodes,
-                current,
-                new.continuous,
-                self.compared.size,
-                states.width > current.mdp.width,
-            )
+            comparison = Comparison(tools, episodes, current, new.continuous, self.compared.size)
             proposals = (propose(comparison) for propose in _RIVALS[type(current)])
             rival = next(filter(None, proposals), None)
         new = new._with(rival or current, len(episodes))
@@ -220,20 +218,6 @@ def _for_each_level(test: Comparison) -> Perception | None:
     return PerLevel.afresh(tools, episodes, stored, test.absolute)
 
 
-def _tempered(test: Comparison) -> Perception | None:
-    present = test.present
-    assert isinstance(present, Gaussian)
-    seen = present.mixtures[0].candidates
-    if test.states_are_hidden:
-        # What passes for an occluded frame is then another state with the same observation.
-        return (
-            present.tempered(test.tools.kernels, test.episodes, None) if present.tail_dof else None
-        )
-    if not present.tail_dof and occlusion.is_common(test.data, present.mdp, seen):
-        return present.tempered(test.tools.kernels, test.episodes)
-    return None
-
-
 _RIVALS: dict[type[Learned], tuple[Callable[[Comparison], Perception | None], ...]] = {
     Gaussian: (
         _with_finer_pooling,
@@ -242,7 +226,6 @@ _RIVALS: dict[type[Learned], tuple[Callable[[Comparison], Perception | None], ..
         _clustered,
         _with_absolute_values,
         _for_each_level,
-        _tempered,
     ),
     PerLevel: (_with_finer_pooling, _with_absolute_values),
     ActionLabelled: (_with_finer_pooling, _with_outliers_imputed, _labelled_by_observations),

@@ -50,8 +50,6 @@ class Comparison:
     """Whether the present symbols seem to be slices of a continuum."""
     size_before: float
     """The most symbols that a level had at the last comparison."""
-    states_are_hidden: bool = False
-    """Whether inference tells more states apart than there are symbols."""
 
     @property
     def absolute(self) -> bool:

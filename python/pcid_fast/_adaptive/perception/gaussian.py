@@ -14,6 +14,7 @@ from pcid_fast._adaptive.perception.mixture.editor import Dataset, Editor
 from pcid_fast._adaptive.settings import Tools
 from pcid_fast._kernels import Kernels
 from pcid_fast._model.filtering import labels_of
+from pcid_fast._statistics.context import Context
 
 _TAIL_DOF = 2.0
 """Bounds one frame's odds at about 1,000 to 1, which still shows a slip."""
@@ -29,12 +30,20 @@ class Gaussian(Learned):
         mixture = search.start(Dataset.unlabelled(tools, episodes, observations), absolute).mixture
         return cls.of(tools, episodes, observations, (mixture,))
 
-    def tempered(
-        self, kernels: Kernels, episodes: Episodes, tail_dof: float | None = _TAIL_DOF
-    ) -> Self:
-        """With labels that carry a symbol through the frames that hide it, or with None, that don't."""
-        new = replace(self, tail_dof=tail_dof)
+    def retempered(self, context: Context, episodes: Episodes, states_are_hidden: bool) -> Self:
+        """After a thorough search, decides whether labels carry a symbol through occluded frames.
+
+        With hidden states, what passes for such a frame is another state with the same symbol.
+        """
+        kernels, searched = context.kernels, self.mixtures[0].searched.episodes == len(episodes)
+        if self.tail_dof and states_are_hidden:
+            return replace(self, tail_dof=None)._resmoothed(kernels, episodes)
+        if self.tail_dof or states_are_hidden or not searched:
+            return self
+        if not occlusion.is_common(self.dataset(context, episodes), self.mdp, self._seen):
+            return self
         # The second time, the prior is free of the false steps into occluded frames.
+        new = replace(self, tail_dof=_TAIL_DOF)
         return new._resmoothed(kernels, episodes)._resmoothed(kernels, episodes)
 
     def _searched(self, tools: Tools, episodes: Episodes, final: bool, n_old: int) -> Self:

@@ -28,10 +28,12 @@ def is_common(data: Dataset, mdp: CountedMDP, seen: Candidates) -> bool:
     causes = np.where(after < 0, -1, np.where(expected == steps.states, 0, after + 1))
     given = packed(mdp.ties[steps.levels], steps.states, steps.actions)
     gain = bayes.dependence(data.context.kernels, steps.next_states, causes, given)
-    # A frame that fits no symbol is one bit of evidence for occlusion, or else for a new state.
+    # A frame that fits no symbol, or one that has no usual outcome, is a bit for or against.
     misfits = data.visits(np.flatnonzero(seen.scores[..., 0] < 0))
-    after = expected_path(misfits)[1]
-    votes = np.where(after == misfits.next_states, 1, -1)[after >= 0]
+    vague = (expected != steps.states) & (usual[steps.levels, steps.states, steps.actions] < 0)
+    frames = Visits.joined(misfits, steps[np.flatnonzero(vague)])
+    after = expected_path(frames)[1]
+    votes = np.where(after == frames.next_states, 1, -1)[after >= 0]
     return bayes.accepts("temper each observation", max(gain, votes.sum() * np.log(2)))
 
 
