@@ -16,7 +16,7 @@ PACKAGE = """
     | run __main__ __init__
 """
 LEARNER = """
-    clock settings growth symbols ties graph fingerprints | episodes observations | mdp history
+    clock settings growth symbols ties graph fingerprints baseline | episodes observations | mdp history
     | perception inference exploration | state | collector examples | assembly | verdict
     | endings | loop | logs checkpoints | resuming | fit
 """

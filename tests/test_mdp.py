@@ -70,4 +70,4 @@ def test_changing_one_levels_labels_gives_the_counts_of_starting_again(context, 
 def test_agreement_is_the_chance_of_the_same_outcome_twice():
     fields = [np.array(each) for each in ([0] * 4, [0] * 4, [0, 0, 1, 1], [0, 1, 0, 1])]
     counted = TransitionCounts.of(fields, np.full(4, 10), np.zeros(4), np.zeros(4))
-    assert counted.mean_agreement() == pytest.approx((9 / 19, 9 / 19))
+    assert counted.mean_agreement() == pytest.approx(9 / 19)

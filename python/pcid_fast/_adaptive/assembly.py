@@ -54,7 +54,7 @@ def assemble(tools: Tools, state: State, described: bool = True) -> Parts:
         Verdict(),
         shared,
         best_episodes=_best_episodes(state, by_level),
-        earned=_range_earned(state),
+        pessimistic=not history.started,
     )
     return (
         replace(parts, diagnostics=_diagnostics(tools, state, parts, by_level))
@@ -108,23 +108,13 @@ def _shared(
 def _best_episodes(state: State, numbers: Indices) -> BestEpisodes | None:
     """In a deterministic world whose model may have false shortcuts. A log's may be far from good."""
     episodes, mdp = state.history.episodes, state.mdp
-    suspect = mdp.deterministic or state.progress.plan_refuted_at == len(episodes)
-    if not (suspect and state.history.started) or state.symbols.error_nats:
+    if not (mdp.deterministic and state.history.started) or state.symbols.error_nats:
         return None
     best = episodes.best_by_start(mdp.labels)
     labels, actions = mdp.labels[best, :-1], episodes.actions[best].astype(np.int64)
     states = np.where(labels < 0, -1, numbers[np.arange(mdp.horizon), labels])
     usable = len(best) and states.min() >= 0
     return BestEpisodes(states, actions, state.best_episodes_value) if usable else None
-
-
-def _range_earned(state: State) -> tuple[float, float] | None:
-    """A log's episodes may be far from good, so they alone set no bound on a plan."""
-    history, episodes = state.history, state.history.episodes
-    returns = np.append(episodes.returns[episodes.lengths == episodes.horizon], history.measured)
-    return (
-        (float(returns.min()), float(returns.max())) if history.started and len(returns) else None
-    )
 
 
 def _diagnostics(

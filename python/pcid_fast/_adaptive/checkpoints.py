@@ -131,7 +131,9 @@ def _check_history(history: History) -> None:
         ),
         "its arrays do not agree in shape",
     )
-    npz.require_finite({"rewards": episodes.rewards, "returns": aside.returns})
+    npz.require_finite({"rewards": episodes.rewards})
+    for returns in (aside.returns, history.baseline.random, history.baseline.constant):
+        npz.require_finite({"the returns": npz.checked_array("the returns", returns, "d", None)})
     _require_within(episodes.lengths, 0, horizon)
     _require_within(episodes.durations, 0, horizon)
     _require_within(aside.after, history.logged, n)
@@ -144,7 +146,9 @@ def _check_observations(stored: Observations, history: History) -> None:
     kept = n - _checks.integer("first", stored.first, 0, n * (not stored.distinct))
     npz.checked_array("the rows", stored.rows, "i", kept, levels)
     _require_within(stored.rows, -1, len(stored.table) - 1)
-    _checks.integer("absorbed", stored.absorbed, -1, len(stored.table) - 1)
+    npz.checked_array(
+        "the flags of the rows", stored.ended, "?", len(stored.table) * stored.distinct
+    )
     npz.require_finite({"the table": stored.table})
     if not n:
         return

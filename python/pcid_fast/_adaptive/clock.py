@@ -32,6 +32,10 @@ class Clock:
     def seconds(self) -> float:
         return self._before + (0 if self._since is None else time.monotonic() - self._since)
 
+    @property
+    def is_limited(self) -> bool:
+        return self._limit < math.inf
+
     def set(self, seconds: float) -> None:
         self._before = seconds
 
@@ -62,7 +66,7 @@ class Clock:
 
     def watching(self, kernels: Kernels) -> Kernels:
         """Kernels that `check` first. Every part calls them often, so any can be cut short."""
-        return kernels if self._limit == math.inf else cast(Kernels, _Watched(kernels, self))
+        return cast(Kernels, _Watched(kernels, self)) if self.is_limited else kernels
 
 
 class _Watched:

@@ -1,6 +1,5 @@
 """Runs episodes. It is the only part of the learner that touches the environment."""
 
-import math
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -9,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from pcid_fast import _checks
+from pcid_fast._adaptive.baseline import Baseline
 from pcid_fast._adaptive.clock import MEASURING, PROBING, Clock, OutOfTime
 from pcid_fast._adaptive.exploration.choosing import MIN_BATCH
 from pcid_fast._adaptive.exploration.protocol import Request
@@ -80,7 +80,8 @@ class Collector:
             if lacks_sample:
                 encoded = sampler.featurizer.restore(features)
                 sample = EncoderSample.most_varied(sample, sampler.observations, encoded)
-            features, rows = recorder.add(level, features, sampler.endings.steps < level)
+            ended = sampler.endings.terminated | (sampler.endings.steps < level)
+            features, rows = recorder.add(level, features, ended)
             seen.append(perception.candidates(kernels, level, features, rows, belief.expected))
 
         def act(level: int, features: Features) -> Indices:
@@ -117,6 +118,9 @@ class Collector:
         if n >= 2:
             with suppress(OutOfTime), self.clock.until(PROBING):
                 history = replace(history, breach=find_breach(sampler, tools.rng, n // 2 * 2))
+                # Its actions are random. The second of its three batches repeats the first.
+                first, _, third = np.split(sampler.returns, 3)
+                history = replace(history, baseline=Baseline(np.append(first, third)))
         if sampler.has_featurizer:
             history = replace(history, featurizer=sampler.featurizer)
         return replace(state, history=history.with_measured(sampler.returns).unmeasured())
@@ -143,6 +147,23 @@ class Collector:
             fingerprints = replace(fingerprints, measuring=batch)
         return replace(history.with_measured(sampler.returns), fingerprints=fingerprints)
 
+    def play_blind(self, context: Context, history: History, n: int, constant: int) -> History:
+        """Adds `n` episodes of random actions to the baseline, and `constant` of each one action."""
+        sampler, n_actions = self._sampler(context, history), history.episodes.n_actions
+        always = np.append(np.full(n, -1), np.arange(n_actions).repeat(constant))
+        for rows in sampler.batches(
+            len(always), self._largest if self.clock.is_limited else _MAX_BATCH
+        ):
+
+            def act(level: int, features: Features, fixed: Indices = always[rows]) -> Indices:
+                return np.where(fixed < 0, context.rng.integers(n_actions, size=len(fixed)), fixed)
+
+            sampler.run(rows.stop - rows.start, sampler.horizon, act)
+        returns, old = sampler.returns, history.baseline
+        best = max(np.split(returns[n:], n_actions), key=np.sum) if constant else old.constant
+        history = replace(history, baseline=Baseline(np.append(old.random, returns[:n]), best))
+        return history.with_measured(returns).unmeasured()
+
     def replay(self, kernels: Kernels, history: History, batch: Fingerprint) -> Fingerprint:
         """Runs a batch again to check a checkpoint. These episodes alone are not counted."""
         unused = np.random.default_rng(0)
@@ -162,9 +183,8 @@ class Collector:
 
     def _in_time(self, sampler: Sampler, n: int) -> Iterator[int]:
         """The batches for `n` episodes, or for as many as the clock allows, but never for none."""
-        timed = self.clock.left(MEASURING) < math.inf
         # A larger batch than before may need new copies of the environment, which take time too.
-        most, largest = (_TIMED_BATCH, self._largest) if timed else (n, n)
+        most, largest = (_TIMED_BATCH, self._largest) if self.clock.is_limited else (n, n)
         for rows in sampler.batches(n, _MAX_BATCH):
             waiting = rows.stop - rows.start
             while (size := min(waiting, most)) > 0:

@@ -8,14 +8,15 @@ import numpy as np
 
 from pcid_fast._adaptive import clock
 from pcid_fast._adaptive.assembly import assemble
+from pcid_fast._adaptive.baseline import is_better
 from pcid_fast._adaptive.collector import Collector
+from pcid_fast._adaptive.exploration.choosing import best_plan_request, min_episodes
 from pcid_fast._adaptive.inference.prefix_tree import repeats_itself
 from pcid_fast._adaptive.settings import Settings, Tools
 from pcid_fast._adaptive.state import Ending, State
-from pcid_fast._adaptive.verdict import OBSTACLES, slow_tests, verdict_on
+from pcid_fast._adaptive.verdict import slow_tests, verdict_on
 from pcid_fast._checks import PCIDError, logger
 from pcid_fast._model.model import Model
-from pcid_fast._model.policy import Policy
 
 _MEASURED_SHARE = 0.05
 """Of the episodes, that measure the plan."""
@@ -29,8 +30,7 @@ _RETRIES = 2
 """How often the verdict may double the episodes, before the fit warns instead."""
 _MENDED_BY_DATA = "too_few_states", "not_markov", "overestimate", "rare_reward"
 _TRIAL_GROWTH = 1.2
-"""Of the episodes between two plans that are held against the target. Each is one more chance
-for a plan to pass by luck."""
+"""Of the episodes between two plans that are held against the target."""
 
 
 def episodes_left(settings: Settings, state: State) -> int:
@@ -49,18 +49,53 @@ def obstacle(settings: Settings, state: State) -> str:
 
 
 def concluded(tools: Tools, collector: Collector, state: State) -> State:
-    """Ends it, unless the verdict finds a problem that more data might mend."""
-    state = stopped(tools, collector, state, obstacle(tools.settings, state) or "done")
-    assert state.ending
-    exhausted = state.progress.retries >= _RETRIES or episodes_left(tools.settings, state) <= 0
-    if exhausted or state.ending.reason in OBSTACLES:
-        return state
+    """Ends it, unless blind play does as well or the verdict finds what more data might mend."""
+    settings, progress = tools.settings, state.progress
+    if reason := obstacle(settings, state):
+        return stopped(tools, collector, state, reason)
+    state = _beside_blind_play(tools, collector, state)
+    history, has_room = state.history, episodes_left(settings, state) > 0
+    blind = history.baseline.random, history.baseline.constant
+    matched = len(history.measured) and not all(is_better(history.measured, e) for e in blind)
+    if matched and has_room and not progress.matched_by_blind_play:
+        state = state.noting(matched_by_blind_play=True)
+        if len(history.episodes) < min_episodes(state.situation(settings)):
+            logger.debug("Going on, since blind play does as well as the plan")
+            return state
+    state = _tested(tools, collector, state, "done")
     verdict = verdict_on(tools, state, assemble(tools, state, described=False))
-    if not (found := [each.kind for each in verdict.problems if each.kind in _MENDED_BY_DATA]):
+    found = [each.kind for each in verdict.problems if each.kind in _MENDED_BY_DATA]
+    if not (found and has_room and progress.retries < _RETRIES):
         return state
     logger.debug("Doubling the episodes, since the verdict is %s", found[0])
-    retries, episodes = state.progress.retries + 1, len(state.history.episodes)
-    return replace(state, ending=None).noting(retries=retries, retried_at=episodes)
+    retried = {"retries": progress.retries + 1, "retried_at": len(history.episodes)}
+    return replace(state, ending=None).noting(**retried)
+
+
+def _beside_blind_play(tools: Tools, collector: Collector, state: State) -> State:
+    """Measures the plan and blind play, and both on more episodes if the plan is not ahead."""
+    settings, history = tools.settings, state.history
+    n, most = _episodes_to_measure(settings, state), int(_MAX_MEASURED / settings.epsilon)
+    constant = 0 if len(history.baseline.constant) else max(n // history.episodes.n_actions, 1)
+    for size in (n, most):
+        random = max(size - len(state.history.baseline.random), 0)
+        blind = random + constant * history.episodes.n_actions
+        if blind + size <= episodes_left(settings, state) + n:
+            state = replace(
+                state, history=collector.play_blind(tools, state.history, random, constant)
+            )
+        elif size > n:
+            break
+        state = _measured(
+            tools, collector, replace(state, history=state.history.unmeasured()), size
+        )
+        history, constant = state.history, 0
+        certain = not len(history.measured) or not np.ptp(
+            np.append(history.measured, history.baseline.random)
+        )
+        if certain or is_better(history.measured, history.baseline.random):
+            break
+    return state
 
 
 def stopped(tools: Tools, collector: Collector, state: State, reason: str) -> State:
@@ -104,11 +139,12 @@ def held_against_target(tools: Tools, collector: Collector, state: State) -> Sta
     settings, started = tools.settings, state.history.started
     wanted = min(_episodes_to_measure(settings, state), episodes_left(settings, state))
     state = replace(state, history=state.history.unmeasured())
+    state = state.noting(target_tries=state.progress.target_tries + 1)
     state = _measured(tools, collector, state, _ROUGH_MEASURE)
     first = state.history.measured
     if settings.is_met_by(first.mean() + first.std() / math.sqrt(len(first))):
         state = _measured(tools, collector, state, wanted - len(first))
-        if settings.is_met_by(state.history.measured.mean()):
+        if state.meets_target(settings):
             return _tested(tools, collector, state, "target")
     history = state.history.unmeasured()
     missed_at = len(history.episodes) + history.started - started
@@ -130,20 +166,17 @@ def _episodes_to_measure(settings: Settings, state: State) -> int:
 def _measured(tools: Tools, collector: Collector, state: State, n: int) -> State:
     """With the returns of `n` more episodes of the best plan."""
     with collector.clock.until(math.inf):
-        policy = _plan(tools, state)
-        if n > 1 and not state.mdp.deterministic and _repeats_itself(tools, state):
-            # One episode shows all that the plan earns. If the best so far earned more, use that.
-            history, n = collector.measure(tools, state.history, policy, 1), n - 1
-            state, best = replace(state, history=history), history.episodes.returns.max()
-            if history.measured[-1] < best and not np.isclose(history.measured[-1], best):
-                state = replace(state, history=history.unmeasured())
-                policy = _plan(tools, state := state.noting(plan_refuted_at=len(history.episodes)))
+        if n > 1 and not len(state.history.measured) and _may_be_refuted(tools, state):
+            # One episode shows all that the plan earns, and a false model learns from that.
+            request = best_plan_request(tools, state.mdp)
+            state, n = collector.collect(tools, state, request).inferred(tools, final=True), n - 1
+        policy = Model(assemble(tools, state, described=False), tools.settings.backend, 1).plan()
         return replace(state, history=collector.measure(tools, state.history, policy, n))
+
+
+def _may_be_refuted(tools: Tools, state: State) -> bool:
+    return not state.mdp.deterministic and _repeats_itself(tools, state)
 
 
 def _repeats_itself(tools: Tools, state: State) -> bool:
     return repeats_itself(tools.kernels, state.history.episodes, state.symbols)
-
-
-def _plan(tools: Tools, state: State) -> Policy:
-    return Model(assemble(tools, state, described=False), tools.settings.backend, 1).plan()

@@ -65,6 +65,12 @@ class Episodes:
         """Is taken from every reward before it is counted. Only the first episode decides it."""
         return reward_origin(self.rewards[:1, : self.lengths[:1].sum()])
 
+    @property
+    def ended(self) -> Array:
+        """(episodes, horizon + 1): whether each had ended by the time of each observation."""
+        levels = np.arange(self.horizon + 1)
+        return levels + self.terminated[:, None] > self.durations[:, None]
+
     def best_by_start(self, labels: Array) -> Indices:
         """For each state that episodes start in, the whole episode that earned most."""
         whole = np.flatnonzero((labels[:, 0] >= 0) & (self.lengths == self.horizon))

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from pcid_fast._adaptive.baseline import Baseline
 from pcid_fast._adaptive.episodes import Episodes
 from pcid_fast._adaptive.fingerprints import Fingerprints
 from pcid_fast._features import Featurizer
@@ -33,6 +34,7 @@ class History:
     """How the environment broke its contract when it was probed, if it did."""
     steps_taken: int = 0
     fingerprints: Fingerprints = field(default_factory=Fingerprints)
+    baseline: Baseline = field(default_factory=Baseline)
 
     @property
     def started(self) -> int:

@@ -1,5 +1,7 @@
 """The algorithm: explore, perceive, infer, and stop when nothing is needed."""
 
+from dataclasses import replace
+
 from pcid_fast._adaptive import endings
 from pcid_fast._adaptive.collector import Collector, largest_batch
 from pcid_fast._adaptive.exploration.choosing import next_request
@@ -30,14 +32,7 @@ def learn(tools: Tools, state: State, final: bool = False) -> State:
     """From the episodes to symbols, and from those to states."""
     episodes, live = state.history.episodes, not state.history.logged
     choice = state.perception.revised(tools, episodes, state.mdp, final, live)
-    perception = choice.current
-
-    def is_complete() -> bool:
-        return perception.missed_level(tools, episodes) is None
-
-    inference = state.inference.updated(tools, perception.symbols, episodes, final, is_complete)
-    progress = state.progress.having_found(inference.discoveries, len(episodes))
-    return State(state.history, choice, inference, progress)
+    return replace(state, perception=choice).inferred(tools, final)
 
 
 def _request(tools: Tools, state: State) -> Request | None:

@@ -21,6 +21,10 @@ _RETEST_UNTIED = 2.0
 """The same once no level is tied. More data alone seldom makes levels alike."""
 _RETEST_STATES = 1.08
 """The same for the number of states, since a missing state makes levels seem to differ."""
+_MIN_TOLERANCE = 0.005
+"""Nats a visit by which tied levels may differ, if labels are learned and none is in doubt."""
+_NATS_PER_DOUBT = 3.0
+"""More for the share of labels that are in doubt, since about as many of the rest are wrong."""
 _ROUNDING = 1e-9
 
 
@@ -73,9 +77,13 @@ class CountedMDP:
         data = LastRun(len(self.labels), self.width)
         growth = _RETEST_UNTIED if self.levels_differ else _RETEST_TIED
         if self.stationary is None and (now or self.tested.is_stale(data, growth, _RETEST_STATES)):
-            found = ties.find_ties(kernels, self.transitions, self.horizon, error_nats)
-            return replace(self, ties=found, tested=data)
+            return replace(self, ties=self.find_ties(kernels, error_nats), tested=data)
         return self
+
+    def find_ties(self, kernels: Kernels, error_nats: float) -> Indices:
+        doubted = np.count_nonzero(self.labels < 0) / max(self.labels.size, 1)
+        tolerance = min(error_nats, _MIN_TOLERANCE + _NATS_PER_DOUBT * doubted)
+        return ties.find_ties(kernels, self.transitions, self.horizon, error_nats, tolerance)
 
     # Sizes
 
@@ -144,6 +152,12 @@ class CountedMDP:
         """The mean chance that two tries of a state and an action lead to different states."""
         visits, agreement = self.by_table.agreement()
         return float(np.mean(1 - agreement[visits > 1])) if (visits > 1).any() else 0.0
+
+    @property
+    def seems_random(self) -> bool:
+        """Whether any level, state and action has had two outcomes, or two rewards."""
+        counted = self.transitions
+        return len(counted.by_pair.keys) < len(counted.keys) or bool(counted.rewards_vary.any())
 
     def fewest_visits(self, kernels: Kernels, chance: float) -> int:
         """Of any state and action that an episode can get to with this chance."""

@@ -20,8 +20,8 @@ _MAX_ROWS = 400_000
 """Every change of states reads all the rows again."""
 _UNPOOLED_BYTES = 64 << 20
 """For the latest large pictures, which show whether pooling loses anything."""
-_ABSORBED_KEY = b""
-"""Stands for whatever follows an episode's end. No observation has this key."""
+_ENDED = b"!"
+"""Is added to the key of an observation that was seen once its episode had ended."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,8 +37,9 @@ class Observations:
     distinct: bool = True
     """Whether the table has each observation once, as it came. Otherwise it has a row for each
     visit, in single precision."""
-    absorbed: int = -1
-    """The row of a distinct table that stands for the steps after an end, if there is one."""
+    ended: Array = field(default_factory=lambda: np.zeros(0, bool))
+    """Marks the rows of a distinct table that were seen at or after an episode's end. The same
+    values in an episode that goes on are another row."""
     pooling: AveragePooling | None = None
     originals: Features = field(default_factory=lambda: np.zeros((0, 0, 0), np.uint8))
     """(the latest episodes, horizon + 1, features) as they came, if the table's rows differ."""
@@ -68,10 +69,21 @@ class Observations:
 
     def by_visit(self, kernels: Kernels, pooling: AveragePooling | None) -> "Observations":
         """A distinct table, made ready for observations that never repeat."""
-        new = replace(self, distinct=False, absorbed=-1, pooling=pooling)
+        new = replace(self, distinct=False, ended=self.ended[:0], pooling=pooling)
         if count := new.max_originals:
             new = replace(new, originals=self.table[self.rows[-count:]])
         return replace(new, table=new.as_rows(kernels, self.table))
+
+    def deduplicated(self, ended: Array) -> "Observations | None":
+        """The way back from `by_visit`, if nothing was lost. `ended` has a flag for each place."""
+        known, index = self.rows >= 0, RowIndex()
+        if self.first or self.pooling or (self.max_originals and len(self.originals) < len(known)):
+            return None
+        features = self.originals[known] if self.max_originals else self.table[self.rows[known]]
+        index.begin(Observations.none(0), features)
+        rows = self.rows.copy()
+        rows[known], table = index.add(features, ended[known])
+        return Observations(table, rows, featurizer=self.featurizer, ended=index.ended)
 
     def repooled(self, kernels: Kernels, pooling: AveragePooling | None) -> "Observations":
         """Only the episodes whose originals are kept can be pooled again."""
@@ -138,32 +150,39 @@ class RowIndex:
 
     def __init__(self) -> None:
         self._row_of: dict[bytes, int] = {}
+        self._ended: list[bool] = []
         self._type = np.dtype(np.uint8)
 
     @property
-    def absorbed(self) -> int:
-        return self._row_of.get(_ABSORBED_KEY, -1)
+    def ended(self) -> Array:
+        return np.array(self._ended, bool)
 
     def begin(self, stored: Observations, features: Features) -> None:
         """Drops the rows of a batch that was cut short. A log's type may differ from a live one."""
         wanted = np.result_type(stored.table, features)
         if len(self._row_of) != len(stored.table) or wanted != self._type:
             keys = row_keys(stored.table.astype(wanted, copy=False)) if len(stored.table) else []
-            if stored.absorbed >= 0:
-                keys[stored.absorbed] = _ABSORBED_KEY
-            self._row_of, self._type = {key: row for row, key in enumerate(keys)}, wanted
+            self._ended, self._type = stored.ended.tolist(), wanted
+            keys = [key + _ENDED * ended for key, ended in zip(keys, self._ended, strict=True)]
+            self._row_of = {key: row for row, key in enumerate(keys)}
 
-    def add(self, features: Features, absorbed: Array) -> tuple[Indices, Features]:
-        """The row of each observation, and the rows that are new to the table."""
+    def add(self, features: Features, ended: Array, last: bool = False) -> tuple[Indices, Features]:
+        """The row of each observation, and the rows that are new to the table.
+
+        Args:
+            last: At the horizon every episode stops, so an end there makes no second row.
+        """
         index, before = self._row_of, len(self._row_of)
         keys = row_keys(features.astype(self._type, copy=False))
-        for each in np.flatnonzero(absorbed).tolist():
-            keys[each] = _ABSORBED_KEY
+        for each in np.flatnonzero(ended).tolist():
+            if not last or keys[each] not in index or keys[each] + _ENDED in index:
+                keys[each] += _ENDED
         rows = np.array([index.setdefault(key, len(index)) for key in keys], np.int64)
         if len(index) == before:
             return rows, features[:0]
         distinct, firsts = np.unique(rows, return_index=True)
-        return rows, features[firsts[distinct >= before]]
+        self._ended += ended[new := firsts[distinct >= before]].tolist()
+        return rows, features[new]
 
 
 class Recorder:
@@ -179,7 +198,7 @@ class Recorder:
         self._size, self._new_rows = len(stored.table), list[Features]()
         self._n_originals, self._originals = stored.max_originals, list[Features]()
 
-    def add(self, level: int, features: Features, absorbed: Array) -> tuple[Features, Array]:
+    def add(self, level: int, features: Features, ended: Array) -> tuple[Features, Array]:
         """Returns the observations as the table has them, and their rows in it."""
         stored, known = self._stored, self._lengths >= level
         if self._n_originals:
@@ -188,7 +207,8 @@ class Recorder:
         if stored.distinct:
             if level == 0:
                 self._index.begin(stored, features)
-            self._rows[known, level], new = self._index.add(features[known], absorbed[known])
+            last = level == self._rows.shape[1] - 1
+            self._rows[known, level], new = self._index.add(features[known], ended[known], last)
             with np.errstate(over="ignore"):
                 require_finite(new.astype(np.float32), level)
         else:
@@ -211,6 +231,6 @@ class Recorder:
             table=extended(stored.table, np.concatenate(self._new_rows)),
             rows=extended(stored.rows, self._rows),
             featurizer=replace(featurizer, encoder=None, sample=None),
-            absorbed=self._index.absorbed if stored.distinct else -1,
+            ended=self._index.ended if stored.distinct else stored.ended,
             originals=originals,
         )

@@ -116,7 +116,7 @@ def _under_new_limits(state: State, before: Settings, now: Settings) -> State:
         "target": now.target_return != before.target_return,
     }
     if changed["target"]:
-        state = state.noting(target_missed_at=0)
+        state = state.noting(target_missed_at=0, target_tries=0)
     return (
         replace(state, ending=None) if state.ending and changed.get(state.ending.reason) else state
     )

@@ -1,5 +1,6 @@
 """All that a fit holds between two rounds. It is replaced, never changed."""
 
+import math
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,6 +15,8 @@ from pcid_fast._adaptive.perception.choosing import PerceptionChoice
 from pcid_fast._adaptive.settings import Settings, Tools
 from pcid_fast._adaptive.symbols import Symbols
 
+_TARGET_ODDS = 4
+"""It gives the first try 1.7 standard errors, which chance passes one time in twenty."""
 _DISCOVERY = 1.03
 """The growth that counts as a discovery. Less may be a few wrong labels."""
 
@@ -30,8 +33,8 @@ class Progress:
     retries: int = 0
     """How often the verdict has sent it back to work."""
     retried_at: int = 0
-    plan_refuted_at: int = 0
-    """When the plan of a deterministic world earned less than its best episode."""
+    matched_by_blind_play: bool = False
+    target_tries: int = 0
     target_missed_at: int = 0
     """When a plan last fell short of `target_return`, plus the episodes that showed it."""
 
@@ -82,6 +85,23 @@ class State:
         best = episodes.best_by_start(labels)
         return float(np.dot(self.mdp.own.start[labels[best, 0]], episodes.returns[best]))
 
+    def inferred(self, tools: Tools, final: bool) -> "State":
+        """With the states brought up to date with the symbols."""
+        episodes, perception = self.history.episodes, self.perception.current
+
+        def is_complete() -> bool:
+            return perception.missed_level(tools, episodes) is None
+
+        inference = self.inference.updated(tools, self.symbols, episodes, final, is_complete)
+        progress = self.progress.having_found(inference.discoveries, len(episodes))
+        return replace(self, inference=inference, progress=progress)
+
+    def meets_target(self, settings: Settings) -> bool:
+        """Whether the measured plan does. Each try needs a wider margin, or one would pass by luck."""
+        returns, tries = self.history.measured, max(self.progress.target_tries, 1)
+        deviations = math.sqrt(2 * math.log(_TARGET_ODDS * tries))
+        return settings.is_met_by(returns.mean() - deviations * returns.std() / len(returns) ** 0.5)
+
     def situation(self, settings: Settings) -> Situation:
         """What exploration is given. A retry doubles the episodes."""
         inference, progress = self.inference.current, self.progress
@@ -94,6 +114,7 @@ class State:
             inference.graph,
             progress.discovered_at,
             max(inference.min_episodes(settings.epsilon), 2 * progress.retried_at),
+            progress.matched_by_blind_play,
         )
 
     def noting(self, **changes: Any) -> "State":

@@ -11,8 +11,6 @@ from pcid_fast._statistics import bayes
 from pcid_fast._statistics.visits import Cells, packed
 from pcid_fast._types import Array, Indices
 
-_TOLERANCE = 0.1
-"""Nats a visit by which tied levels may differ, as wrong labels make them do."""
 _MAX_TABLES = 5
 """If the levels need more than this, none is tied to another."""
 _VALUES_AT_ONCE = 1 << 20
@@ -23,39 +21,52 @@ _EXACT_REPEATS = 6
 
 
 def find_ties(
-    kernels: Kernels, transitions: TransitionCounts, horizon: int, error_nats: float = 0
+    kernels: Kernels,
+    transitions: TransitionCounts,
+    horizon: int,
+    error_nats: float = 0,
+    tolerance: float = 0,
 ) -> Indices:
-    """The table of each level. All start with one, and a Bayes-factor test unties them in turn."""
+    """The table of each level. All start with one, and a Bayes-factor test unties them in turn.
+
+    Args:
+        error_nats: By which each pair's levels may differ, since a few learned states are mixed up.
+        tolerance: The same for each visit, since some labels are wrong.
+    """
     levels, states, actions, successors = transitions.fields
     ties, pairs = np.zeros(horizon, np.int64), packed(states, actions)
-    # Among many learned states, a few are always still mixed up.
     allowed = error_nats * len(kernels.number_distinct(pairs)[0])
     while ties.max() < _MAX_TABLES:
         groups = kernels.number_distinct(packed(ties[levels], pairs))[1]
         cells = Cells.of(kernels, groups, levels, levels >= 0)
         each, together = (
-            bayes.log_factors(kernels, successors, cells, _TOLERANCE, transitions.counts, parts)[0]
+            bayes.log_factors(kernels, successors, cells, tolerance, transitions.counts, parts)[0]
             for parts in (levels[cells.examples], None)
         )
         gain, worst = max(each.max() - np.log(horizon), together[0]), int(each.argmax())
         if not bayes.accepts(f"untie level {worst}", gain, to_beat=allowed):
             return ties
         outcomes = Cells.of(kernels, groups, successors, ties[levels] == ties[worst])
-        ties[_best_part(kernels, transitions, outcomes, worst, ties == ties[worst])] = (
+        ties[_best_part(kernels, transitions, outcomes, worst, ties == ties[worst], tolerance)] = (
             ties.max() + 1
         )
     return np.arange(horizon)
 
 
 def _best_part(
-    kernels: Kernels, transitions: TransitionCounts, outcomes: Cells, worst: int, tied: Array
+    kernels: Kernels,
+    transitions: TransitionCounts,
+    outcomes: Cells,
+    worst: int,
+    tied: Array,
+    tolerance: float,
 ) -> Array:
     """Of some tied levels: the one that differs most, or all from some level on."""
     levels, counts = np.arange(len(tied)), transitions.counts
     parts = np.vstack([levels == worst, levels >= np.flatnonzero(tied)[1:, None]]) & tied
     chunks = np.array_split(parts, min(len(parts), 1 + len(parts) * len(counts) // _VALUES_AT_ONCE))
     gains = [
-        bayes.log_factors(kernels, some[:, transitions.fields[0]], outcomes, _TOLERANCE, counts)
+        bayes.log_factors(kernels, some[:, transitions.fields[0]], outcomes, tolerance, counts)
         for some in chunks
     ]
     return parts[np.concatenate(gains)[:, 0].argmax()]
@@ -76,4 +87,9 @@ def rewards_vary(own: Dynamics, deterministic: bool = False) -> Array:
     differs |= largest > variances * bar**2
     # Rewards that are never random need no statistics.
     exact = (spread - between <= 1e-9 * squares) & (total - freedom > _EXACT_REPEATS)
-    return ((differs | exact | deterministic) & (spread > 1e-9 * squares)).reshape(own.shape[1:])
+    uneven, differs = spread > 1e-9 * squares, differs | exact | deterministic
+    # With few visits at each level, only all the other pairs together can show it.
+    rest = uneven & ~differs
+    excess = (between[rest] / variances[rest] - freedom[rest]).sum()
+    differs |= excess > bar * np.sqrt(2 * freedom[rest].sum())
+    return (differs & uneven).reshape(own.shape[1:])

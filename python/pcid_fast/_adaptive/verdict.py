@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from pcid_fast._adaptive import ties
 from pcid_fast._adaptive.assembly import assemble
+from pcid_fast._adaptive.baseline import is_better
 from pcid_fast._adaptive.exploration.choosing import lacks_visits, min_episodes
 from pcid_fast._adaptive.history import History
 from pcid_fast._adaptive.mdp import CountedMDP
@@ -17,7 +17,7 @@ from pcid_fast._model.parts import Parts
 from pcid_fast._model.verdict import Problem, Verdict
 from pcid_fast._types import Array
 from pcid_fast._verdict import measurement, problems
-from pcid_fast._verdict.memory import only_hints, what_the_past_predicts
+from pcid_fast._verdict.audit import Audited, what_the_history_predicts
 
 OBSTACLES = "crowded", "continuous"
 """Endings after which it is no news that states are missing, or that no reward was found."""
@@ -29,8 +29,6 @@ _RARE_COUNT = 4
 """The same as a number of episodes."""
 _COMMON_SHARE = 0.2
 """Of an even share of a level's visits. A rarer state may be the decoder's own mistake."""
-_BLURRED = 3.3
-"""A separation. States closer than this are confused more than 5% of the time."""
 _MORE_DATA = {"done": "Lower epsilon", "logged": "Record more episodes"}
 
 
@@ -43,12 +41,13 @@ def slow_tests(tools: Tools, state: State, reason: str) -> Ending:
     """They are made once, when a fit ends."""
     if reason in OBSTACLES:
         return Ending(reason)
-    episodes, mdp = state.history.episodes, state.mdp
-    steps = episodes.steps(mdp.labels)
-    common = steps[np.flatnonzero(_common_states(mdp)[steps.levels, steps.states])]
-    predicted = what_the_past_predicts(tools.kernels, common, mdp.labels)
-    missed = state.perception.current.missed_level(tools, episodes)
-    return Ending(reason, True, missed, predicted or "")
+    episodes, perception = state.history.episodes, state.perception.current
+    if (missed := perception.missed_level(tools, episodes)) is not None:
+        return Ending(reason, True, missed)
+    stored, symbols = perception.observations, state.symbols
+    columns = symbols.labels, state.mdp.labels, episodes.actions, episodes.rewards
+    data = Audited(stored.table, stored.rows, *(each[stored.first :] for each in columns))
+    return Ending(reason, True, None, what_the_history_predicts(tools, data, symbols.error_nats))
 
 
 def verdict_on(tools: Tools, state: State, parts: Parts) -> Verdict:
@@ -70,6 +69,7 @@ def verdict_on(tools: Tools, state: State, parts: Parts) -> Verdict:
         chance = measurement.smallest_chance(visits, state.symbols.min_support, confidence)
         verdict = replace(verdict, smallest_chance=chance)
     if len(history.measured):
+        verdict = replace(verdict, random_value=history.baseline.random_value)
         value = float(history.measured.mean())
         verdict = replace(verdict, value=value, value_interval=_interval(history))
     return verdict
@@ -120,12 +120,11 @@ def _of_the_symbols(tools: Tools, state: State) -> Iterator[Problem]:
     table, errors, blurred = state.inference.table.mdp, state.symbols.error_nats, []
     for level, common in enumerate(_common_states(table) if errors else ()):
         gaps, own = state.perception.current.separations(level), np.flatnonzero(common)
-        if gaps is not None and np.triu(gaps[np.ix_(own, own)] < _BLURRED, 1).any():
+        if gaps is not None and np.triu(gaps[np.ix_(own, own)] < problems.BLURRED, 1).any():
             blurred.append(level)
     if blurred and not state.perception.continuous:
-        yield problems.blurred(blurred)
-    counted, horizon = state.mdp.transitions, state.mdp.horizon
-    if tools.settings.stationary and ties.find_ties(tools.kernels, counted, horizon, errors).any():
+        yield problems.blurred(blurred, 'Give it less noisy features, or try regressor="mlp"')
+    if tools.settings.stationary and state.mdp.find_ties(tools.kernels, errors).any():
         yield problems.not_stationary()
 
 
@@ -136,10 +135,6 @@ def _of_the_states(tools: Tools, state: State, ending: Ending, more: str) -> Ite
         yield problems.small_log(state.history.logged)
     elif ending.past_predicts:
         yield problems.not_markov(ending.past_predicts, more)
-    elif ending.checked and _is_aliased(state):
-        steps = state.history.episodes.steps(state.mdp.labels)
-        if only_hints(tools.kernels, steps, state.inference.current.symbols_of(0)):
-            yield problems.only_hints(more)
 
 
 def _of_the_plan(
@@ -169,7 +164,10 @@ def _of_the_plan(
         )
         if _overestimates(history, predicted):
             yield problems.overestimate(earned, predicted, more)
-        if settings.target_return is not None and not settings.is_met_by(earned):
+        varied = np.ptp(history.returns) > 0
+        if ending.reason == "done" and varied and not is_better(measured, history.baseline.random):
+            yield problems.no_better_than_chance(total, more)
+        if settings.target_return is not None and not state.meets_target(settings):
             best = float(np.append(episodes.returns, measured).max())
             yield problems.missed_target(settings.target_return, earned, best)
 

@@ -14,12 +14,17 @@ def run_report(record: Record, verdict: Verdict | None) -> str:
         f"{record['seconds']:.2f} s ({rate:,.0f} steps/s)",
         "States": _states(record["n_states"])
         + "; one model serves all levels" * bool(record["stationary"]),
-        "Value": f"{record['value']:.3f}",
     }
-    optimum = record["optimal_value"]
-    if optimum is not None:
+    optimum, measured = record["optimal_value"], verdict and verdict.value is not None
+    # One value is enough, and the verdict gives its own with an interval.
+    if not measured:
+        rows["Value"] = f"{record['value']:.3f}"
+    if optimum is not None and measured:
+        rows["Optimal value"] = f"{optimum:.3f}"
+    elif optimum is not None:
         share = f" ({record['value'] / optimum:.0%})" if optimum > 0 else ""
         rows["Value"] += f" of an optimal {optimum:.3f}{share}"
+    if optimum is not None:
         solved = record["time_to_solve"]
         rows["Time to solve"] = "unsolved" if solved is None else f"{solved:,} episodes"
     if record["cover_epsilon"] is not None:
@@ -28,17 +33,7 @@ def run_report(record: Record, verdict: Verdict | None) -> str:
     title = "{algorithm} on {env}, horizon {horizon}, seed {seed}, {backend} backend"
     lines = [title.format(**record), *(f"  {name:<15}{text}" for name, text in rows.items())]
     lines += _cover(record, verdict)
-    return "\n".join([*lines, *([_beside(verdict, record["value"])] if verdict else [])])
-
-
-def _beside(verdict: Verdict, value: float) -> str:
-    """The verdict's text, with a word on why its figure is not the report's."""
-    if verdict.value is None or f"{verdict.value:.3f}" == f"{value:.3f}":
-        return str(verdict)
-    return verdict._text(
-        " That is the fit's own small sample. Value, above, is from a larger one taken "
-        "afterward, and is the more precise."
-    )
+    return "\n".join([*lines, *([str(verdict)] if verdict else [])])
 
 
 def _states(counts: list[int]) -> str:
@@ -67,11 +62,12 @@ def _cover(record: Record, verdict: Verdict | None) -> list[str]:
 
 
 def model_report(model: Model) -> str:
+    predicted = ""
+    if model.verdict.value is None:
+        predicted = f", predicted value {model.plan().predicted_value:.3f}"
     lines = [
         f"{model._parts.algorithm}: horizon {model.horizon}, {model.n_actions} actions, "
-        f"{model.episodes:,} episodes, "
-        f"{'one model for all levels, ' * model.stationary}"
-        f"predicted value {model.plan().predicted_value:.3f} (an optimistic figure)",
+        f"{model.episodes:,} episodes{', one model for all levels' * model.stationary}{predicted}",
         f"{'level':>6}{'states':>8}{'episodes':>10}{'separation':>12}{'reach':>8}  decoder",
     ]
     for each in model.diagnostics:

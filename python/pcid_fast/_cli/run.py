@@ -22,11 +22,6 @@ from pcid_fast._model.model import Model
 from pcid_fast._protocol import BatchEnv
 
 SUMMARY = "learn one environment and report the result"
-_PAPERS_LOCKS = "lock-bernoulli", "lock-gaussian"
-_OTHER_TASK_NOTICE = (
-    "note: Running PCID as published, whose settings suit the paper's locks. For this task you "
-    "likely want --algorithm adaptive."
-)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -68,9 +63,6 @@ def prepare(arguments: argparse.Namespace, resources: ExitStack) -> Callable[[],
         resources.enter_context(showing_decisions())
     with prints_to_stderr():
         trial = Trial(settings, checkpoint=arguments.checkpoint)
-
-    if "algorithm" not in given and settings["env"] not in _PAPERS_LOCKS:
-        print(_OTHER_TASK_NOTICE, file=sys.stderr)
 
     @resources.callback
     def close() -> None:

@@ -109,7 +109,8 @@ def _env_name(name: str, value: Any) -> str:
 _OPTIONS = (
     Option("env", str, "lock-bernoulli", _env_name,
            f"{', '.join(BUILT_IN_ENVS)}, gym:ID, or package.module:factory"),
-    Option("algorithm", str, "pcid", _one_of(LEARNERS), ", ".join(LEARNERS)),
+    Option("algorithm", str, None, _one_of(LEARNERS),
+           f"{', '.join(LEARNERS)} (default: pcid on the paper's two locks, and else adaptive)"),
     Option("horizon", int, None, _whole(1, _checks.MAX_HORIZON),
            f"steps in an episode (default: {DEFAULT_HORIZON} for built-in environments)"),
     Option("seed", int, 0, _whole(0, _checks.MAX_SEED), "fixes the layout and the learner"),
@@ -159,6 +160,11 @@ _OPTIONS = (
 OPTIONS = {option.name: option for option in _OPTIONS}
 
 
+def default_algorithm(env: str) -> str:
+    """The published algorithm's settings suit only the paper's locks."""
+    return "pcid" if env in ("lock-bernoulli", "lock-gaussian") else "adaptive"
+
+
 def applies(name: str, algorithm: str, env: str) -> bool:
     option = OPTIONS[name]
     return algorithm in (option.algorithms or [algorithm]) and env in (option.envs or [env])
@@ -200,7 +206,8 @@ def complete(given: Mapping[str, Any], spell: Callable[[str], str] = str) -> Set
         spell: How a setting's name appears in messages.
     """
     checked = {name: OPTIONS[name].check(spell(name), value) for name, value in given.items()}
-    algorithm, env = (checked.get(name, OPTIONS[name].default) for name in ("algorithm", "env"))
+    env = checked.get("env", OPTIONS["env"].default)
+    algorithm = checked.setdefault("algorithm", default_algorithm(env))
     for name, value in checked.items():
         if not applies(name, algorithm, env):
             require_used(name, value, env if OPTIONS[name].envs else algorithm, spell)

@@ -262,5 +262,5 @@ class _Cover:
             tuple(self._diagnostics),
             sampler.returns,
             sampler.steps,
-            self._checks.verdict(self._dynamics, sampler.episodes, sightings),
+            self._checks.verdict(self._dynamics, self._diagnostics, sampler.episodes, sightings),
         )

@@ -28,6 +28,11 @@ class Decoder(ABC):
     def n_states(self) -> int: ...
 
     @property
+    def needs_history(self) -> bool:
+        """Whether two of the model's states show the same observation."""
+        return False
+
+    @property
     def as_linear(self) -> LinearDecoding | None:
         """The arguments with which `decode_linear` is this decoder, if it can be."""
         return None
@@ -165,6 +170,10 @@ class HistoryDecoder(Decoder):
     @property
     def n_states(self) -> int:
         return int(self.states.max()) + 1
+
+    @property
+    def needs_history(self) -> bool:
+        return len(self.automaton) > len(self.automaton.guesses)
 
     def embed(self, kernels: Kernels, features: Features) -> Singles:
         return self.symbols.embed(kernels, features)

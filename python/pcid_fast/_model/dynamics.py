@@ -92,14 +92,13 @@ class TransitionCounts:
         agreeing = np.bincount(owners, self.counts * (self.counts - 1))
         return tries, agreeing / np.maximum(tries * (tries - 1), 1)
 
-    def mean_agreement(self) -> tuple[float, float]:
-        """Over all levels, and at the level where it is least. Both are 1 without evidence."""
-        (tries, shares), levels = self.agreement(), self.by_pair.fields[0]
+    def mean_agreement(self) -> float:
+        """Over the pairs that were repeated. It is 1 without enough of those."""
+        tries, shares = self.agreement()
         repeats = np.minimum(tries * (tries - 1) / 2, _PAIR_WEIGHT)
-        weights, hits = np.bincount(levels, repeats), np.bincount(levels, repeats * shares)
-        if not (known := weights >= 2 * _PAIR_WEIGHT).any():
-            return 1.0, 1.0
-        return float(hits.sum() / weights.sum()), float((hits[known] / weights[known]).min())
+        return (
+            float(np.average(shares, weights=repeats)) if repeats.sum() >= 2 * _PAIR_WEIGHT else 1.0
+        )
 
     def without(self, levels: range) -> "TransitionCounts":
         level = self.keys >> 3 * KEY_FIELD_BITS
@@ -258,15 +257,38 @@ class Dynamics:
             advantages = advantages - np.float32(_LATER_PAY) * passed_over
         return Plan(values, actions, advantages)
 
-    def cautious_plan(self, kernels: Kernels, rewards: Doubles) -> Plan:
-        """As if each pair had been tried once more, and had then led to the worst that can happen.
+    def reward_spread(self) -> float:
+        """The standard deviation of a reward about its mean, over the pairs where it varies."""
+        pairs = self.transitions.by_pair
+        if not (varies := pairs.rewards_vary).any():
+            return 0.0
+        squares = pairs.reward_squares - pairs.reward_sums**2 / pairs.counts
+        return float(np.sqrt(squares[varies].sum() / (pairs.counts[varies] - 1).sum()))
 
-        It avoids shortcuts that only a few tries vouch for. Its values are not the model's.
-        """
+    def cautious_plan(
+        self, kernels: Kernels, rewards: Doubles, prefers_sooner: bool = False
+    ) -> Plan:
+        """Its values are not the model's. Where outcomes are random, each pair is taken to have
+        been tried once more, and to have led to the worst that can happen."""
         cautious, tried = copy.copy(self), self.visits > 0
-        cautious.probabilities = self.transitions.counts / (self.visits.ravel()[self._rows] + 1)
-        gains = np.where(tried, rewards - rewards[tried].min(initial=0), 0)
-        return cautious.best_plan(kernels, gains)
+        if (self.probabilities < 1).any():
+            cautious.probabilities = self.transitions.counts / (self.visits.ravel()[self._rows] + 1)
+            rewards = np.where(tried, rewards - rewards[tried].min(initial=0), 0)
+        return cautious.plan_to_follow(kernels, rewards, prefers_sooner)
+
+    def favouring(self, rewards: Doubles, actions: Array) -> Doubles:
+        """The rewards, lowered just so far that no action is better than those of a table."""
+        rewards, values, pairs = rewards.copy(), np.zeros(self.width), self.width * self.n_actions
+        for level in reversed(range(len(rewards))):
+            own = slice(self._row_starts[level * pairs], self._row_starts[(level + 1) * pairs])
+            onward = self.probabilities[own] * values[self._successors[own]]
+            by_pair = np.bincount(self._rows[own] - level * pairs, onward, pairs)
+            worth = rewards[level] + by_pair.reshape(self.width, -1)
+            values = worth[np.arange(self.width), actions[level]]
+            rewards[level] -= np.where(
+                np.isclose(worth, values[:, None]), 0, worth - values[:, None]
+            ).clip(0)
+        return rewards
 
     def value_of(self, kernels: Kernels, rewards: Doubles, plan: Plan) -> float:
         """The predicted return of a plan's first task."""

@@ -74,7 +74,7 @@ def _parts(manifest: ModelManifest, arrays: dict[str, Array]) -> Parts:
         shared,
         manifest.prefers_sooner,
         manifest.best_episodes,
-        manifest.earned,
+        manifest.pessimistic,
     )
 
 

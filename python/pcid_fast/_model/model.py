@@ -2,7 +2,7 @@
 
 import functools
 import html
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import overload
 
@@ -16,13 +16,14 @@ from pcid_fast._model import saving
 from pcid_fast._model.decoders import Decoder, HistoryDecoder
 from pcid_fast._model.diagnostics import LevelDiagnostics
 from pcid_fast._model.dynamics import Dynamics, Plan
-from pcid_fast._model.parts import Examples, Parts, SharedStates
+from pcid_fast._model.parts import Parts, SharedStates
 from pcid_fast._model.policy import Policy
+from pcid_fast._model.scoring import RewardFunction, scored
 from pcid_fast._model.verdict import Verdict
 from pcid_fast._types import Array, Doubles, Indices
 
-RewardFunction = Callable[[int, Array, Indices], ArrayLike]
-
+_RISK = 0.05
+"""The chance that any of a state's actions is luckier than a pessimistic plan allows for."""
 _NOTABLE_CHANCE = 0.05
 """Half the default ε. A fit neglects states that are harder to reach, at its own horizon too."""
 
@@ -94,7 +95,8 @@ class Model:
         """For each level, mean rewards of shape (states, actions). They cannot be written to.
 
         A pair that was never tried has what `plan` assumes of it: 0, or where there are costs, the
-        worst of those at every step that is left.
+        worst of those at every step that is left. One that `plan` declines, because too few tries
+        vouch for it, is lowered until it is worth no more than the plan's choice.
         """
         return self._tables[0]
 
@@ -172,24 +174,25 @@ class Model:
                 (shared.examples,) * (horizon + 1),
             )
         if reward is not None:
-            rewards = self._score(reward, examples[:-1], dynamics.width)
-        plan = dynamics.plan_to_follow(self._kernels(), rewards, parts.prefers_sooner)
+            rewards = scored(parts, reward, examples[:-1], dynamics.width)
+        plan = dynamics.plan_to_follow(kernels := self._kernels(), rewards, parts.prefers_sooner)
         if horizon > self.horizon:
             self._warn_of_untried(dynamics)
-        policy = self._policy(dynamics, decoders, plan)
-        if isinstance(decoders[0], HistoryDecoder) and (dynamics.probabilities < 1).any():
-            # Where a random world's histories were merged, a rare step may lead to the wrong state.
-            plan = dynamics.cautious_plan(self._kernels(), rewards)
-            value = dynamics.value_of(self._kernels(), rewards, plan)
-            policy = replace(policy, _plan=plan, predicted_value=value)
-        if reward is not None or horizon != self.horizon:
+        policy, own_task = (
+            self._policy(dynamics, decoders, plan),
+            reward is None and horizon == self.horizon,
+        )
+        if own_task and parts.best_episodes:
+            safer = parts.best_episodes.laid_over(plan, parts.shared)
+        elif parts.pessimistic or (self._has_memory and (dynamics.probabilities < 1).any()):
+            # Where a random world's histories were merged, a rare step may lead to a wrong state.
+            errors = 0.0 if reward else self._reward_errors(dynamics)
+            safer = dynamics.cautious_plan(kernels, rewards - errors, parts.prefers_sooner)
+        else:
             return policy
-        if best := parts.best_episodes:
-            plan, value = best.laid_over(plan, parts.shared), best.value
-            return replace(policy, _plan=plan, predicted_value=value)
-        # Until its states are right, a model can find loops that pay one reward many times.
-        low, high = parts.earned or (-np.inf, np.inf)
-        return replace(policy, predicted_value=min(max(policy.predicted_value, low), high))
+        return replace(
+            policy, _plan=safer, predicted_value=dynamics.value_of(kernels, rewards, safer)
+        )
 
     def save(self, path: PathLike, *, allow_pickle: bool = False) -> None:
         """Writes one .npz file at exactly `path`. If that fails, an older file there stays whole.
@@ -222,14 +225,25 @@ class Model:
 
     @functools.cached_property
     def _tables(self) -> list[tuple[Array, ...]]:
-        dynamics, tables = self._parts.dynamics, []
-        for padded in (
-            dynamics.pessimistic(dynamics.mean_rewards()),
-            dynamics.visits.astype(np.int64),
-        ):
-            padded.flags.writeable = False
-            tables.append(tuple(own[:n] for own, n in zip(padded, self.n_states, strict=False)))
+        dynamics, shared, tables = self._parts.dynamics, self._parts.shared, []
+        actions = self.plan()._plan.actions[:, 0]
+        if shared:
+            padded = (np.resize(own, dynamics.width) for own in shared.of_level)
+            actions = np.stack([each[own] for each, own in zip(actions, padded, strict=False)])
+        rewards = dynamics.favouring(dynamics.pessimistic(dynamics.mean_rewards()), actions)
+        for table in rewards, dynamics.visits.astype(np.int64):
+            table.flags.writeable = False
+            tables.append(tuple(own[:n] for own, n in zip(table, self.n_states, strict=False)))
         return tables
+
+    @property
+    def _has_memory(self) -> bool:
+        return isinstance(self._parts.decoders[0], HistoryDecoder)
+
+    def _reward_errors(self, dynamics: Dynamics) -> Doubles:
+        """For a pessimistic plan: what chance could have added to each mean reward."""
+        spread = self._parts.dynamics.reward_spread() * self._parts.pessimistic
+        return spread * np.sqrt(2 * np.log(self.n_actions / _RISK) / dynamics.visits.clip(1))
 
     def _decode(self, decoder: Decoder, level: int | None, observations: ArrayLike) -> Indices:
         features = self._parts.featurizer(observations, level)
@@ -261,28 +275,6 @@ class Model:
                 f"chance {chance:.2f}, since the model explored only {self.horizon} steps. What "
                 "lies beyond is unknown, so the plan may be poor. Fit with the longer horizon."
             )
-
-    def _score(self, reward: RewardFunction, examples: Sequence[Examples], width: int) -> Doubles:
-        if not callable(reward):
-            raise _checks.PCIDTypeError(
-                f"reward must be a function (level, observations, actions), not {reward!r}."
-            )
-        rewards = np.zeros((len(examples), width, self.n_actions))
-        for level, kept in enumerate(examples):
-            n = len(kept.states)
-            counts = np.maximum(np.bincount(kept.states, minlength=width), 1)
-            for action in range(self.n_actions if n else 0):
-                observations = self._parts.featurizer.restore(kept.features)
-                if observations.dtype.kind == "u":
-                    observations = observations.astype(np.int64)
-                paid = reward(level, observations, np.full(n, action))
-                paid = _checks.finite_array(
-                    f"The reward function's result at level {level}", paid, (n,)
-                )
-                rewards[level, :, action] = (
-                    np.bincount(kept.states, paid.astype(float), width) / counts
-                )
-        return rewards
 
     def _checked(self, level: int, state: int) -> tuple[int, int]:
         level = _checks.integer("level", level, 0, self.horizon)

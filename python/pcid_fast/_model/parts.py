@@ -112,5 +112,5 @@ class Parts:
     """How `plan` breaks ties. Files before version 3 take the lowest action, as they always did."""
     best_episodes: BestEpisodes | None = None
     """What `plan` follows, where the model's own shortcuts cannot be trusted."""
-    earned: tuple[float, float] | None = None
-    """The lowest and highest return of a whole episode, between which `plan` predicts."""
+    pessimistic: bool = False
+    """Whether `plan` discounts what was seldom tried, since no episode has tested it."""

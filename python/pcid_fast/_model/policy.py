@@ -37,8 +37,16 @@ class Policy:
         return Agent(self, _checks.integer("n", n, 1, _checks.MAX_EPISODES))
 
     def act(self, level: int, observations: ArrayLike) -> Indices:
-        """The best guess from one observation each. From its target on, a cover policy takes 0."""
+        """The best guess from one observation each. From its target on, a cover policy takes 0.
+
+        It raises ValueError if some states show the same observation. Use `start` for those.
+        """
         level = _checks.integer("level", level, 0, self._horizon - 1)
+        if self._decoders[level].needs_history:
+            raise _checks.PCIDError(
+                "This model has states that only the episode so far tells apart, so one observation "
+                "is not enough to act on. Use agent = policy.start(n), and then agent.act."
+            )
         features = self._featurizer(observations, level)
         kernels, decoder = _kernels.select(self._backend, self._threads), self._decoders[level]
         zeros = np.zeros(len(features), np.int64)

@@ -50,7 +50,7 @@ class ModelManifest:
     diagnostics: tuple[LevelDiagnostics, ...]
     shared: SharedEntry | None = None
     best_episodes: BestEpisodes | None = None
-    earned: tuple[float, float] | None = None
+    pessimistic: bool = False
 
 
 def save(parts: Parts, backend: str, path: _files.PathLike, allow_pickle: bool) -> None:
@@ -92,7 +92,7 @@ def _filling(parts: Parts, backend: str, allow_pickle: bool) -> _overwriting.Fil
         if shared
         else None,
         parts.best_episodes,
-        parts.earned,
+        parts.pessimistic,
     )
     arrays = {
         "format_version": np.int64(MODEL_VERSION),

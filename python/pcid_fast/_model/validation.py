@@ -34,7 +34,6 @@ def check_manifest(manifest: ModelManifest) -> None:
         _checks.optional_integer("level", problem.level, 0)
         require((problem.kind + problem.message).isprintable(), "bad text")
     require(manifest.algorithm.isprintable(), "bad text")
-    require(not manifest.earned or manifest.earned[0] <= manifest.earned[1], "bad range of returns")
     if shared := manifest.shared:
         _check_states(shared.decoder, shared.examples, featurizer, 2 * _checks.MAX_STATES)
         count = shared.decoder.n_states

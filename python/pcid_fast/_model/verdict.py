@@ -30,32 +30,26 @@ class Verdict:
     """An outcome rarer than this could have been missed, at some state and action within reach."""
     needs_history: bool = False
     """Whether one observation is often not enough to know the state."""
+    random_value: float | None = None
+    """The mean return of uniformly random actions."""
 
     @property
     def ok(self) -> bool:
         return not self.problems
 
     def __str__(self) -> str:
-        return self._text("")
-
-    def _text(self, on_the_value: str) -> str:
         count = len(self.problems)
         found = f"{count} problem{'s' * (count > 1)}" if count else "no problem"
         lines = [f"Verdict: {found} found.", *(f"- {each.message}" for each in self.problems)]
         if self.value is not None and self.value_interval is not None:
-            low, high = self.value_interval
+            (low, high), random = self.value_interval, self.random_value
+            blind = "" if random is None else f", and random actions {random:.3g}"
             lines.append(
                 f"On fresh episodes the plan earned {self.value:.3g} "
-                f"(95% interval {low:.3g} to {high:.3g}).{on_the_value}"
-            )
-        if round(self.smallest_chance or 0, 2) == 1:
-            lines.append("Some actions were tried too rarely to rule out any outcome.")
-        elif self.smallest_chance is not None:
-            lines.append(
-                f"An outcome with a chance below {self.smallest_chance:.2g} could have been missed."
+                f"(95% interval {low:.3g} to {high:.3g}){blind}."
             )
         if self.needs_history:
-            lines.append("One observation often misleads, so act through policy.start.")
+            lines.append("One observation is not enough to know the state, so use policy.start.")
         return "\n".join(lines)
 
 

@@ -87,6 +87,7 @@ def _checkpoint_to_3(manifest: Entry, arrays: dict[str, Array], filler: Array | 
         "terminated": ended,
         "truncated": np.zeros_like(ended),
         "kept_rows": rows,
+        "ended_rows": _only_at_ends(rows, ended, durations, len(table)) if distinct else ended[:0],
     }
     flags = {name: name for name in ("durations", "terminated", "truncated")}
     history["kind"] = "History"
@@ -98,7 +99,7 @@ def _checkpoint_to_3(manifest: Entry, arrays: dict[str, Array], filler: Array | 
         "first": first,
         "featurizer": featurizer and featurizer | {"encoder": None, "sample": None},
         "distinct": distinct,
-        "absorbed": int(is_filler.argmax()) if distinct and is_filler.any() else -1,
+        "ended": "ended_rows",
         **({"pooling": pooling, "originals": originals} if pooling else {}),
     }
     manifest["flags"] = [each for each in manifest["flags"] if _applies(each, manifest["flags"])]
@@ -113,6 +114,12 @@ def _rows_by_episode(shape: tuple[int, ...], places: Array, rows: Array) -> Arra
     by_episode = np.full((episodes - first, levels), -1, np.int32)
     by_episode.ravel()[places - first * levels] = rows
     return by_episode
+
+
+def _only_at_ends(rows: Array, ended: Array, durations: Array, size: int) -> Array:
+    """Marks the table's rows that were seen at an end, and never acted on before one."""
+    over = ended[:, None] & (np.arange(rows.shape[1]) >= durations[:, None])
+    return np.isin(np.arange(size), np.setdiff1d(rows[over], rows[:, :-1][~over[:, :-1]]))
 
 
 def _equal_to(

@@ -27,11 +27,11 @@ STORED: dict[str, tuple[str | None, str]] = {
     "SharedEntry": ("SharedStates", "decoder examples of_level rewards"),
     "LevelDiagnostics": (None, "level n_states episodes separation reach reused"),
     "Problem": (None, "kind level message"),
-    "Verdict": (None, "problems value value_interval smallest_chance needs_history"),
+    "Verdict": (None, "problems value value_interval smallest_chance needs_history random_value"),
     "ModelManifest": (
         None,
         "package_version algorithm backend n_actions steps prefers_sooner verdict observations "
-        "decoders examples diagnostics shared best_episodes earned",
+        "decoders examples diagnostics shared best_episodes pessimistic",
     ),
     # Checkpoints
     "Settings": (
@@ -42,13 +42,14 @@ STORED: dict[str, tuple[str | None, str]] = {
     "Episodes": ("Episodes", "n_actions actions rewards lengths durations terminated truncated"),
     "Observations": (
         "Observations",
-        "table rows first featurizer distinct absorbed pooling originals",
+        "table rows first featurizer distinct ended pooling originals",
     ),
+    "Baseline": ("Baseline", "random constant"),
     "Measurements": ("Measurements", "returns after probes"),
     "Fingerprint": ("Witness", "seed actions rewards sketches"),
     "Fingerprints": ("Witnesses", "first best_paid latest measuring"),
     "History": (
         "History",
-        "episodes featurizer measurements logged breach steps_taken witnesses",
+        "episodes featurizer measurements logged breach steps_taken witnesses baseline",
     ),
 }

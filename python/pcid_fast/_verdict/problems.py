@@ -5,6 +5,8 @@ from pcid_fast._model.verdict import Problem
 _PLACES_NAMED = 5
 UNTRIED_CHANCE = 0.3
 """An untried pair is a problem if an episode could get there with this chance."""
+BLURRED = 3.3
+"""A separation. States closer than this are confused more than 5% of the time."""
 ADAPTIVE_REMEDY = "Use AdaptivePCID (--algorithm adaptive)"
 BREACHES = {
     "unrepeatable": (
@@ -53,7 +55,7 @@ def met_target(target: float, episodes: int) -> Problem:
 
 def missed_target(target: float, earned: float, best: float) -> Problem:
     message = (
-        f"target_return={target:g} was not met: the plan earned {earned:.3g}, and the best single "
+        f"target_return={target:g} was not met beyond chance: the plan earned {earned:.3g}, and the best single "
         f"episode {best:.3g}. Check that the horizon allows that much, or lower the target."
     )
     return Problem("missed_target", None, message)
@@ -97,13 +99,10 @@ def continuous() -> Problem:
     return Problem("continuous", None, message)
 
 
-def blurred(levels: list[int]) -> Problem:
+def blurred(levels: list[int], remedy: str) -> Problem:
     more = f" and {len(levels) - _PLACES_NAMED} more" if len(levels) > _PLACES_NAMED else ""
     named = f"level{'s' * (len(levels) > 1)} {', '.join(map(str, levels[:_PLACES_NAMED]))}{more}"
-    message = (
-        f"At {named}, states that behave differently look too much alike. "
-        'Give it less noisy features, or try regressor="mlp".'
-    )
+    message = f"At {named}, states that behave differently look too much alike. {remedy}."
     return Problem("blurred", levels[0], message)
 
 
@@ -143,20 +142,18 @@ def mismatched_log() -> Problem:
 
 def not_markov(predicted: str, remedy: str) -> Problem:
     message = (
-        f"The past predicts {predicted} better than the decoded state does, so the observation is "
-        f"not the whole state, and what it hides was not all learned. {remedy}, or show it "
-        "more, as with Gymnasium's FrameStackObservation or MiniGrid's FullyObsWrapper."
+        f"The episode so far predicts {predicted} better than the model's state does, so a better "
+        f"plan may exist. {remedy}, or add what the task hides to its observations."
     )
     return Problem("not_markov", None, message)
 
 
-def only_hints(remedy: str) -> Problem:
+def no_better_than_chance(episodes: int, remedy: str) -> Problem:
     message = (
-        "The observation is not the whole state, and moves are random, so the history only hints "
-        "at the state and says more than the model keeps. The plan may lose its way. "
-        f"{remedy}, or show it more, as with MiniGrid's FullyObsWrapper."
+        f"After {episodes:,} episodes the plan earns no more than random actions do. Either the "
+        f"actions do not matter, or what they depend on was not found. {remedy}."
     )
-    return Problem("not_markov", None, message)
+    return Problem("no_better_than_chance", None, message)
 
 
 def no_reward(episodes: int, amount: float, remedy: str) -> Problem:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from pcid_fast._model.diagnostics import LevelDiagnostics
 from pcid_fast._model.dynamics import Dynamics
 from pcid_fast._model.verdict import Verdict
 from pcid_fast._statistics import bayes
@@ -21,6 +22,8 @@ _CHECKED_LEVELS = 8
 """That are searched by nearest neighbours. It is few, since the whole fit is quick."""
 _WITHIN_REACH = 0.05
 """The chance of a state that counts toward `smallest_chance`."""
+_BLURRED_SHARE = 1 / 3
+"""Of the levels. Confusing states at a few costs a plan little, but the losses multiply."""
 _MISSED_ODDS = 12.0
 """For one feature to show a missed state. Every fit is tested, and few need a warning."""
 
@@ -75,7 +78,9 @@ class SampleChecks:
         fewest = visits[reach >= _WITHIN_REACH].min(initial=math.inf)
         self._fewest_visits = min(self._fewest_visits, fewest * share)
 
-    def verdict(self, dynamics: Dynamics, episodes: int, sightings: int) -> Verdict:
+    def verdict(
+        self, dynamics: Dynamics, figures: list[LevelDiagnostics], episodes: int, sightings: int
+    ) -> Verdict:
         remedy, transitions, found = problems.ADAPTIVE_REMEDY, dynamics.transitions, []
         levels = (
             self._missed_level,
@@ -83,6 +88,9 @@ class SampleChecks:
         )
         if missed := [level for level in levels if level is not None]:
             found.append(problems.too_few_states(min(missed), remedy))
+        blurred = [each.level for each in figures if (each.separation or np.inf) < problems.BLURRED]
+        if len(blurred) > _BLURRED_SHARE * self.horizon:
+            found.append(problems.blurred(blurred, remedy))
         means = transitions.reward_sums / transitions.counts
         moments = [means, transitions.reward_squares / transitions.counts]
         if np.allclose(moments, [[means[0]], [means[0] ** 2]], rtol=_ROUNDING, atol=0):

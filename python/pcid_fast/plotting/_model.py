@@ -127,7 +127,7 @@ def _panels(model: Model, level: int) -> dict[str, Callable[[Axes, Model], None]
     exact = isinstance(decoder.symbols if isinstance(decoder, HistoryDecoder) else decoder, Lookup)
     kept = model._parts.examples[level].features
     exact = exact or 2 * len(set(row_keys(kept))) <= len(kept)
-    images, spent = has_images(model), [each.episodes for each in model.diagnostics]
+    images, spent = has_images(model), [each.episodes for each in model.diagnostics[:-1]]
     embedded = not (exact or (images and model.stationary)) and model.n_states[level] > 1
     choices: dict[str, tuple[bool, Callable[[Axes, Model], None]]] = {
         "returns": (len(np.unique(model.returns)) > 1, _draw_returns),

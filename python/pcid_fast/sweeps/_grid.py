@@ -17,6 +17,7 @@ from pcid_fast._experiments.settings import (
     Settings,
     applies,
     complete,
+    default_algorithm,
     key_of,
     require_used,
 )
@@ -46,7 +47,8 @@ def expand(grid: Mapping[str, Any]) -> list[Settings]:
     """Every combination, once. A setting multiplies only the runs that it applies to."""
     axes = _axes(grid)
     algorithms, envs = (axes.pop(name, [OPTIONS[name].default]) for name in ("algorithm", "env"))
-    kinds = list(itertools.product(algorithms, envs))
+    pairs = itertools.product(algorithms, envs)
+    kinds = [(algorithm or default_algorithm(env), env) for algorithm, env in pairs]
     for name, values in axes.items():
         if not any(applies(name, *kind) for kind in kinds):
             for value in values:

@@ -4,6 +4,7 @@ from pcid_fast._adaptive.exploration.access_sequences import AccessSequences
 from pcid_fast._adaptive.exploration.counts import Counts
 from pcid_fast._adaptive.exploration.posterior import PosteriorSampling
 from pcid_fast._adaptive.exploration.protocol import Explorer, Request, Situation
+from pcid_fast._adaptive.mdp import CountedMDP
 from pcid_fast._checks import logger
 from pcid_fast._statistics.context import Context
 
@@ -14,7 +15,7 @@ _QUIET_BATCH = 0.25
 _MIN_EPISODES = 50.0
 """Over ε. However little seems to be needed, a state or a reward may be rare."""
 _EMPTY_HANDED = 6
-"""Times that, while nothing has paid or there is only one state."""
+"""Times that, while nothing has paid, there is only one state, or blind play does as well."""
 _QUIET_GROWTH = 1.3
 """Of the episodes since the last discovery, before a stop."""
 _PATIENCE = 2.5
@@ -50,7 +51,7 @@ def next_request(context: Context, situation: Situation, turn: int, most: int) -
 
 def min_episodes(situation: Situation) -> float:
     mdp, floor = situation.mdp, _MIN_EPISODES / situation.epsilon
-    if not mdp.saw_reward or mdp.width == 1:
+    if not mdp.saw_reward or mdp.width == 1 or situation.matched_by_blind_play:
         floor *= _EMPTY_HANDED
     return max(floor, _QUIET_GROWTH * situation.discovered_at, situation.min_episodes)
 
@@ -58,3 +59,8 @@ def min_episodes(situation: Situation) -> float:
 def lacks_visits(context: Context, situation: Situation) -> bool:
     """Whether states may still be missing, and not only accuracy."""
     return not Counts(context, situation).satisfied
+
+
+def best_plan_request(context: Context, mdp: CountedMDP) -> Request:
+    """For one episode."""
+    return Request(1, mdp.pooled.plan_to_follow(context.kernels, mdp.rewards, True), mdp.pooled)

@@ -26,6 +26,8 @@ class Situation:
     """The episodes when something new was last found."""
     min_episodes: float = 0
     """That others ask for, whatever exploration itself needs."""
+    matched_by_blind_play: bool = False
+    """Whether the plan, when last measured, was no better."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,7 @@ from pcid_fast._adaptive.episodes import Episodes
 from pcid_fast._adaptive.graph import UNMERGED, ShortestPaths, TransitionGraph
 from pcid_fast._adaptive.inference import cues
 from pcid_fast._adaptive.inference.finite_memory import FiniteMemory
-from pcid_fast._adaptive.inference.prefix_tree import PrefixTree
+from pcid_fast._adaptive.inference.prefix_tree import PrefixTree, repeats_itself
 from pcid_fast._adaptive.mdp import CountedMDP
 from pcid_fast._adaptive.settings import Settings, Tools
 from pcid_fast._adaptive.symbols import Symbols
@@ -49,6 +49,8 @@ class StateMerging(FiniteMemory):
     ) -> Self | None:
         evidence = _evidence_for_memory(tools.kernels, symbols, episodes, table)
         needed = bayes.accepts("tell states apart by their history", evidence, _TESTS)
+        # In a deterministic world, one outcome that the table cannot explain is proof enough.
+        needed = needed or (table.seems_random and repeats_itself(tools.kernels, episodes, symbols))
         if not (needed or _too_large_to_count(tools.settings, symbols, table)):
             return None
         new = cls._merged(tools, symbols, episodes, evidence)
@@ -118,9 +120,9 @@ def _evidence_for_memory(
     kernels: Kernels, symbols: Symbols, episodes: Episodes, table: CountedMDP
 ) -> float:
     """What the history says of the next symbol or reward, beyond the level and the last symbol."""
-    counted, errors = table.transitions, symbols.error_nats
-    if len(counted.by_pair.keys) == len(counted.keys) and not counted.rewards_vary.any():
+    if not table.seems_random:
         return 0
+    errors = symbols.error_nats
     stride = 1 + symbols.labels.size // _MAX_TESTED_STEPS
     tree = PrefixTree.of(kernels, episodes, symbols.labels, stride)
     # In a very random world few whole histories repeat, so a cue and the last step are tried alone.
@@ -141,9 +143,7 @@ def _too_large_to_count(settings: Settings, symbols: Symbols, table: CountedMDP)
     count, single_start = max(symbols.sizes), np.ptp(symbols.labels[:, 0]) == 0
     unaffordable = table.n_tables == 1 and count * table.n_actions > settings.budget(table.horizon)
     too_large = settings.is_limited and (unaffordable or count > settings.state_limit)
-    certain = (
-        not symbols.error_nats and table.transitions.mean_agreement()[0] > NEARLY_DETERMINISTIC
-    )
+    certain = not symbols.error_nats and table.transitions.mean_agreement() > NEARLY_DETERMINISTIC
     return bool(too_large and single_start and certain)
 
 

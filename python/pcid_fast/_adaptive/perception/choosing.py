@@ -21,6 +21,7 @@ from pcid_fast._adaptive.perception.determinism import LabelledSteps
 from pcid_fast._adaptive.perception.exact import Exact
 from pcid_fast._adaptive.perception.gaussian import Gaussian
 from pcid_fast._adaptive.perception.learned import Learned
+from pcid_fast._adaptive.perception.missed import repeats_matter
 from pcid_fast._adaptive.perception.mixture import search
 from pcid_fast._adaptive.perception.mixture.mixture import Mixture
 from pcid_fast._adaptive.perception.per_level import PerLevel
@@ -29,6 +30,7 @@ from pcid_fast._adaptive.settings import Tools
 from pcid_fast._checks import logger
 from pcid_fast._model.dynamics import NEARLY_DETERMINISTIC
 from pcid_fast._statistics import bayes
+from pcid_fast._statistics.repeats import symbols_recur
 
 _FIRST_COMPARISON = 150
 """Episodes. Before this, every kind finds too little to be compared."""
@@ -130,14 +132,25 @@ def _without_distractors(
     tools: Tools, episodes: Episodes, exact: Exact, states: CountedMDP, size_before: float
 ) -> Perception | None:
     stored = exact.observations
-    if states.transitions.mean_agreement()[0] >= NEARLY_DETERMINISTIC:
+    if states.transitions.mean_agreement() >= NEARLY_DETERMINISTIC:
         # Nothing moves by itself. A background may still differ between episodes or levels.
         plain = np.ptp(stored.rows[:, 0]) == 0 and symbols_span_levels(states)
         if plain or len(stored.table) <= MARGIN * size_before:
             return None
     rival = _learned(tools, episodes, stored, may_pool=False)
+    if not distractors.could_show_likeness(states, rival.mdp):
+        return None
     evidence = tools.kernels, episodes, stored.rows, rival.mdp, states.labels
     return rival if distractors.drops_only_distractors(*evidence) else None
+
+
+def _exact_again(test: Comparison) -> Perception | None:
+    """Undoes a merge of observations that repeat, once they have shown that they differ."""
+    data = replace(test.data, delayed=test.present.mdp.delayed_rewards(test.episodes))
+    stored = repeats_matter(data) and data.observations.deduplicated(test.episodes.ended)
+    if stored and len(stored.table) <= test.tools.settings.state_limit:
+        return Exact(stored) if symbols_recur(stored.rows) else None
+    return None
 
 
 def _with_finer_pooling(test: Comparison) -> Perception | None:
@@ -149,7 +162,7 @@ def _with_finer_pooling(test: Comparison) -> Perception | None:
 
 def _labelled_by_actions(test: Comparison) -> Perception | None:
     tools, episodes, present = test.tools, test.episodes, test.present
-    random = 1 - present.mdp.transitions.mean_agreement()[0] > _SEEMS_RANDOM
+    random = 1 - present.mdp.transitions.mean_agreement() > _SEEMS_RANDOM
     if present.mdp.levels_differ or not (random or present.tail_dof or present.size == 1):
         return None
     rival = ActionLabelled.beside(present, tools, episodes)
@@ -220,6 +233,7 @@ def _for_each_level(test: Comparison) -> Perception | None:
 
 _RIVALS: dict[type[Learned], tuple[Callable[[Comparison], Perception | None], ...]] = {
     Gaussian: (
+        _exact_again,
         _with_finer_pooling,
         _with_outliers_imputed,
         _labelled_by_actions,
@@ -227,7 +241,7 @@ _RIVALS: dict[type[Learned], tuple[Callable[[Comparison], Perception | None], ..
         _with_absolute_values,
         _for_each_level,
     ),
-    PerLevel: (_with_finer_pooling, _with_absolute_values),
+    PerLevel: (_exact_again, _with_finer_pooling, _with_absolute_values),
     ActionLabelled: (_with_finer_pooling, _with_outliers_imputed, _labelled_by_observations),
 }
 """For each kind, what is tried in turn. The first rival that passes its test takes over."""

@@ -94,14 +94,14 @@ def _of_all_episodes(data: Dataset, kept: Array) -> Array:
 
 
 def _seems_random(counted: TransitionCounts) -> bool:
-    return bool(counted.rewards_vary.any() or counted.mean_agreement()[0] < NEARLY_DETERMINISTIC)
+    return bool(counted.rewards_vary.any() or counted.mean_agreement() < NEARLY_DETERMINISTIC)
 
 
 def _added_detail(data: Dataset, finer: Array) -> float:
     """What finer labels add to the prediction of each step. None, if they show a moving distractor."""
     kernels, episodes = data.context.kernels, data.episodes
     counted = episodes.count(kernels, finer, range(len(episodes)), range(episodes.horizon))
-    if counted.mean_agreement()[0] < NEARLY_DETERMINISTIC:
+    if counted.mean_agreement() < NEARLY_DETERMINISTIC:
         return 0
     steps = episodes.steps(data.labels)
     outcomes, pairs = packed(steps.next_states, steps.rewards), packed(steps.states, steps.actions)

@@ -9,9 +9,8 @@ from pcid_fast._adaptive.mdp import CountedMDP
 from pcid_fast._adaptive.perception.missed import MISSING_STATE_NATS
 from pcid_fast._kernels import Kernels
 from pcid_fast._statistics import bayes
-from pcid_fast._statistics.visits import packed
+from pcid_fast._statistics.visits import Visits, packed
 from pcid_fast._types import Array
-from pcid_fast._verdict.memory import what_the_past_predicts
 
 _MIN_DROPPED = 0.5
 """Nats that learned symbols must leave out to be worth their risk. A coin has 0.69."""
@@ -19,6 +18,28 @@ _AMPLE_DROPPED = 1.5
 """From here on they may still lack a few states, which more episodes will find."""
 _MIN_LABELLED = 0.5
 """The share of the visits that they must label. The rest cannot show what is lost."""
+_LAGS = 1, 4
+"""Earlier steps that are tested as cues, besides the first two of the episode."""
+_ERROR_NATS = 0.1
+"""A step, that an earlier observation predicts only because a label was wrong."""
+_CERTAIN = 0.999
+"""An agreement at which all of a symbol's observations have had the same outcomes."""
+_TELLING_TRIES = 10
+"""Of a typical observation and action. Over all pairs, a difference that matters then shows."""
+_MAX_COUNTABLE_PAIRS = 2000
+"""Giving more pairs those tries would take longer than most whole fits."""
+
+
+def could_show_likeness(exact: CountedMDP, learned: CountedMDP) -> bool:
+    """Whether finding no difference means that there is none, and not that the data are too few.
+
+    Observations that are too many to count are merged on trust, until a difference shows.
+    """
+    counted = learned.transitions
+    certain = counted.mean_agreement() > _CERTAIN and not counted.by_pair.rewards_vary.any()
+    tries = exact.own.visits.sum(axis=0) if exact.same_numbers else np.zeros(0)
+    too_many = not 0 < tries.size <= _MAX_COUNTABLE_PAIRS
+    return bool(certain or too_many or np.median(tries[tries > 0]) >= _TELLING_TRIES)
 
 
 def drops_only_distractors(
@@ -44,7 +65,22 @@ def drops_only_distractors(
         gain = max(gain, bayes.dependence(kernels, then, inferred, given))
     if bayes.accepts("keep exact observations", gain):
         return False
-    return not what_the_past_predicts(kernels, steps, exact)
+    return not _is_remembered(kernels, steps, exact)
+
+
+def _is_remembered(kernels: Kernels, steps: Visits, exact: Array) -> bool:
+    """Whether an earlier observation predicts a step, as a cue does that only memory can use."""
+    earlier = [np.minimum(steps.levels, first) for first in (0, 1)]
+    earlier += [np.maximum(steps.levels - lag, 0) for lag in _LAGS]
+    gain = max(
+        bayes.dependence(
+            kernels, outcomes, exact[steps.episodes, at], steps.situations, _ERROR_NATS
+        )
+        for outcomes in (steps.next_states, steps.rewards)
+        for at in earlier
+    )
+    allowed = _ERROR_NATS / 2 * len(np.unique(steps.episodes))
+    return bayes.accepts("keep observations that matter later", gain, len(earlier), allowed)
 
 
 def _entropy(labels: Array) -> float:

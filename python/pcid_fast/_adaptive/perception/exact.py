@@ -20,10 +20,6 @@ from pcid_fast._types import Array, Features, Indices
 
 _MAX_SYMBOLS = 100_000
 """A state for each of more distinct observations could not be explored anyway."""
-_MIN_AGREEMENT = 0.15
-"""If two tries of a pair agree less often, outcomes differ by noise. Ice gives a third."""
-_MIN_LEVEL_AGREEMENT = 0.05
-"""The same at any one level."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,18 +43,15 @@ class Exact(Perception):
 
     def decoders(self, numbers: Indices) -> list[Decoder]:
         used = np.flatnonzero((numbers >= 0).any(axis=0))
-        # A real observation that equals what follows an end must come later, to count instead.
-        used = used[np.argsort(used != self.observations.absorbed, kind="stable")]
+        # Of two rows with the same values, a decoder takes the later: that of a running episode.
+        used = used[np.argsort(~self.observations.ended[used], kind="stable")]
         table = DistinctObservations(self.observations.table[used])
         return [Lookup(table, np.flatnonzero(own >= 0), own[own >= 0]) for own in numbers[:, used]]
 
     def is_workable(self, states: CountedMDP, crowded: bool) -> bool:
         """Whether observations repeat often enough to be counted."""
-        table, (mean, least) = self.observations.table, states.transitions.mean_agreement()
-        return (
-            table.nbytes <= MAX_BYTES
-            and len(table) <= _MAX_SYMBOLS
-            and mean >= (NEARLY_DETERMINISTIC if crowded else _MIN_AGREEMENT)
-            and least >= _MIN_LEVEL_AGREEMENT
-            and symbols_recur(self.observations.rows)
-        )
+        table = self.observations.table
+        fits = table.nbytes <= MAX_BYTES and len(table) <= _MAX_SYMBOLS
+        # Too many states that move by themselves are distractors. Without that, some can be kept.
+        distracted = crowded and states.transitions.mean_agreement() < NEARLY_DETERMINISTIC
+        return fits and not distracted and symbols_recur(self.observations.rows)

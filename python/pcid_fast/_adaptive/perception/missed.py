@@ -28,10 +28,10 @@ def level_with_missed_states(data: Dataset) -> int | None:
             cells = visits.contexts(context.kernels, True)
             by_level[level] = neighbours.agreements(context, features, visits.states, cells)
     missed = neighbours.first_missed_level(by_level)
-    return 0 if missed is None and _repeats_matter(data) else missed
+    return 0 if missed is None and repeats_matter(data) else missed
 
 
-def _repeats_matter(data: Dataset) -> bool:
+def repeats_matter(data: Dataset) -> bool:
     """Whether equal observations share a future that the others of their symbol do not."""
     table, rows = data.observations.table, data.observations.rows
     rows = rows[-1 - _COMPARED_VALUES // (table.shape[1] * rows.shape[1]) :]

@@ -1,0 +1,35 @@
+"""What blind play earns. A plan that does no better may have learned nothing yet."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from pcid_fast._types import Doubles
+
+_DEVIATIONS = 2.0
+"""Standard errors by which a plan must be ahead."""
+
+
+@dataclass(frozen=True, eq=False)
+class Baseline:
+    random: Doubles = field(default_factory=lambda: np.zeros(0))
+    """The returns of episodes with uniformly random actions."""
+    constant: Doubles = field(default_factory=lambda: np.zeros(0))
+    """Those of the best of the policies that always take one action."""
+
+    @property
+    def random_value(self) -> float | None:
+        return float(self.random.mean()) if len(self.random) else None
+
+
+def is_better(returns: Doubles, others: Doubles) -> bool:
+    """Whether their mean is higher by more than chance. Any is better than none."""
+    if not len(others):
+        return True
+    error = math.sqrt(returns.var() / len(returns) + others.var() / len(others))
+    gain = returns.mean() - others.mean()
+    return bool(
+        gain > _DEVIATIONS * error
+        and not math.isclose(returns.mean(), others.mean(), rel_tol=1e-12)
+    )
