@@ -27,4 +27,5 @@ PYBIND11_MODULE(PCID_MODULE, module) {
   bind_discovery(kernels);
   bind_filtering(kernels);
   bind_planning(kernels);
+  bind_hidden(kernels);
 }

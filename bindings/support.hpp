@@ -42,6 +42,7 @@ void bind_learning(KernelsClass& kernels);
 void bind_discovery(KernelsClass& kernels);
 void bind_filtering(KernelsClass& kernels);
 void bind_planning(KernelsClass& kernels);
+void bind_hidden(KernelsClass& kernels);
 
 inline void require(bool condition, const char* message) {
   if (!condition) throw std::invalid_argument(message);

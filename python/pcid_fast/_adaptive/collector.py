@@ -19,7 +19,7 @@ from pcid_fast._adaptive.settings import Tools
 from pcid_fast._adaptive.state import State
 from pcid_fast._encoder import Encoder, EncoderSample
 from pcid_fast._kernels import Kernels
-from pcid_fast._model.filtering import Candidates, Filter
+from pcid_fast._model.filtering import Candidates
 from pcid_fast._model.policy import Policy
 from pcid_fast._protocol import BatchEnv
 from pcid_fast._sampler import Act, Sampler
@@ -70,7 +70,7 @@ class Collector:
         lengths = np.full(n, history.episodes.horizon) if logged is None else logged
         sampler, advantages = self._sampler(context, history), request.plan.advantages
         assert advantages is not None
-        belief = Filter(kernels, request.prior, np.arange(n) % advantages.shape[1])
+        belief = inference.tracker(kernels, request.prior, np.arange(n) % advantages.shape[1])
         recorder = Recorder(kernels, perception.observations, self._index, lengths)
         seen, sample = list[Candidates](), history.featurizer.sample if history.featurizer else None
         lacks_sample = self.encoder is not None and sample is None

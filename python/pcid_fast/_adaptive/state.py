@@ -92,7 +92,8 @@ class State:
         def is_complete() -> bool:
             return perception.missed_level(tools, episodes) is None
 
-        inference = self.inference.updated(tools, self.symbols, episodes, final, is_complete)
+        flags = final, self.progress.retries > 0
+        inference = self.inference.updated(tools, self.symbols, episodes, *flags, is_complete)
         progress = self.progress.having_found(inference.discoveries, len(episodes))
         return replace(self, inference=inference, progress=progress)
 
@@ -115,6 +116,7 @@ class State:
             progress.discovered_at,
             max(inference.min_episodes(settings.epsilon), 2 * progress.retried_at),
             progress.matched_by_blind_play,
+            inference.emissions,
         )
 
     def noting(self, **changes: Any) -> "State":

@@ -29,6 +29,8 @@ _RARE_COUNT = 4
 """The same as a number of episodes."""
 _COMMON_SHARE = 0.2
 """Of an even share of a level's visits. A rarer state may be the decoder's own mistake."""
+_NEARLY = 0.01
+"""Of the range of the returns."""
 _MORE_DATA = {"done": "Lower epsilon", "logged": "Record more episodes"}
 
 
@@ -133,7 +135,7 @@ def _of_the_states(tools: Tools, state: State, ending: Ending, more: str) -> Ite
         yield problems.too_few_states(ending.missed_level, f'{more}, or try regressor="mlp"')
     elif ending.reason == "logged" and _log_is_too_small(tools, state):
         yield problems.small_log(state.history.logged)
-    elif ending.past_predicts:
+    elif ending.past_predicts and not _earns_the_most(state.history):
         yield problems.not_markov(ending.past_predicts, more)
 
 
@@ -170,6 +172,12 @@ def _of_the_plan(
         if settings.target_return is not None and not state.meets_target(settings):
             best = float(np.append(episodes.returns, measured).max())
             yield problems.missed_target(settings.target_return, earned, best)
+
+
+def _earns_the_most(history: History) -> bool:
+    """Whether the plan's mean is all but the best single return, which leaves memory no use."""
+    measured, returns = history.measured, np.append(history.episodes.returns, history.measured)
+    return len(measured) > 0 and returns.max() - measured.mean() < _NEARLY * np.ptp(returns)
 
 
 def _is_aliased(state: State) -> bool:

@@ -4,6 +4,7 @@ import numpy as np
 
 from pcid_fast._kernels.discovery import DiscoveryKernels
 from pcid_fast._kernels.filtering import FilteringKernels
+from pcid_fast._kernels.hidden import HiddenKernels
 from pcid_fast._kernels.learning import LearningKernels, LinearDecoding
 from pcid_fast._kernels.planning import PlanningKernels
 from pcid_fast._kernels.simulation import EmissionCall, LevelTables, SimulationKernels, Stream
@@ -18,6 +19,7 @@ class Kernels(
     DiscoveryKernels,
     FilteringKernels,
     StateMergingKernels,
+    HiddenKernels,
     PlanningKernels,
     TabularKernels,
 ):

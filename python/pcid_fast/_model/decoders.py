@@ -13,7 +13,8 @@ from pcid_fast._kernels import Kernels
 from pcid_fast._kernels.discovery import beliefs_of
 from pcid_fast._kernels.learning import LinearDecoding
 from pcid_fast._model.automaton import Automaton
-from pcid_fast._model.dynamics import Plan
+from pcid_fast._model.beliefs import BeliefFilter
+from pcid_fast._model.dynamics import Dynamics, Plan
 from pcid_fast._model.embeddings import Embedding, Linear, finite
 from pcid_fast._model.filtering import CANDIDATES, Candidates, Classifier, Filter
 from pcid_fast._types import Features, Indices, Singles
@@ -31,6 +32,10 @@ class Decoder(ABC):
     def needs_history(self) -> bool:
         """Whether two of the model's states show the same observation."""
         return False
+
+    def tracker(self, kernels: Kernels, dynamics: Dynamics, tasks: Indices) -> Filter:
+        """For episodes that this decoder and those of the later levels are to follow."""
+        return Filter(kernels, dynamics, tasks)
 
     @property
     def as_linear(self) -> LinearDecoding | None:
@@ -187,3 +192,34 @@ class HistoryDecoder(Decoder):
         return Candidates(
             np.where(states < 0, self.guesses[symbols], states).astype(np.int32), scores
         )
+
+
+@dataclass(frozen=True, eq=False)
+class BeliefDecoder(Decoder):
+    """Reads a symbol, which several hidden states may show. Only the shared one follows episodes."""
+
+    symbols: Decoder
+    shown: Indices
+    """The symbol of each state."""
+    guesses: Indices
+    """The state that each symbol is taken for without a history."""
+
+    @property
+    def n_states(self) -> int:
+        return len(self.shown)
+
+    @property
+    def needs_history(self) -> bool:
+        return True
+
+    def embed(self, kernels: Kernels, features: Features) -> Singles:
+        return self.symbols.embed(kernels, features)
+
+    def decode(self, kernels: Kernels, features: Features) -> Indices:
+        return self.guesses[self.symbols.decode(kernels, features)]
+
+    def tracker(self, kernels: Kernels, dynamics: Dynamics, tasks: Indices) -> Filter:
+        return BeliefFilter(kernels, dynamics, tasks, self.shown)
+
+    def follow(self, kernels: Kernels, features: Features, tracker: Filter) -> Candidates:
+        return self.symbols.candidates(kernels, features)

@@ -184,6 +184,12 @@ class Dynamics:
         table.ravel()[self._rows[likely]] = self._successors[likely]
         return table
 
+    def rows(self, level: int) -> tuple[Indices, Indices, Doubles]:
+        """Where each of a level's pairs starts in the next two: all successors, and their chances."""
+        pairs = self.width * self.n_actions
+        starts = self._row_starts[level * pairs : (level + 1) * pairs + 1]
+        return starts, self._successors, self.probabilities
+
     def sum_by_pair(self, entries: Array) -> Doubles:
         """Adds up one number for each entry of the counts, by level, state and action."""
         sums = np.bincount(self._rows, entries, len(self._row_starts) - 1)
@@ -215,7 +221,7 @@ class Dynamics:
     ) -> Plan:
         """Algorithm 3: for each of a level's states, the policy most likely to reach it."""
         targets = np.arange(self.n_states[level]) if states is None else states
-        return self._solve(
+        return self.solve(
             kernels, level, None, (targets[:, None] == np.arange(self.width)) * 1.0, advantages
         )
 
@@ -235,11 +241,11 @@ class Dynamics:
 
     def one_step_back(self, kernels: Kernels, values: Doubles) -> Doubles:
         """The best expectation at level 0 of each row of values at level 1."""
-        return self._solve(kernels, 1, None, values, False).values
+        return self.solve(kernels, 1, None, values, False).values
 
     def best_plan(self, kernels: Kernels, rewards: Doubles, advantages: bool = True) -> Plan:
         last = np.zeros((1, self.width))
-        return self._solve(kernels, len(rewards), self.pessimistic(rewards), last, advantages)
+        return self.solve(kernels, len(rewards), self.pessimistic(rewards), last, advantages)
 
     def plan_to_follow(self, kernels: Kernels, rewards: Doubles, prefers_sooner: bool) -> Plan:
         """The best plan for rewards of any size. Of equal ones, it may take that paid soonest."""
@@ -252,7 +258,7 @@ class Dynamics:
             assert advantages is not None
             tied, steps_left = advantages[:, 0] == 0, np.arange(horizon, 0, -1)[:, None, None]
             paid = np.where(tied, self.pessimistic(rewards) * steps_left, -np.inf)
-            actions = self._solve(kernels, horizon, paid, np.zeros((1, self.width)), False).actions
+            actions = self.solve(kernels, horizon, paid, np.zeros((1, self.width)), False).actions
             passed_over = actions[..., None] != np.arange(self.n_actions)
             advantages = advantages - np.float32(_LATER_PAY) * passed_over
         return Plan(values, actions, advantages)
@@ -294,7 +300,7 @@ class Dynamics:
         """The predicted return of a plan's first task."""
         followed = plan.actions[:, 0, :, None] == np.arange(self.n_actions)
         paid = np.where(followed, self.pessimistic(rewards), -np.inf)
-        solution = self._solve(kernels, len(paid), paid, np.zeros((1, self.width)), False)
+        solution = self.solve(kernels, len(paid), paid, np.zeros((1, self.width)), False)
         return float(self.reach(solution)[0])
 
     def steer(
@@ -304,7 +310,7 @@ class Dynamics:
         chances = self.probabilities * going_on.ravel()[self._rows // self.n_actions]
         last = np.zeros((1, self.width))
         return Plan.joined(
-            [self._solve(kernels, len(each), each, last, advantages, chances) for each in bonuses]
+            [self.solve(kernels, len(each), each, last, advantages, chances) for each in bonuses]
         )
 
     def chance_of_entering(self, kernels: Kernels, marked: Array) -> float:
@@ -316,9 +322,11 @@ class Dynamics:
         # An untried pair ends the model's episode, which must not pass for a way out of costs.
         levels_left = np.arange(len(rewards), 0, -1)[:, None, None]
         worst_case = rewards.min(initial=0) * levels_left
-        return np.where(self.visits > 0, rewards, np.minimum(rewards, 0) + worst_case)
+        return np.where(
+            self.visits[: len(rewards)] > 0, rewards, np.minimum(rewards, 0) + worst_case
+        )
 
-    def _solve(
+    def solve(
         self,
         kernels: Kernels,
         levels: int,

@@ -9,7 +9,7 @@ from pcid_fast._kernels import Kernels
 from pcid_fast._kernels.filtering import Earlier
 from pcid_fast._model.automaton import START, Automaton
 from pcid_fast._model.dynamics import Dynamics
-from pcid_fast._types import Array, Features, Indices, Singles
+from pcid_fast._types import Array, Doubles, Features, Indices, Singles
 
 CANDIDATES = 3
 """States that are weighed for each observation. More than three are seldom close."""
@@ -80,6 +80,15 @@ class Filter:
         self._likeliest = tasks[:0]
         self._recalled: Indices | None = None
         self.level = 0
+
+    @property
+    def beliefs(self) -> Doubles:
+        """(episodes, states), at the last step."""
+        assert self._earlier
+        (_, states, weights, _), width = self._earlier, self._dynamics.width
+        beliefs = np.zeros((len(states), width + 1))
+        np.add.at(beliefs, (np.arange(len(states))[:, None], states.clip(-1, width)), weights)
+        return beliefs[:, :-1]
 
     def expected(self) -> Indices | None:
         """The state that each episode's last state and action usually lead to, or −1."""

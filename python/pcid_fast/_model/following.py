@@ -25,7 +25,9 @@ class Follower:
 
     def begin(self, features: Features) -> Indices:
         tasks = np.zeros(len(features), np.int64)
-        self._filter = Filter(self._model._kernels(), self._dynamics, tasks)
+        parts = self._model._parts
+        decoder = parts.shared.decoder if parts.shared else parts.decoders[0]
+        self._filter = decoder.tracker(self._model._kernels(), self._dynamics, tasks)
         return self._see(self._filter, features)
 
     def after(self, actions: Indices, features: Features) -> Indices:

@@ -13,10 +13,11 @@ from pcid_fast import _checks, _kernels
 from pcid_fast._features import not_finite
 from pcid_fast._files import PathLike
 from pcid_fast._model import saving
-from pcid_fast._model.decoders import Decoder, HistoryDecoder
+from pcid_fast._model.decoders import BeliefDecoder, Decoder
 from pcid_fast._model.diagnostics import LevelDiagnostics
 from pcid_fast._model.dynamics import Dynamics, Plan
 from pcid_fast._model.parts import Parts, SharedStates
+from pcid_fast._model.point_based import BeliefPlanner
 from pcid_fast._model.policy import Policy
 from pcid_fast._model.scoring import RewardFunction, scored
 from pcid_fast._model.verdict import Verdict
@@ -86,6 +87,12 @@ class Model:
         return _Transitions(self._parts.dynamics)
 
     @property
+    def emissions(self) -> Doubles | None:
+        """(shared states, symbols), if the states are hidden. Each state shows just one symbol."""
+        shown = self._shown
+        return None if shown is None else np.eye(shown.max() + 1)[shown]
+
+    @property
     def start(self) -> Doubles:
         """The chance of each state at level 0."""
         return self._parts.dynamics.start.copy()
@@ -142,7 +149,13 @@ class Model:
     def policy_to(self, level: int, state: int) -> Policy:
         """The member of the policy cover that is most likely to reach a state."""
         level, state = self._checked(level, state)
-        dynamics = self._parts.dynamics
+        dynamics, shared = self._parts.dynamics, self._parts.shared
+        if shared and (shown := self._shown) is not None:
+            dynamics = shared.dynamics(dynamics.start, self.horizon)
+            target = (np.arange(len(shown)) == shared.of_level[level][state]) * 1.0
+            planner = BeliefPlanner(self._kernels(), dynamics, shown)
+            plan = planner.plan(np.zeros((level, *dynamics.shape[1:])), target)
+            return self._policy(dynamics, (shared.decoder,) * (self.horizon + 1), plan)
         plan = dynamics.cover(self._kernels(), level, np.array([state]))
         return self._policy(dynamics, self._parts.decoders, plan)
 
@@ -175,18 +188,18 @@ class Model:
             )
         if reward is not None:
             rewards = scored(parts, reward, examples[:-1], dynamics.width)
-        plan = dynamics.plan_to_follow(kernels := self._kernels(), rewards, parts.prefers_sooner)
         if horizon > self.horizon:
             self._warn_of_untried(dynamics)
-        policy, own_task = (
-            self._policy(dynamics, decoders, plan),
-            reward is None and horizon == self.horizon,
-        )
+        kernels, errors = self._kernels(), 0.0 if reward else self._reward_errors(dynamics)
+        if (shown := self._shown) is not None:
+            plan = BeliefPlanner(kernels, dynamics, shown).plan(rewards - errors)
+            return self._policy(dynamics, decoders, plan)
+        plan = dynamics.plan_to_follow(kernels, rewards, parts.prefers_sooner)
+        policy = self._policy(dynamics, decoders, plan)
+        own_task = reward is None and horizon == self.horizon
         if own_task and parts.best_episodes:
             safer = parts.best_episodes.laid_over(plan, parts.shared)
-        elif parts.pessimistic or (self._has_memory and (dynamics.probabilities < 1).any()):
-            # Where a random world's histories were merged, a rare step may lead to a wrong state.
-            errors = 0.0 if reward else self._reward_errors(dynamics)
+        elif parts.pessimistic:
             safer = dynamics.cautious_plan(kernels, rewards - errors, parts.prefers_sooner)
         else:
             return policy
@@ -226,19 +239,22 @@ class Model:
     @functools.cached_property
     def _tables(self) -> list[tuple[Array, ...]]:
         dynamics, shared, tables = self._parts.dynamics, self._parts.shared, []
-        actions = self.plan()._plan.actions[:, 0]
-        if shared:
-            padded = (np.resize(own, dynamics.width) for own in shared.of_level)
-            actions = np.stack([each[own] for each, own in zip(actions, padded, strict=False)])
-        rewards = dynamics.favouring(dynamics.pessimistic(dynamics.mean_rewards()), actions)
+        rewards = dynamics.pessimistic(dynamics.mean_rewards())
+        if self._shown is None:
+            actions = self.plan()._plan.actions[:, 0]
+            if shared:
+                padded = (np.resize(own, dynamics.width) for own in shared.of_level)
+                actions = np.stack([each[own] for each, own in zip(actions, padded, strict=False)])
+            rewards = dynamics.favouring(rewards, actions)
         for table in rewards, dynamics.visits.astype(np.int64):
             table.flags.writeable = False
             tables.append(tuple(own[:n] for own, n in zip(table, self.n_states, strict=False)))
         return tables
 
     @property
-    def _has_memory(self) -> bool:
-        return isinstance(self._parts.decoders[0], HistoryDecoder)
+    def _shown(self) -> Indices | None:
+        decoder = self._parts.shared and self._parts.shared.decoder
+        return decoder.shown if isinstance(decoder, BeliefDecoder) else None
 
     def _reward_errors(self, dynamics: Dynamics) -> Doubles:
         """For a pessimistic plan: what chance could have added to each mean reward."""

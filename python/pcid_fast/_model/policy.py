@@ -10,8 +10,7 @@ from pcid_fast import _checks, _kernels
 from pcid_fast._features import Featurizer, not_finite
 from pcid_fast._model.decoders import Decoder
 from pcid_fast._model.dynamics import Dynamics, Plan
-from pcid_fast._model.filtering import Filter
-from pcid_fast._types import Features, Indices
+from pcid_fast._types import Doubles, Features, Indices
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -79,7 +78,8 @@ class Agent:
     def __init__(self, policy: Policy, n: int) -> None:
         self._policy, self._n = policy, n
         self._kernels = _kernels.select(policy._backend, policy._threads)
-        self._filter = Filter(self._kernels, policy._dynamics, np.zeros(n, np.int64))
+        tasks = np.zeros(n, np.int64)
+        self._filter = policy._decoders[0].tracker(self._kernels, policy._dynamics, tasks)
         self._states: Indices | None = None
 
     @property
@@ -91,6 +91,18 @@ class Agent:
         if self._states is None:
             raise _checks.PCIDError("The agent has seen nothing yet: call act first.")
         return self._states.copy()
+
+    @property
+    def beliefs(self) -> Doubles:
+        """(episodes, states of that level): each one's chance. `states` has the likeliest."""
+        states, policy, level = self.states, self._policy, self._filter.level - 1
+        own = policy._own_states[level][1] if level < len(policy._own_states) else None
+        beliefs = self._filter.beliefs
+        beliefs = beliefs[:, : policy._decoders[level].n_states] if own is None else beliefs[:, own]
+        # The likeliest state may be one that was never seen at this level.
+        others = (beliefs.argmax(axis=1) != states) | ~beliefs.any(axis=1)
+        beliefs = np.where(others[:, None], states[:, None] == np.arange(beliefs.shape[1]), beliefs)
+        return np.asarray(beliefs / beliefs.sum(axis=1, keepdims=True))
 
     def act(self, observations: ArrayLike) -> Indices:
         """One action for each episode. Call it once for each step, and play what it returns."""

@@ -8,7 +8,13 @@ from pcid_fast import _checks, _kernels
 from pcid_fast._features import Featurizer
 from pcid_fast._model import embeddings
 from pcid_fast._model.automaton import START, Automaton
-from pcid_fast._model.decoders import Decoder, Discriminant, HistoryDecoder, NearestCentre
+from pcid_fast._model.decoders import (
+    BeliefDecoder,
+    Decoder,
+    Discriminant,
+    HistoryDecoder,
+    NearestCentre,
+)
 from pcid_fast._model.lookup import Lookup
 from pcid_fast._model.parts import BestEpisodes, Examples
 from pcid_fast._model.saving import ModelManifest
@@ -34,6 +40,9 @@ def check_manifest(manifest: ModelManifest) -> None:
         _checks.optional_integer("level", problem.level, 0)
         require((problem.kind + problem.message).isprintable(), "bad text")
     require(manifest.algorithm.isprintable(), "bad text")
+    hidden = {isinstance(each, BeliefDecoder) for each in decoders}
+    shares_beliefs = bool(manifest.shared and isinstance(manifest.shared.decoder, BeliefDecoder))
+    require(hidden == {shares_beliefs}, "hidden states must be shared by all levels")
     if shared := manifest.shared:
         _check_states(shared.decoder, shared.examples, featurizer, 2 * _checks.MAX_STATES)
         count = shared.decoder.n_states
@@ -82,12 +91,17 @@ def _check_decoder(decoder: Decoder, featurizer: Featurizer) -> None:
             require_indices("places", places, None, len(observations.features))
             _check_numbering(states, len(places))
         case HistoryDecoder(symbols, automaton, states, guesses):
-            require(not isinstance(symbols, HistoryDecoder), "a decoder cannot be nested")
+            require(not isinstance(symbols, HistoryDecoder | BeliefDecoder), "decoders are nested")
             _check_decoder(symbols, featurizer)
             _check_automaton(automaton, symbols.n_states)
             own = np.sort(checked_array("states", states, "q", len(automaton))[states != -1])
             require(np.array_equal(own, np.arange(max(len(own), 1))), "a state is left out")
             require_indices("guesses", guesses, symbols.n_states, len(own))
+        case BeliefDecoder(symbols, shown, guesses):
+            require(not isinstance(symbols, HistoryDecoder | BeliefDecoder), "decoders are nested")
+            _check_decoder(symbols, featurizer)
+            require_indices("shown", shown, None, symbols.n_states)
+            require_indices("guesses", guesses, symbols.n_states, len(shown))
         case NearestCentre(embedding, centres) if not featurizer.lossless:
             checked_array("centres", centres, "f", None, _outputs(embedding, width))
         case Discriminant(body, head, margins, states, tail_dof) if not featurizer.lossless:
@@ -95,7 +109,7 @@ def _check_decoder(decoder: Decoder, featurizer: Featurizer) -> None:
             checked_array("margins", margins, "f", classes)
             _check_numbering(states, classes)
             if tail_dof is not None:
-                _checks.number("say", tail_dof, 0.1, 100)
+                _checks.number("tail_dof", tail_dof, 0.1, 100)
         case _:
             raise ValueError("a decoder cannot read these observations")
 
@@ -106,7 +120,7 @@ def _check_numbering(states: Array, length: int) -> None:
 
 
 def _check_automaton(automaton: Automaton, n_symbols: int) -> None:
-    require_indices("looks", automaton.symbols, None, n_symbols)
+    require_indices("symbols", automaton.symbols, None, n_symbols)
     require_indices("guesses", automaton.guesses, n_symbols, len(automaton))
     require_indices("targets", automaton.targets, None, len(automaton))
     steps = _checks.integer("The number of steps", len(automaton.targets), 1)

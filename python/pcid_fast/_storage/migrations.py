@@ -33,6 +33,9 @@ def upgrade_model(version: int, manifest: Entry) -> None:
         manifest["verdict"] = {"problems": problems}
     if version < 3:
         manifest["prefers_sooner"] = False
+    if version < 4:
+        # An automaton may be of a random world, where it was planned on with caution.
+        manifest["pessimistic"] = manifest["decoders"][0]["kind"] == "Recalling"
 
 
 def upgrade_checkpoint(

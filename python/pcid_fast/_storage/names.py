@@ -22,6 +22,7 @@ STORED: dict[str, tuple[str | None, str]] = {
     "Lookup": ("Lookup", "looks places states"),
     "Automaton": ("Machine", "looks guesses sources actions targets"),
     "HistoryDecoder": ("Recalling", "sight machine states guesses"),
+    "BeliefDecoder": ("BeliefDecoder", "symbols shown guesses"),
     "Examples": ("Examples", "table rows states"),
     "BestEpisodes": ("BestEpisodes", "states actions value"),
     "SharedEntry": ("SharedStates", "decoder examples of_level rewards"),

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from pcid_fast._model.filtering import Filter
 from pcid_fast._model.model import Model
 from pcid_fast._protocol import exclusively
 from pcid_fast._types import Doubles, Indices
@@ -48,13 +47,21 @@ def _arrivals(
 ) -> tuple[Indices, Indices]:
     """The true and the likeliest states at a level, of `n` episodes for each target in turn."""
     parts, kernels, tasks = model._parts, model._kernels(), np.arange(len(targets)).repeat(n)
-    advantages = parts.dynamics.cover(kernels, level, targets).advantages
+    dynamics, decoders, numbers = parts.dynamics, parts.decoders, np.arange(parts.dynamics.width)
+    if parts.shared and model.emissions is not None:
+        # Planning over beliefs for every target would take minutes, so QMDP stands in.
+        dynamics, shared = parts.shared.dynamics(model.start, model.horizon), parts.shared
+        decoders, targets = (shared.decoder,) * (level + 1), shared.of_level[level][targets]
+        numbers = np.zeros(dynamics.width, np.int64)
+        numbers[shared.of_level[level]] = np.arange(model.n_states[level])
+    advantages = dynamics.cover(kernels, level, targets).advantages
     assert advantages is not None
     idle = np.zeros((len(targets), 0, model.n_actions), np.float32)
-    tracker, observations = Filter(kernels, parts.dynamics, tasks), env.reset(len(tasks), seed)
+    tracker = decoders[0].tracker(kernels, dynamics, tasks)
+    observations = env.reset(len(tasks), seed)
     for now, table in enumerate([*advantages, idle]):
-        seen = parts.decoders[now].follow(kernels, parts.featurizer(observations, now), tracker)
+        seen = decoders[now].follow(kernels, parts.featurizer(observations, now), tracker)
         states, actions = tracker.step(seen, table)
         if now < level:
             observations = env.step(actions)[0]
-    return env.latent_states, states
+    return env.latent_states, numbers[states]

@@ -6,7 +6,7 @@ import numpy as np
 
 from pcid_fast import _checks, _kernels
 from pcid_fast._kernels.blas import single_blas_thread
-from pcid_fast._model.decoders import HistoryDecoder
+from pcid_fast._model.decoders import BeliefDecoder, HistoryDecoder
 from pcid_fast._model.model import Model
 from pcid_fast._protocol import BatchEnv
 from pcid_fast.envs import BlockMDP
@@ -49,7 +49,7 @@ def evaluate(
         if not isinstance(env, BlockMDP):
             return Evaluation(value)
         rng = np.random.default_rng([_checks.integer("seed", seed, 0), 0x434F56])
-        recalls = isinstance(model._parts.decoders[0], HistoryDecoder)
+        recalls = isinstance(model._parts.decoders[0], HistoryDecoder | BeliefDecoder)
         gaps, accuracies = (judge_by_running if recalls else judge)(model, env, rng)
     optimum = optimal_value(env)
     return Evaluation(

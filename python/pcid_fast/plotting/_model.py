@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from pcid_fast import _checks
-from pcid_fast._model.decoders import HistoryDecoder
+from pcid_fast._model.decoders import BeliefDecoder, HistoryDecoder
 from pcid_fast._model.lookup import Lookup, row_keys
 from pcid_fast._model.model import Model
 from pcid_fast._protocol import BatchEnv
@@ -124,7 +124,9 @@ def _of_images(model: Model) -> Model:
 def _panels(model: Model, level: int) -> dict[str, Callable[[Axes, Model], None]]:
     """The small ones, without those that would show only what is plain anyway."""
     decoder = model._parts.decoders[level]
-    exact = isinstance(decoder.symbols if isinstance(decoder, HistoryDecoder) else decoder, Lookup)
+    exact = isinstance(
+        decoder.symbols if isinstance(decoder, HistoryDecoder | BeliefDecoder) else decoder, Lookup
+    )
     kept = model._parts.examples[level].features
     exact = exact or 2 * len(set(row_keys(kept))) <= len(kept)
     images, spent = has_images(model), [each.episodes for each in model.diagnostics[:-1]]

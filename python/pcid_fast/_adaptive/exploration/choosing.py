@@ -1,6 +1,7 @@
 """Chooses the explorer for the next batch, and holds the one rule for stopping."""
 
 from pcid_fast._adaptive.exploration.access_sequences import AccessSequences
+from pcid_fast._adaptive.exploration.belief_plans import BeliefPlans
 from pcid_fast._adaptive.exploration.counts import Counts
 from pcid_fast._adaptive.exploration.posterior import PosteriorSampling
 from pcid_fast._adaptive.exploration.protocol import Explorer, Request, Situation
@@ -29,7 +30,9 @@ _PLAN_EVERY = 4
 def next_request(context: Context, situation: Situation, turn: int, most: int) -> Request | None:
     """None means stop: every explorer is satisfied, and nothing new has turned up for a while."""
     episodes, least = len(situation.actions), min_episodes(situation)
-    planner = PosteriorSampling(context, situation)
+    planner: Explorer = PosteriorSampling(context, situation)
+    if situation.emissions is not None:
+        planner = BeliefPlans(context, situation, situation.emissions)
     covering: list[Explorer] = [Counts(context, situation, easy_first=turn % _PLAN_EVERY in (0, 1))]
     if situation.graph:
         covering.insert(0, AccessSequences(context, situation.graph, situation))

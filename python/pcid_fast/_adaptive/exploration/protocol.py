@@ -9,7 +9,7 @@ from pcid_fast._adaptive.graph import TransitionGraph
 from pcid_fast._adaptive.mdp import CountedMDP
 from pcid_fast._model.dynamics import Dynamics, Plan, TransitionCounts
 from pcid_fast._model.filtering import Divert
-from pcid_fast._types import Array
+from pcid_fast._types import Array, Indices
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +28,8 @@ class Situation:
     """That others ask for, whatever exploration itself needs."""
     matched_by_blind_play: bool = False
     """Whether the plan, when last measured, was no better."""
+    emissions: Indices | None = None
+    """The symbol of each state, if the states are hidden."""
 
 
 @dataclass(frozen=True, eq=False)

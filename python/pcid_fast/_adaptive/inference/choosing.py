@@ -4,13 +4,18 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from pcid_fast._adaptive.episodes import Episodes
-from pcid_fast._adaptive.inference.protocol import Challenger, Inference
+from pcid_fast._adaptive.inference.cloned import ClonedHMM
+from pcid_fast._adaptive.inference.protocol import PROOF, Challenger, Inference
+from pcid_fast._adaptive.inference.sample import Sample
 from pcid_fast._adaptive.inference.state_merging import StateMerging
 from pcid_fast._adaptive.inference.table import Table
+from pcid_fast._adaptive.inference.window import Window
 from pcid_fast._adaptive.settings import Tools
 from pcid_fast._adaptive.symbols import Symbols
+from pcid_fast._checks import logger
+from pcid_fast._statistics.bayes import THRESHOLD
 
-CHALLENGERS: tuple[type[Challenger], ...] = (StateMerging,)
+CHALLENGERS: tuple[type[Challenger], ...] = (StateMerging, Window, ClonedHMM)
 
 _GROWTH = 1.5
 """Of the episodes between comparisons, so that all cost thrice the last."""
@@ -21,6 +26,8 @@ class InferenceChoice:
     table: Table
     challenger: Challenger | None = None
     compared_at: int = 0
+    runners_up: tuple[Challenger, ...] = ()
+    """Their kinds start from them at the next comparison."""
 
     @classmethod
     def start(cls, tools: Tools, symbols: Symbols, episodes: Episodes) -> "InferenceChoice":
@@ -41,6 +48,7 @@ class InferenceChoice:
         symbols: Symbols,
         episodes: Episodes,
         final: bool,
+        suspected: bool,
         symbols_are_complete: Callable[[], bool],
     ) -> "InferenceChoice":
         """The function is a slow test. A missing symbol would pass for a hidden state."""
@@ -52,11 +60,23 @@ class InferenceChoice:
         table = Table.of(tools, symbols, episodes, old.table.mdp)
         table = replace(table, mdp=table.mdp.retied(tools.kernels, symbols.error_nats, final))
         due = len(episodes) > old.compared_at * (1 if final else _GROWTH)
-        if not (due and symbols.same_numbers and (old.challenger or not symbols.provisional)):
-            challenger = old.challenger and old.challenger.updated(tools, symbols, episodes)
-            return InferenceChoice(table, challenger, old.compared_at)
-        proposals = (kind.proposed(tools, symbols, episodes, table.mdp) for kind in CHALLENGERS)
-        best = max(filter(None, proposals), key=lambda each: each.evidence, default=None)
-        return InferenceChoice(
-            table, best if best and symbols_are_complete() else None, len(episodes)
-        )
+        sample = Sample(tools.kernels, symbols, episodes, table.mdp, suspected)
+        if old.challenger and not due and (same := old.challenger.updated(tools, sample)):
+            return replace(old, table=table, challenger=same)
+        if not (old.challenger or (due and symbols.same_numbers and not symbols.provisional)):
+            return replace(old, table=table)
+        found = old._proposals(tools, sample)
+        if found and found[0].evidence > THRESHOLD and symbols_are_complete():
+            return InferenceChoice(table, found[0], len(episodes), tuple(found[1:]))
+        return InferenceChoice(table, None, len(episodes), tuple(found))
+
+    def _proposals(self, tools: Tools, sample: Sample) -> list[Challenger]:
+        """The one with most evidence first."""
+        earlier, found = {type(each): each for each in (*self.runners_up, self.challenger)}, []
+        for kind in CHALLENGERS:
+            if new := kind.proposed(tools, sample, earlier.get(kind)):
+                logger.debug("%s: %d states, %.0f nats", kind.__name__, new.n_found, new.evidence)
+                found.append(new)
+                if new.evidence >= PROOF:
+                    break
+        return sorted(found, key=lambda each: -each.evidence)

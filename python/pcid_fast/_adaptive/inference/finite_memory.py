@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pcid_fast._adaptive.inference.protocol import Challenger, SymbolDecoders
+from pcid_fast._adaptive.inference.protocol import Challenger, SymbolDecoders, commonest_states
 from pcid_fast._adaptive.mdp import CountedMDP
 from pcid_fast._model.automaton import Automaton
 from pcid_fast._model.decoders import Decoder, HistoryDecoder
@@ -31,14 +31,12 @@ class FiniteMemory(Challenger):
 
     def decoders(self, of_symbols: SymbolDecoders, numbers: Indices) -> list[Decoder]:
         automaton, symbol_numbers = self._kept()
-        (of_symbol,), counts, decoders = of_symbols(symbol_numbers[None]), self.mdp.state_counts, []
-        for level, own in enumerate(numbers):
-            # Without a history, a symbol is taken for its commonest state at the level.
-            rising = np.lexsort((counts.sum(axis=0), counts[level : level + 1].sum(axis=0)))
-            rising, guesses = rising[own[rising] >= 0], np.zeros(len(automaton.guesses), np.int64)
-            guesses[automaton.symbols[rising]] = own[rising]
-            decoders.append(HistoryDecoder(of_symbol, automaton, own, guesses))
-        return list(decoders)
+        (of_symbol,) = of_symbols(symbol_numbers[None])
+        guesses = commonest_states(self.mdp, automaton.symbols, numbers)
+        return [
+            HistoryDecoder(of_symbol, automaton, own, each)
+            for own, each in zip(numbers, guesses, strict=True)
+        ]
 
     def _kept(self) -> tuple[Automaton, Indices]:
         """With only the MDP's states, and only their symbols. Also each symbol's number, or −1."""

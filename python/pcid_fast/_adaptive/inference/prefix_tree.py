@@ -110,10 +110,9 @@ class PrefixTree:
         differing, _, weights = self._repeats[0]
         return float(differing.sum() / max(weights.sum(), 1))
 
-    def merged(self, fallible: bool, marks: Indices | None = None) -> tuple[Indices, Doubles]:
-        """Each node's state, and the support for the step to it. Unequal marks stay apart."""
-        symbols = self.symbols if marks is None else packed(self.symbols, marks)
-        steps = self.parents, self.actions, symbols, self.kinds, self.counts, self.shares
+    def merged(self, fallible: bool) -> tuple[Indices, Doubles]:
+        """Each node's state, and the support for the step to it."""
+        steps = self.parents, self.actions, self.symbols, self.kinds, self.counts, self.shares
         return self.kernels.merge_states(*steps, self._concentrations(fallible), bayes.THRESHOLD)
 
     def _concentrations(self, fallible: bool) -> Doubles:

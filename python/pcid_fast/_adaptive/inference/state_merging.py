@@ -1,4 +1,4 @@
-"""An automaton that is learned by merging the nodes of the prefix tree, as in EDSM and ALERGIA."""
+"""An automaton that is learned by merging the nodes of the prefix tree, as in EDSM."""
 
 import functools
 from dataclasses import dataclass, replace
@@ -6,31 +6,24 @@ from typing import Self
 
 import numpy as np
 
-from pcid_fast._adaptive.episodes import Episodes
 from pcid_fast._adaptive.graph import UNMERGED, ShortestPaths, TransitionGraph
-from pcid_fast._adaptive.inference import cues
 from pcid_fast._adaptive.inference.finite_memory import FiniteMemory
 from pcid_fast._adaptive.inference.prefix_tree import PrefixTree, repeats_itself
+from pcid_fast._adaptive.inference.protocol import PROOF, Challenger
+from pcid_fast._adaptive.inference.sample import Sample
 from pcid_fast._adaptive.mdp import CountedMDP
 from pcid_fast._adaptive.settings import Settings, Tools
 from pcid_fast._adaptive.symbols import Symbols
 from pcid_fast._checks import logger
-from pcid_fast._kernels import Kernels
 from pcid_fast._model.automaton import START, Automaton
 from pcid_fast._model.dynamics import NEARLY_DETERMINISTIC
-from pcid_fast._statistics import bayes
 from pcid_fast._statistics.visits import packed
 from pcid_fast._types import Array, Indices
 
 _MIN_FOLLOWED = 0.5
 """The share of the visits that must come before any symbol in doubt, which ends a history."""
-_TESTS = 30
-"""About how many times a long fit tests for memory. Each test pays for that."""
-_MAX_TESTED_STEPS = 60_000
 _MAX_SLIPS = 0.002
 """The chance that a step goes another way than before, up to which fixed sequences mostly arrive."""
-_CUE_EPISODES = 45.0
-"""Over ε². A reward that seems random may follow from a cue that takes this long to show."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,56 +31,43 @@ class StateMerging(FiniteMemory):
     """The automaton's states are in order of how much they matter."""
 
     steps: TransitionGraph
-    randomness: float
-    """The chance that the same history and action, tried twice, lead to different symbols."""
-    rewards_differ: bool
-    """Whether one symbol and action have paid more at some times than others, at one level."""
 
     @classmethod
-    def proposed(
-        cls, tools: Tools, symbols: Symbols, episodes: Episodes, table: CountedMDP
-    ) -> Self | None:
-        evidence = _evidence_for_memory(tools.kernels, symbols, episodes, table)
-        needed = bayes.accepts("tell states apart by their history", evidence, _TESTS)
+    def proposed(cls, tools: Tools, sample: Sample, before: Challenger | None) -> Self | None:
+        symbols, table = sample.symbols, sample.table
         # In a deterministic world, one outcome that the table cannot explain is proof enough.
-        needed = needed or (table.seems_random and repeats_itself(tools.kernels, episodes, symbols))
+        needed = sample.history_matters or (
+            table.seems_random and repeats_itself(tools.kernels, sample.episodes, symbols)
+        )
         if not (needed or _too_large_to_count(tools.settings, symbols, table)):
             return None
-        new = cls._merged(tools, symbols, episodes, evidence)
+        new = cls._merged(tools, sample, PROOF)
         if new is None or new.mdp.deterministic:
             return new
-        return (
-            new if needed and len(new.automaton) > len(np.unique(new.automaton.symbols)) else None
-        )
+        return replace(new, evidence=sample.evidence_for(new.mdp.labels))
 
-    def updated(self, tools: Tools, symbols: Symbols, episodes: Episodes) -> Self | None:
-        return self._merged(tools, symbols, episodes, self.evidence)
+    def updated(self, tools: Tools, sample: Sample) -> Self | None:
+        return self._merged(tools, sample, self.evidence)
 
     @property
     def discoveries(self) -> int | None:
-        # Under randomness the number of states goes up and down by chance.
+        # With slips or wrong labels the number of states goes up and down by chance.
         return len(self.automaton) if self.mdp.deterministic else None
 
     @functools.cached_property
-    def graph(self) -> TransitionGraph | None:
-        return self.steps.without_slips() if self.randomness <= _MAX_SLIPS else None
-
-    def min_episodes(self, epsilon: float) -> float:
-        seems_random = self.rewards_differ and self.randomness > _MAX_SLIPS
-        return _CUE_EPISODES / epsilon**2 if seems_random else 0
+    def graph(self) -> TransitionGraph:
+        return self.steps.without_slips()
 
     @classmethod
-    def _merged(
-        cls, tools: Tools, symbols: Symbols, episodes: Episodes, evidence: float
-    ) -> Self | None:
-        kernels, fallible = tools.kernels, symbols.error_nats > 0
+    def _merged(cls, tools: Tools, sample: Sample, evidence: float) -> Self | None:
+        kernels, symbols, episodes = tools.kernels, sample.symbols, sample.episodes
         tree = PrefixTree.of(kernels, episodes, symbols.unsmoothed)
         seen = tree.nodes >= 0
         if len(tree) == 1 or seen.sum() < _MIN_FOLLOWED * (episodes.lengths + 1).sum():
             return None
-        states, supports = tree.merged(fallible)
-        if not tree.deterministic and (latest := cues.latest_cues(tree, states)) is not None:
-            states, supports = tree.merged(fallible, latest)
+        if tree.randomness > _MAX_SLIPS:
+            return None
+        states, supports = tree.merged(fallible=symbols.error_nats > 0)
         # The root is no state of the world, and becomes START.
         states -= 1
         keys = np.where(states < 0, -1, packed(states[tree.parents], tree.actions, states))
@@ -106,33 +86,12 @@ class StateMerging(FiniteMemory):
             order = _by_importance(automaton, counts, labels[episodes.best_by_start(labels)])
             numbers = np.append(np.argsort(order), START)
             automaton, labels = automaton_of(numbers[states]), numbers[labels]
-        labels = np.where(labels < kept, labels, -1).astype(np.int16)
-        mdp = replace(CountedMDP.empty(episodes, stationary=True), deterministic=tree.deterministic)
-        mdp = mdp.relabelled(kernels, episodes, labels, (kept,) * labels.shape[1])
+        mdp = sample.counted(np.where(labels < kept, labels, -1), kept, tree.deterministic)
         logger.debug("The histories merge into %d states", len(automaton))
         supports = supports[nodes].clip(max=UNMERGED)
         sizes = episodes.horizon, episodes.n_actions
         steps = TransitionGraph(automaton, counts, supports, rewards, *sizes, symbols.prototypes)
-        return cls(mdp, evidence, automaton, steps, tree.randomness, bool(tree.counts[:, 1].any()))
-
-
-def _evidence_for_memory(
-    kernels: Kernels, symbols: Symbols, episodes: Episodes, table: CountedMDP
-) -> float:
-    """What the history says of the next symbol or reward, beyond the level and the last symbol."""
-    if not table.seems_random:
-        return 0
-    errors = symbols.error_nats
-    stride = 1 + symbols.labels.size // _MAX_TESTED_STEPS
-    tree = PrefixTree.of(kernels, episodes, symbols.labels, stride)
-    # In a very random world few whole histories repeat, so a cue and the last step are tried alone.
-    of_cue = 0 if errors else cues.best_gain(tree, packed(tree.levels, tree.symbols))
-    steps = episodes.steps(symbols.labels)
-    last = packed(steps.previous_states, steps.previous_actions)
-    given = packed(table.ties[steps.levels], steps.states, steps.actions)
-    of_last = bayes.dependence(kernels, steps.next_states, last, given, errors)
-    # About one wrong label in two episodes passes for memory.
-    return float(max(tree.gain, of_cue, of_last) - errors / 2 * len(episodes) / stride)
+        return cls(mdp, evidence, automaton, steps)
 
 
 def _too_large_to_count(settings: Settings, symbols: Symbols, table: CountedMDP) -> bool:

@@ -1,0 +1,83 @@
+"""What every kind of inference is fitted to, and whether that calls for any memory."""
+
+import functools
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pcid_fast._adaptive.episodes import Episodes
+from pcid_fast._adaptive.inference.outcomes import Outcomes
+from pcid_fast._adaptive.inference.prefix_tree import PrefixTree
+from pcid_fast._adaptive.mdp import CountedMDP
+from pcid_fast._adaptive.symbols import Symbols
+from pcid_fast._kernels import Kernels
+from pcid_fast._statistics import bayes
+from pcid_fast._statistics.visits import packed
+from pcid_fast._types import Array
+
+_TESTS = 100
+"""About how many tests for memory a long fit makes. Each pays for that."""
+_MAX_TESTED_STEPS = 60_000
+_LAGS = 1, 2, 3, 4
+"""Earlier steps that are tested one by one, as the episode's first is too."""
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    kernels: Kernels
+    symbols: Symbols
+    episodes: Episodes
+    table: CountedMDP
+    """With each symbol for a state."""
+    suspected: bool = False
+    """Whether the verdict has found fault with an earlier model."""
+
+    @functools.cached_property
+    def history_matters(self) -> bool:
+        """A quick test, which spares a Markov world the search for hidden states."""
+        if not self.table.seems_random:
+            return False
+        kernels, episodes, labels = self.kernels, self.episodes, self.symbols.labels
+        errors, stride = self.symbols.error_nats, 1 + labels.size // _MAX_TESTED_STEPS
+        steps, gains = (
+            episodes.steps(labels),
+            [PrefixTree.of(kernels, episodes, labels, stride).gain],
+        )
+        # In a very random world few whole histories repeat.
+        given = packed(steps.levels, steps.states, steps.actions)
+        tied = packed(self.table.ties[steps.levels], steps.states, steps.actions)
+        for at in (0 * steps.levels, *((steps.levels - lag).clip(0) for lag in _LAGS)):
+            earlier = labels[steps.episodes, at]
+            step = packed(earlier, episodes.actions[steps.episodes, at])
+            step[steps.levels - at < (steps.levels - at).max(initial=0) * (at.any())] = -1
+            gains.append(bayes.dependence(kernels, steps.next_states, step, tied, errors))
+            gains.append(bayes.dependence(kernels, steps.rewards, earlier, given, errors))
+        # About one wrong label in two episodes passes for memory.
+        allowed = errors / 2 * len(episodes) / stride
+        needed = bayes.accepts("look for states in the history", max(gains), _TESTS, allowed)
+        return needed or self.suspected
+
+    @functools.cached_property
+    def outcomes(self) -> Outcomes:
+        return Outcomes.of(self.kernels, self.episodes, self.symbols.labels)
+
+    @functools.cached_property
+    def level_evidence(self) -> float:
+        """What the table gains by its untied levels. Memory that only counts steps gains as much."""
+        if self.table.n_tables == 1:
+            return 0.0
+        tables = np.broadcast_to(self.table.ties, self.outcomes.known.shape)
+        return max(self.outcomes.evidence(tables) - self.outcomes.evidence(0 * tables), 0.0)
+
+    def evidence_for(self, labels: Array, *priors: float) -> float:
+        """The log Bayes factor of the states with these labels, against the table."""
+        own, plain = (
+            self.outcomes.evidence(each[:, :-1], *priors) for each in (labels, 0 * labels)
+        )
+        return own - plain - self.level_evidence
+
+    def counted(self, labels: Array, n_states: int, deterministic: bool = False) -> CountedMDP:
+        """States that remember serve every level."""
+        mdp = replace(CountedMDP.empty(self.episodes, True), deterministic=deterministic)
+        sizes = (n_states,) * labels.shape[1]
+        return mdp.relabelled(self.kernels, self.episodes, labels.astype(np.int16), sizes)
