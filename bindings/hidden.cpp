@@ -18,9 +18,9 @@ ClonedHmm as_hmm(const HmmArrays& arrays) {
                         as_span(targets, "targets"), as_span(moves, "moves"),
                         as_rows(rewards, "rewards")};
   require_within(model.sizes, kMostClones, "sizes");
-  require(!model.sizes.empty() && std::ranges::min(model.sizes) > 0 &&
-              sources.size() == targets.size(),
-          "there must be symbols, a clone of each, and a target for each source");
+  require(
+      !model.sizes.empty() && std::ranges::min(model.sizes) > 0 && sources.size() == targets.size(),
+      "there must be symbols, a clone of each, and a target for each source");
   require_within(model.sources, sizes.size(), "sources");
   require_within(model.targets, sizes.size(), "targets");
   Index rows = 0, entries = 0;
@@ -28,7 +28,8 @@ ClonedHmm as_hmm(const HmmArrays& arrays) {
     rows += model.sizes[model.sources[block]];
     entries += model.sizes[model.sources[block]] * model.sizes[model.targets[block]];
   }
-  require(entries == moves.size() && rows == model.rewards.rows, "the chances must fill the blocks");
+  require(entries == moves.size() && rows == model.rewards.rows,
+          "the chances must fill the blocks");
   return model;
 }
 
@@ -54,7 +55,8 @@ py::tuple call_expected_counts(const Kernels& kernels, const HmmArrays& chances,
   const auto visits = as_span(shares, "shares");
   Index states = 0, pairs = 0;
   for (const Index size : model.sizes) states += size, pairs += size * size;
-  require(visits.empty() || shares.size() == states, "there must be a share for each state or none");
+  require(visits.empty() || shares.size() == states,
+          "there must be a share for each state or none");
   const Output<float> moves(model.moves.size()), rewards(model.rewards.rows, model.rewards.cols);
   const Output<double> losses(visits.empty() ? 0 : pairs);
   const double likelihood = run(kernels, [&](const Context& context) {

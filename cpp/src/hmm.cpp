@@ -11,7 +11,7 @@ namespace pcid {
 namespace {
 
 // A state with less belief is passed over, which is most of them at most steps.
-constexpr float kNegligible = 1e-7f;
+constexpr float kNegligible = 1e-6f;
 // Bounds the backward message of such a state, which would otherwise overflow.
 constexpr float kLargestMessage = 1e12f;
 // Two states with less belief between them lose nothing by a merge.
@@ -21,9 +21,9 @@ constexpr float kLeastKept = 1e-6f;
 Index padded(Index size) { return ceil_div(size, kLanes) * kLanes; }
 
 float sum_of(Floats lanes) {
-  float total = 0;
-  for (int lane = 0; lane < kLanes; ++lane) total += lanes[lane];
-  return total;
+  Quad total{};
+  for (int at = 0; at < kLanes; at += 4) total += load<Quad>(reinterpret_cast<float*>(&lanes) + at);
+  return (total[0] + total[2]) + (total[1] + total[3]);
 }
 
 void add_scaled(float* sums, float factor, const float* values, Index count) {
@@ -54,7 +54,8 @@ class Passes {
         slot_(padded(std::ranges::max(model.sizes))),
         steps_(lattice.weights.rows / std::ssize(lattice.lengths)),
         beliefs_((steps_ + 1) * count_ * slot_),
-        scales_(steps_) {
+        scales_(steps_),
+        likely_(slot_) {
     const float* chance = model.moves.data();
     for (Index block = 0, row = 0; block < std::ssize(model.sources); ++block) {
       const Index source = model.sources[block], target = model.targets[block];
@@ -78,16 +79,20 @@ class Passes {
       float* const next = belief(step + 1);
       for_each_arc(step, [&](const Block& block, Index from, Index to, float weight) {
         const float* const now = belief(step) + from;
-        for (Index i = 0; i < block.rows; ++i) {
-          if (now[i] < kNegligible) continue;
-          const float mass = now[i] * weight * reward_chance(step, block, i);
-          add_scaled(next + to, mass, row(block, i), block.stride);
+        const auto rows = likely_rows(now, block.rows);
+        for (Index at = 0; at < block.stride; at += kLanes) {
+          Floats sum{};
+          for (const Index i : rows) {
+            sum += now[i] * reward_chance(step, block, i) * load<Floats>(row(block, i) + at);
+          }
+          store(next + to + at, load<Floats>(next + to + at) + weight * sum);
         }
       });
       Floats lanes{};
       for (Index at = 0; at < width(); at += kLanes) lanes += load<Floats>(next + at);
       const float total = std::max(sum_of(lanes), 1e-30f), scale = scales_[step] = 1 / total;
-      for (Index at = 0; at < width(); at += kLanes) store(next + at, scale * load<Floats>(next + at));
+      for (Index at = 0; at < width(); at += kLanes)
+        store(next + at, scale * load<Floats>(next + at));
       if ((likelihood *= total) < 1e-200) logarithm += std::log(likelihood), likelihood = 1;
     }
     return logarithm + std::log(likelihood);
@@ -103,6 +108,13 @@ class Passes {
         visit(blocks[*arc], from * slot_, to * slot_, lattice_.weights[first_step_ + step][to]);
       }
     }
+  }
+
+  // A list, since a branch on each belief would often be mispredicted. The next call overwrites it.
+  std::span<const Index> likely_rows(const float* now, Index rows, float least = kNegligible) {
+    Index count = 0;
+    for (Index i = 0; i < rows; ++i) likely_[count] = i, count += now[i] >= least;
+    return {likely_.data(), static_cast<std::size_t>(count)};
   }
 
   Index reward_class(Index step) const { return lattice_.classes[first_step_ + step]; }
@@ -129,6 +141,7 @@ class Passes {
   const Lattice& lattice_;
   Index count_, slot_, steps_, first_step_ = 0;
   std::vector<float> beliefs_, scales_;
+  std::vector<Index> likely_;
 };
 
 void add_losses(const float* now, const float* later, const float* shares, Index size,
@@ -156,6 +169,7 @@ double expected_counts(const Context& context, const ClonedHmm& model, const Lat
   for (const Index size : model.sizes) tables.push_back(tables.back() + size * size);
   std::fill_n(rewards.data, rewards.rows * rewards.cols, 0.0f);
   std::ranges::fill(losses, 0.0);
+  const float least = shares.empty() ? kNegligible : 0;
   double total = 0;
   for (Index episode = 0; episode < std::ssize(lattice.lengths); ++episode) {
     if (episode % 256 == 0) context.poll();
@@ -166,8 +180,8 @@ double expected_counts(const Context& context, const ClonedHmm& model, const Lat
       const Index paid = passes.reward_class(step);
       for (Index at = 0; at < passes.width(); at += kLanes) store(&before[at], Floats{});
       passes.for_each_arc(step, [&](const Block& block, Index from, Index to, float weight) {
-        for (Index i = 0; i < block.rows; ++i) {
-          if (now[from + i] < kNegligible && shares.empty()) continue;
+        // A merge would give an unlikely state its partner's belief, so losses need them all.
+        for (const Index i : passes.likely_rows(now + from, block.rows, least)) {
           const float factor = weight * passes.scale(step) * passes.reward_chance(step, block, i);
           const float onward = factor * dot(passes.row(block, i), &after[to], block.stride);
           before[from + i] = std::min(before[from + i] + onward, kLargestMessage);

@@ -35,9 +35,9 @@ struct Lattice {
 /// The forward and backward passes. Writes the expected counts in the shapes of the model's
 /// chances, and returns the log likelihood.
 ///
-/// If `shares` gives each state's share of the visits, `losses` gets a square table for each symbol,
-/// end to end. Below the diagonal it has what merging two clones would cost in log likelihood, one
-/// visit at a time (Petrov et al. 2006).
+/// If `shares` gives each state's share of the visits, `losses` gets a square table for each
+/// symbol, end to end. Below the diagonal it has what merging two clones would cost in log
+/// likelihood, one visit at a time (Petrov et al. 2006).
 double expected_counts(const Context& context, const ClonedHmm& model, const Lattice& lattice,
                        std::span<const float> shares, std::span<float> moves, Rows<float> rewards,
                        std::span<double> losses);

@@ -31,7 +31,8 @@ def next_round(tools: Tools, collector: Collector, state: State) -> State:
 def learn(tools: Tools, state: State, final: bool = False) -> State:
     """From the episodes to symbols, and from those to states."""
     episodes, live = state.history.episodes, not state.history.logged
-    choice = state.perception.revised(tools, episodes, state.mdp, final, live)
+    partial = state.inference.history_matters
+    choice = state.perception.revised(tools, episodes, state.mdp, partial, final, live)
     return replace(state, perception=choice).inferred(tools, final)
 
 

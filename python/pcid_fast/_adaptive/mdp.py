@@ -81,9 +81,13 @@ class CountedMDP:
         return self
 
     def find_ties(self, kernels: Kernels, error_nats: float) -> Indices:
-        doubted = np.count_nonzero(self.labels < 0) / max(self.labels.size, 1)
-        tolerance = min(error_nats, _MIN_TOLERANCE + _NATS_PER_DOUBT * doubted)
+        tolerance = self.tolerance(error_nats)
         return ties.find_ties(kernels, self.transitions, self.horizon, error_nats, tolerance)
+
+    def tolerance(self, error_nats: float) -> float:
+        """The nats a visit that these labels' mistakes may seem to predict, at most those given."""
+        doubted = np.count_nonzero(self.labels < 0) / max(self.labels.size, 1)
+        return float(min(error_nats, _MIN_TOLERANCE + _NATS_PER_DOUBT * doubted))
 
     # Sizes
 

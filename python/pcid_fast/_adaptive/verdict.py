@@ -48,7 +48,8 @@ def slow_tests(tools: Tools, state: State, reason: str) -> Ending:
         return Ending(reason, True, missed)
     stored, symbols = perception.observations, state.symbols
     columns = symbols.labels, state.mdp.labels, episodes.actions, episodes.rewards
-    data = Audited(stored.table, stored.rows, *(each[stored.first :] for each in columns))
+    shown, states, actions, rewards = (each[stored.first :] for each in columns)
+    data = Audited(stored.table, stored.rows, shown, states, actions, rewards, state.mdp.ties)
     return Ending(reason, True, None, what_the_history_predicts(tools, data, symbols.error_nats))
 
 

@@ -40,29 +40,31 @@ class Audited:
     states: Array
     actions: Array
     rewards: Array
+    tables: Indices
+    """For each level, the number of its table of transitions."""
 
 
 def what_the_history_predicts(context: Context, data: Audited, error_share: float = 0) -> str:
-    """ "the reward", "the next observation", or nothing if the states explain all that it does.
+    """Either "the reward" or "the next observation", or nothing if the states do as well.
 
     Args:
         error_share: Of the unexplained variance, what wrong labels could account for.
     """
     known = (data.rows[:, :-1] >= 0) & (data.states[:, :-1] >= 0) & (data.symbols[:, 1:] >= 0)
     levels = np.broadcast_to(np.arange(known.shape[1]), known.shape)
-    cells = np.where(known, packed(levels, data.states[:, :-1], data.actions), -1)
-    cells = context.kernels.number_distinct(cells.ravel())[1].reshape(known.shape)
     # A random number for each symbol turns any shift in their chances into a shift in a mean.
     codes = context.rng.standard_normal(int(data.symbols.max(initial=0)) + 2)
     questions = {
-        "the reward": (data.rewards.astype(np.float64), _MIN_EXPLAINED),
-        "the next observation": (codes[data.symbols[:, 1:]], _MIN_EXPLAINED + error_share),
+        "the reward": (data.rewards.astype(np.float64), levels, 0.0),
+        "the next observation": (codes[data.symbols[:, 1:]], data.tables[levels], error_share),
     }
-    for name, (outcomes, least) in questions.items():
+    for name, (outcomes, times, allowed) in questions.items():
+        cells = np.where(known, packed(times, data.states[:, :-1], data.actions), -1)
+        cells = context.kernels.number_distinct(cells.ravel())[1].reshape(known.shape)
         residuals, uncertain = _residuals(outcomes, cells)
         score, explained = _predictability(context, data, residuals, uncertain)
         logger.debug("The history predicts %s: z = %.1f, R² = %.3f", name, score, explained)
-        if score > _DEVIATIONS and explained > least:
+        if score > _DEVIATIONS and explained > _MIN_EXPLAINED + allowed:
             return name
     return ""
 

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pcid_fast._adaptive.exploration.protocol import Request, Situation
+from pcid_fast._adaptive.exploration.protocol import Explorer, Request, Situation
 from pcid_fast._model.point_based import BeliefPlanner
 from pcid_fast._statistics.context import Context
 from pcid_fast._types import Indices
 
-_STRAYING = 0.5
+_STRAYING = 0.3
 """The most of an episode's actions that are random. Most episodes have far fewer."""
 
 
@@ -22,6 +22,8 @@ class BeliefPlans:
     context: Context
     situation: Situation
     shown: Indices
+    covering: Explorer
+    """Leads each episode up to a random step, so that the plan goes on from everywhere."""
 
     @property
     def satisfied(self) -> bool:
@@ -32,9 +34,12 @@ class BeliefPlans:
         plan = BeliefPlanner(self.context.kernels, mdp.pooled, self.shown).plan(
             mdp.rewards, passes=1
         )
-        straying = _STRAYING * rng.random(fewest) ** 2
+        leading = self.covering.request(fewest, fewest).plan.actions
+        tasks, straying = np.arange(fewest) % leading.shape[1], _STRAYING * rng.random(fewest) ** 2
+        until = mdp.horizon * rng.random(fewest) ** 2
 
         def stray(level: int, states: Indices, planned: Indices) -> Indices:
+            planned = np.where(level + 1 < until, leading[level, tasks, states], planned)
             others = rng.integers(mdp.n_actions, size=fewest)
             return np.where(rng.random(fewest) < straying, others, planned)
 

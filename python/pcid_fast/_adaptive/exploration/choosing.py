@@ -31,9 +31,9 @@ def next_request(context: Context, situation: Situation, turn: int, most: int) -
     """None means stop: every explorer is satisfied, and nothing new has turned up for a while."""
     episodes, least = len(situation.actions), min_episodes(situation)
     planner: Explorer = PosteriorSampling(context, situation)
-    if situation.emissions is not None:
-        planner = BeliefPlans(context, situation, situation.emissions)
     covering: list[Explorer] = [Counts(context, situation, easy_first=turn % _PLAN_EVERY in (0, 1))]
+    if situation.emissions is not None:
+        planner = BeliefPlans(context, situation, situation.emissions, covering[0])
     if situation.graph:
         covering.insert(0, AccessSequences(context, situation.graph, situation))
     patience = _CONFIDENT_PATIENCE if situation.confidence else _PATIENCE

@@ -52,6 +52,13 @@ class PosteriorSampling:
         return bool(self.situation.mdp.randomness or self.situation.mdp.reward_variances.any())
 
     @functools.cached_property
+    def _reward_errors(self) -> Doubles:
+        """A few equal rewards prove little where others vary, so each pair gets one typical try."""
+        visits, variances = self.situation.mdp.reward_visits, self.situation.mdp.reward_variances
+        typical = variances[visits > 1].mean() if (visits > 1).any() else 0.0
+        return np.asarray(np.sqrt((visits * variances + typical) / (visits + 1) / visits.clip(1)))
+
+    @functools.cached_property
     def _plans(self) -> list[Plan]:
         return [self._drawn_plan() for _ in range(_DRAWS if self._is_random else 1)]
 
@@ -62,5 +69,5 @@ class PosteriorSampling:
         dynamics = Dynamics(drawn, mdp.own.start, mdp.n_states, mdp.n_actions)
         errors: Doubles = rng.standard_normal(dynamics.shape)
         errors = np.where(mdp.rewards_vary, errors, errors[0])
-        errors *= np.sqrt(mdp.reward_variances / np.maximum(mdp.reward_visits, 1))
+        errors *= self._reward_errors
         return dynamics.best_plan(self.context.kernels, mdp.rewards + errors)

@@ -28,6 +28,7 @@ class InferenceChoice:
     compared_at: int = 0
     runners_up: tuple[Challenger, ...] = ()
     """Their kinds start from them at the next comparison."""
+    history_matters: bool = False
 
     @classmethod
     def start(cls, tools: Tools, symbols: Symbols, episodes: Episodes) -> "InferenceChoice":
@@ -66,9 +67,9 @@ class InferenceChoice:
         if not (old.challenger or (due and symbols.same_numbers and not symbols.provisional)):
             return replace(old, table=table)
         found = old._proposals(tools, sample)
-        if found and found[0].evidence > THRESHOLD and symbols_are_complete():
-            return InferenceChoice(table, found[0], len(episodes), tuple(found[1:]))
-        return InferenceChoice(table, None, len(episodes), tuple(found))
+        wins = found and found[0].evidence > THRESHOLD and symbols_are_complete()
+        best = found.pop(0) if wins else None
+        return InferenceChoice(table, best, len(episodes), tuple(found), sample.history_matters)
 
     def _proposals(self, tools: Tools, sample: Sample) -> list[Challenger]:
         """The one with most evidence first."""

@@ -38,7 +38,10 @@ class Sample:
         if not self.table.seems_random:
             return False
         kernels, episodes, labels = self.kernels, self.episodes, self.symbols.labels
-        errors, stride = self.symbols.error_nats, 1 + labels.size // _MAX_TESTED_STEPS
+        errors, stride = (
+            self.table.tolerance(self.symbols.error_nats),
+            1 + labels.size // _MAX_TESTED_STEPS,
+        )
         steps, gains = (
             episodes.steps(labels),
             [PrefixTree.of(kernels, episodes, labels, stride).gain],

@@ -25,6 +25,8 @@ _JITTER = 4.0
 """The shape of the gamma noise that makes two halves differ. Lower is rougher."""
 _FINE_JITTER = 50.0
 """The same where a reward already does."""
+_COIN = 0.2
+"""The share of a state's rewards that must differ from the commonest, for that."""
 _FORETOLD = 0.98
 """The chance that a bit which is to foretell a reward starts out right."""
 _PASSES_AFTER_SPLIT = 15, 50
@@ -65,20 +67,24 @@ def _lasting(rng: np.random.Generator, model: HMM) -> HMM:
 
 def _foretelling(rng: np.random.Generator, model: HMM) -> HMM | None:
     """A lasting bit settles one reward that looks like a coin. That is how a distant cue is found."""
-    old, likeliest = model.layout, model.rewards.argmax(axis=1)
-    misses = np.bincount(old.pairs, model.rewards.sum(axis=1) - model.rewards.max(axis=1))
+    old = model.layout
+    misses = np.bincount(
+        old.states, model.rewards.sum(axis=1) - model.rewards.max(axis=1), len(model.visits)
+    )
     if misses.max() < 1:
         return None
-    pair = (misses * rng.exponential(size=len(misses))).argmax()
-    new, parents, bits = _split(rng, model, _LASTING, _FINE_JITTER)
-    own = np.flatnonzero(old.pairs[parents] == pair)
-    usual = np.arange(new.rewards.shape[1]) == likeliest[parents[own], None]
-    new.rewards[own] *= 2 * np.where(usual == bits[own, None], _FORETOLD, 1 - _FORETOLD)
+    state = (misses * rng.exponential(size=len(misses))).argmax()
+    # Once it has been paid for, the bit may well be drawn again.
+    staying = np.where(misses > _COIN * model.visits, 0.5, _LASTING)
+    new, parents, bits = _split(rng, model, staying, _FINE_JITTER)
+    own = np.flatnonzero(old.states[parents] == state)
+    high = np.arange(new.rewards.shape[1]) > 0
+    new.rewards[own] *= 2 * np.where(high == bits[own, None], _FORETOLD, 1 - _FORETOLD)
     return new
 
 
 def _split(
-    rng: np.random.Generator, model: HMM, staying: float, jitter: float
+    rng: np.random.Generator, model: HMM, staying: Doubles | float, jitter: float
 ) -> tuple[HMM, Indices, Indices]:
     """Also returns the row that each new one came from, and its bit."""
     old = model.layout
@@ -86,6 +92,7 @@ def _split(
     new = Layout(old.lattice, old.sizes * factors)
     clones, bits = np.divmod(new.clones, factors[new.shown])
     rows, entries = new.places_in(old, old.firsts[new.shown] + clones)
+    staying = np.broadcast_to(staying, old.shown.shape)[old.states[rows]][new.rows]
     parts, states = factors[new.shown], new.states[new.rows]
     same = np.where(bits[states] == bits[new.successors], staying, 1 - staying)
     both = parts[states] * parts[new.successors]

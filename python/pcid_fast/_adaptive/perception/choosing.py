@@ -38,6 +38,8 @@ _GROWTH = 2.0
 """Of the episodes or the symbols between comparisons, so that all cost twice the last."""
 _FINAL_GROWTH = 1.3
 """The same before a stop."""
+_RIVAL_SEARCHES = 4
+"""That learned symbols get to catch up with exact ones, while each finds more."""
 _SEEMS_RANDOM = 0.04
 """The chance that two tries of a pair disagree. With less, observations label well enough."""
 
@@ -63,11 +65,18 @@ class PerceptionChoice:
         return episodes >= _GROWTH * max(self.touching_since, _FIRST_COMPARISON)
 
     def revised(
-        self, tools: Tools, episodes: Episodes, states: CountedMDP, final: bool, live: bool
+        self,
+        tools: Tools,
+        episodes: Episodes,
+        states: CountedMDP,
+        partial: bool,
+        final: bool,
+        live: bool,
     ) -> "PerceptionChoice":
         """
         Args:
             states: What inference last made of the symbols.
+            partial: Whether it found that earlier symbols say something that the last does not.
             live: Whether more episodes can be had. Otherwise no observation may be lost.
         """
         current = self.current.revised(tools, episodes, final)
@@ -83,7 +92,13 @@ class PerceptionChoice:
         if not (crowded or new.continuous or new._comparison_is_due(len(episodes), final)):
             return new
         if isinstance(current, Exact):
-            rival = _without_distractors(tools, episodes, current, states, self.compared.size)
+            # Under a partial view, what seems not to matter now may matter later.
+            kept = partial and distractors.are_countable(current.symbols, episodes.n_actions)
+            rival = (
+                None
+                if kept
+                else _without_distractors(tools, episodes, current, states, self.compared.size)
+            )
         else:
             assert isinstance(current, Learned)
             comparison = Comparison(tools, episodes, current, new.continuous, self.compared.size)
@@ -140,8 +155,16 @@ def _without_distractors(
     rival = _learned(tools, episodes, stored, may_pool=False)
     if not distractors.could_show_likeness(states, rival.mdp):
         return None
-    evidence = tools.kernels, episodes, stored.rows, rival.mdp, states.labels
-    return rival if distractors.drops_only_distractors(*evidence) else None
+    for _ in range(_RIVAL_SEARCHES):
+        if distractors.drops_only_distractors(
+            tools.kernels, episodes, stored.rows, rival.mdp, states.labels
+        ):
+            return rival
+        # What it drops may be states that it has yet to find.
+        size, rival = rival.size, rival.revised(tools, episodes, final=False)
+        if rival.size <= size or 2 * rival.size > len(stored.table):
+            break
+    return None
 
 
 def _exact_again(test: Comparison) -> Perception | None:

@@ -7,6 +7,7 @@ import numpy as np
 from pcid_fast._adaptive.episodes import Episodes
 from pcid_fast._adaptive.mdp import CountedMDP
 from pcid_fast._adaptive.perception.missed import MISSING_STATE_NATS
+from pcid_fast._adaptive.symbols import Symbols
 from pcid_fast._kernels import Kernels
 from pcid_fast._statistics import bayes
 from pcid_fast._statistics.visits import Visits, packed
@@ -86,3 +87,7 @@ def _is_remembered(kernels: Kernels, steps: Visits, exact: Array) -> bool:
 def _entropy(labels: Array) -> float:
     shares = np.bincount(labels.ravel() + 1) / labels.size
     return float(-shares @ np.log(np.where(shares > 0, shares, 1)))
+
+
+def are_countable(exact: Symbols, n_actions: int) -> bool:
+    return max(exact.sizes) * n_actions <= _MAX_COUNTABLE_PAIRS

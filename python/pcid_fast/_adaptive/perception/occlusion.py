@@ -25,6 +25,10 @@ def is_common(data: Dataset, mdp: CountedMDP, seen: Candidates) -> bool:
 
     steps = data.episodes.steps(mdp.labels)
     expected, after = expected_path(steps)
+    if np.count_nonzero(expected == steps.states) < (1 - _MAX_OCCLUDED) * np.count_nonzero(
+        steps.levels
+    ):
+        return False
     causes = np.where(after < 0, -1, np.where(expected == steps.states, 0, after + 1))
     given = packed(mdp.ties[steps.levels], steps.states, steps.actions)
     gain = bayes.dependence(data.context.kernels, steps.next_states, causes, given)
