@@ -7,8 +7,8 @@ import numpy as np
 
 from pcid_fast._types import Doubles
 
-_DEVIATIONS = 2.0
-"""Standard errors by which a plan must be ahead."""
+_DEVIATIONS = 3.0
+"""Standard errors by which a plan must be ahead. It is tested up to six times in a fit."""
 
 
 @dataclass(frozen=True, eq=False)

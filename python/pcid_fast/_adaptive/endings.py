@@ -10,7 +10,7 @@ from pcid_fast._adaptive import clock
 from pcid_fast._adaptive.assembly import assemble
 from pcid_fast._adaptive.baseline import is_better
 from pcid_fast._adaptive.collector import Collector
-from pcid_fast._adaptive.exploration.choosing import best_plan_request, min_episodes
+from pcid_fast._adaptive.exploration.choosing import best_plan_request
 from pcid_fast._adaptive.inference.prefix_tree import repeats_itself
 from pcid_fast._adaptive.settings import Settings, Tools
 from pcid_fast._adaptive.state import Ending, State
@@ -28,7 +28,15 @@ _ROUGH_MEASURE = 20
 """Episodes that tell a good plan from a worthless one."""
 _RETRIES = 2
 """How often the verdict may double the episodes, before the fit warns instead."""
-_MENDED_BY_DATA = "too_few_states", "not_markov", "overestimate", "rare_reward"
+_MAX_RETRIED = 200.0
+"""Over ε². If so many episodes have not mended a fault, twice as many seldom do."""
+_MENDED_BY_DATA = (
+    "too_few_states",
+    "not_markov",
+    "overestimate",
+    "rare_reward",
+    "no_better_than_chance",
+)
 _TRIAL_GROWTH = 1.2
 """Of the episodes between two plans that are held against the target."""
 
@@ -58,14 +66,13 @@ def concluded(tools: Tools, collector: Collector, state: State) -> State:
     blind = history.baseline.random, history.baseline.constant
     matched = len(history.measured) and not all(is_better(history.measured, e) for e in blind)
     if matched and has_room and not progress.matched_by_blind_play:
-        state = state.noting(matched_by_blind_play=True)
-        if len(history.episodes) < min_episodes(state.situation(settings)):
-            logger.debug("Going on, since blind play does as well as the plan")
-            return state
+        logger.debug("Going on, since blind play does as well as the plan")
+        return state.noting(matched_by_blind_play=True)
     state = _tested(tools, collector, state, "done")
     verdict = verdict_on(tools, state, assemble(tools, state, described=False))
     found = [each.kind for each in verdict.problems if each.kind in _MENDED_BY_DATA]
-    if not (found and has_room and progress.retries < _RETRIES):
+    affordable = len(history.episodes) < _MAX_RETRIED / settings.epsilon**2
+    if not (found and has_room and affordable and progress.retries < _RETRIES):
         return state
     logger.debug("Doubling the episodes, since the verdict is %s", found[0])
     retried = {"retries": progress.retries + 1, "retried_at": len(history.episodes)}
@@ -73,27 +80,25 @@ def concluded(tools: Tools, collector: Collector, state: State) -> State:
 
 
 def _beside_blind_play(tools: Tools, collector: Collector, state: State) -> State:
-    """Measures the plan and blind play, and both on more episodes if the plan is not ahead."""
-    settings, history = tools.settings, state.history
-    n, most = _episodes_to_measure(settings, state), int(_MAX_MEASURED / settings.epsilon)
-    constant = 0 if len(history.baseline.constant) else max(n // history.episodes.n_actions, 1)
-    for size in (n, most):
-        random = max(size - len(state.history.baseline.random), 0)
-        blind = random + constant * history.episodes.n_actions
-        if blind + size <= episodes_left(settings, state) + n:
-            state = replace(
-                state, history=collector.play_blind(tools, state.history, random, constant)
-            )
-        elif size > n:
+    """Measures the plan and blind play. A plan that still is not ahead gets a closer look."""
+    settings, n_actions = tools.settings, state.history.episodes.n_actions
+    usual = _episodes_to_measure(settings, state)
+    closer = [int(_MAX_MEASURED / settings.epsilon)] * state.progress.matched_by_blind_play
+    for n in (usual, *closer):
+        history, baseline = state.history.unmeasured(), state.history.baseline
+        random = max(n - len(baseline.random), 0)
+        constant = 0 if len(baseline.constant) else max(n // n_actions, 1)
+        if random + constant * n_actions + n - usual <= episodes_left(settings, state):
+            history = collector.play_blind(tools, history, random, constant)
+        elif n > usual:
             break
-        state = _measured(
-            tools, collector, replace(state, history=state.history.unmeasured()), size
-        )
-        history, constant = state.history, 0
-        certain = not len(history.measured) or not np.ptp(
-            np.append(history.measured, history.baseline.random)
-        )
-        if certain or is_better(history.measured, history.baseline.random):
+        state = _measured(tools, collector, replace(state, history=history), n)
+        measured, blind = state.history.measured, state.history.baseline.random
+        if (
+            not len(measured)
+            or not np.ptp(np.append(measured, blind))
+            or is_better(measured, blind)
+        ):
             break
     return state
 

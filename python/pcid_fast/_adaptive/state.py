@@ -92,7 +92,7 @@ class State:
         def is_complete() -> bool:
             return perception.missed_level(tools, episodes) is None
 
-        flags = final, self.progress.retries > 0
+        flags = final, self.progress.retries > 0 or self.progress.matched_by_blind_play
         inference = self.inference.updated(tools, self.symbols, episodes, *flags, is_complete)
         progress = self.progress.having_found(inference.discoveries, len(episodes))
         return replace(self, inference=inference, progress=progress)

@@ -33,7 +33,7 @@ def next_request(context: Context, situation: Situation, turn: int, most: int) -
     planner: Explorer = PosteriorSampling(context, situation)
     covering: list[Explorer] = [Counts(context, situation, easy_first=turn % _PLAN_EVERY in (0, 1))]
     if situation.emissions is not None:
-        planner = BeliefPlans(context, situation, situation.emissions, covering[0])
+        planner = BeliefPlans(context, situation, situation.emissions, covering[0], least)
     if situation.graph:
         covering.insert(0, AccessSequences(context, situation.graph, situation))
     patience = _CONFIDENT_PATIENCE if situation.confidence else _PATIENCE

@@ -28,7 +28,9 @@ _MAX_STATES = 1000
 _SEARCHED_STEPS = 12_000
 """A search makes hundreds of passes, so it reads only this many steps, or a share of all."""
 _SEARCHED_SHARE = 0.3
-_MAX_SEARCHED_STEPS = 100_000
+_MAX_SEARCHED_STEPS = 40_000
+_EFFORT_IF_SUSPECTED = 3
+"""Times the steps, and the passes, once a model has proved poor."""
 _MIN_EPISODES = 200.0
 """Over ε. A hidden state shows only in small shifts of chances."""
 
@@ -54,7 +56,10 @@ class ClonedHMM(Challenger):
             _SEARCHED_SHARE * lattice.lengths.sum(), _SEARCHED_STEPS, _MAX_SEARCHED_STEPS
         )
         start = HMM.of_states(lattice, before.mdp.labels) if before else plain
-        found = split_merge.improved(tools, start, lattice.sample(tools.rng, int(steps)))
+        effort = _EFFORT_IF_SUSPECTED if sample.suspected else 1
+        found = split_merge.improved(
+            tools, start, lattice.sample(tools.rng, effort * int(steps)), effort
+        )
         # The search saw only some of the episodes, so all of them decide whether it did well.
         models = (each.fitted(kernels, lattice, 3, 3) for each in (found, start))
         best = max(models, key=lambda each: each.score)

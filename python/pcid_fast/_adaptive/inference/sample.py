@@ -30,7 +30,7 @@ class Sample:
     table: CountedMDP
     """With each symbol for a state."""
     suspected: bool = False
-    """Whether the verdict has found fault with an earlier model."""
+    """Whether an earlier model has proved poor, so that a search should try harder."""
 
     @functools.cached_property
     def history_matters(self) -> bool:

@@ -29,23 +29,24 @@ _COIN = 0.2
 """The share of a state's rewards that must differ from the commonest, for that."""
 _FORETOLD = 0.98
 """The chance that a bit which is to foretell a reward starts out right."""
-_PASSES_AFTER_SPLIT = 15, 50
+_PASSES_AFTER_SPLIT = 12, 30
 """The fewest and the most. EM starts on a plateau, where it only seems to have converged."""
 _PASSES_AFTER_MERGE = 1, 6
+_PASSES_AT_FIRST = 10
 _TIE = 1.0
 """Nats. Within this, the smaller model wins."""
 
 
-def improved(context: Context, model: HMM, lattice: Lattice) -> HMM:
-    """Tries each kind of split in turn, until all have failed."""
+def improved(context: Context, model: HMM, lattice: Lattice, effort: int = 1) -> HMM:
+    """Tries each kind of split in turn, until all have failed. `effort` multiplies their passes."""
     kernels, splits, failures = context.kernels, (_foretelling, _lasting, _fresh), 0
-    model = _merged(kernels, model.fitted(kernels, lattice, 3, _PASSES_AFTER_SPLIT[0]), lattice)
+    model = _merged(kernels, model.fitted(kernels, lattice, 3, _PASSES_AT_FIRST), lattice)
     for split in itertools.cycle(splits):
         if failures == len(splits) or len(model.moves) > _MAX_ENTRIES:
             break
         rival = split(context.rng, model)
         if rival is not None:
-            rival = rival.fitted(kernels, lattice, *_PASSES_AFTER_SPLIT)
+            rival = rival.fitted(kernels, lattice, *(effort * each for each in _PASSES_AFTER_SPLIT))
             # Merging cannot make up for a split that predicts no better.
             gained = rival.likelihood > model.likelihood + bayes.THRESHOLD
             rival = _merged(kernels, rival, lattice) if gained else None

@@ -38,8 +38,6 @@ _GROWTH = 2.0
 """Of the episodes or the symbols between comparisons, so that all cost twice the last."""
 _FINAL_GROWTH = 1.3
 """The same before a stop."""
-_RIVAL_SEARCHES = 4
-"""That learned symbols get to catch up with exact ones, while each finds more."""
 _SEEMS_RANDOM = 0.04
 """The chance that two tries of a pair disagree. With less, observations label well enough."""
 
@@ -97,7 +95,9 @@ class PerceptionChoice:
             rival = (
                 None
                 if kept
-                else _without_distractors(tools, episodes, current, states, self.compared.size)
+                else _without_distractors(
+                    tools, episodes, current, states, self.compared.size, final
+                )
             )
         else:
             assert isinstance(current, Learned)
@@ -144,7 +144,12 @@ def _learned(tools: Tools, episodes: Episodes, stored: Observations, may_pool: b
 
 
 def _without_distractors(
-    tools: Tools, episodes: Episodes, exact: Exact, states: CountedMDP, size_before: float
+    tools: Tools,
+    episodes: Episodes,
+    exact: Exact,
+    states: CountedMDP,
+    size_before: float,
+    final: bool,
 ) -> Perception | None:
     stored = exact.observations
     if states.transitions.mean_agreement() >= NEARLY_DETERMINISTIC:
@@ -155,16 +160,10 @@ def _without_distractors(
     rival = _learned(tools, episodes, stored, may_pool=False)
     if not distractors.could_show_likeness(states, rival.mdp):
         return None
-    for _ in range(_RIVAL_SEARCHES):
-        if distractors.drops_only_distractors(
-            tools.kernels, episodes, stored.rows, rival.mdp, states.labels
-        ):
-            return rival
-        # What it drops may be states that it has yet to find.
-        size, rival = rival.size, rival.revised(tools, episodes, final=False)
-        if rival.size <= size or 2 * rival.size > len(stored.table):
-            break
-    return None
+    # What it drops may be states that it has yet to find.
+    rival = rival.revised(tools, episodes, final) if final else rival
+    evidence = tools.kernels, episodes, stored.rows, rival.mdp, states.labels
+    return rival if distractors.drops_only_distractors(*evidence) else None
 
 
 def _exact_again(test: Comparison) -> Perception | None:
