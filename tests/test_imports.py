@@ -59,8 +59,8 @@ def test_no_learner_knows_an_environment():
     ("part", "kinds"),
     [
         ("perception", {"exact", "gaussian", "per_level", "action_labelled"}),
-        ("inference", {"table", "state_merging"}),
-        ("exploration", {"access_sequences", "posterior", "counts"}),
+        ("inference", {"table", "state_merging", "window", "cloned"}),
+        ("exploration", {"access_sequences", "posterior", "counts", "belief_plans"}),
     ],
 )
 def test_only_the_chooser_names_a_kind(part, kinds):

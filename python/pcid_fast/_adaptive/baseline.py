@@ -9,6 +9,8 @@ from pcid_fast._types import Doubles
 
 _DEVIATIONS = 3.0
 """Standard errors by which a plan must be ahead. It is tested up to six times in a fit."""
+_CONSTANT_DEVIATIONS = 1.5
+"""The same against a constant action, whose few returns were picked for being the luckiest."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,14 +24,18 @@ class Baseline:
     def random_value(self) -> float | None:
         return float(self.random.mean()) if len(self.random) else None
 
+    def matches(self, returns: Doubles) -> bool:
+        """Whether some blind play does as well as the plan that earned these."""
+        ahead = is_better(returns, self.constant, _CONSTANT_DEVIATIONS)
+        return not (ahead and is_better(returns, self.random))
 
-def is_better(returns: Doubles, others: Doubles) -> bool:
+
+def is_better(returns: Doubles, others: Doubles, deviations: float = _DEVIATIONS) -> bool:
     """Whether their mean is higher by more than chance. Any is better than none."""
     if not len(others):
         return True
     error = math.sqrt(returns.var() / len(returns) + others.var() / len(others))
     gain = returns.mean() - others.mean()
     return bool(
-        gain > _DEVIATIONS * error
-        and not math.isclose(returns.mean(), others.mean(), rel_tol=1e-12)
+        gain > deviations * error and not math.isclose(returns.mean(), others.mean(), rel_tol=1e-12)
     )

@@ -63,8 +63,7 @@ def concluded(tools: Tools, collector: Collector, state: State) -> State:
         return stopped(tools, collector, state, reason)
     state = _beside_blind_play(tools, collector, state)
     history, has_room = state.history, episodes_left(settings, state) > 0
-    blind = history.baseline.random, history.baseline.constant
-    matched = len(history.measured) and not all(is_better(history.measured, e) for e in blind)
+    matched = len(history.measured) and history.baseline.matches(history.measured)
     if matched and has_room and not progress.matched_by_blind_play:
         logger.debug("Going on, since blind play does as well as the plan")
         return state.noting(matched_by_blind_play=True)

@@ -37,7 +37,9 @@ def next_request(context: Context, situation: Situation, turn: int, most: int) -
     if situation.graph:
         covering.insert(0, AccessSequences(context, situation.graph, situation))
     patience = _CONFIDENT_PATIENCE if situation.confidence else _PATIENCE
-    waiting = covering if episodes <= patience * least / _QUIET_GROWTH else []
+    waiting = (
+        covering if episodes <= max(patience * _quiet_at(situation) / _QUIET_GROWTH, least) else []
+    )
     plans_first = turn % _PLAN_EVERY == 0 and situation.mdp.saw_reward
     order = [planner, *waiting] if plans_first else [*waiting, planner]
     explorer = next((each for each in order if not each.satisfied), None)
@@ -53,10 +55,15 @@ def next_request(context: Context, situation: Situation, turn: int, most: int) -
 
 
 def min_episodes(situation: Situation) -> float:
+    return max(_quiet_at(situation), situation.min_episodes)
+
+
+def _quiet_at(situation: Situation) -> float:
+    """The episodes by which the lack of any discovery means something."""
     mdp, floor = situation.mdp, _MIN_EPISODES / situation.epsilon
     if not mdp.saw_reward or mdp.width == 1 or situation.matched_by_blind_play:
         floor *= _EMPTY_HANDED
-    return max(floor, _QUIET_GROWTH * situation.discovered_at, situation.min_episodes)
+    return max(floor, _QUIET_GROWTH * situation.discovered_at)
 
 
 def lacks_visits(context: Context, situation: Situation) -> bool:

@@ -17,7 +17,7 @@ EASY_CHANCE = 0.5
 """A state is easy to reach if some policy gets there this often."""
 _VISITS_PER_SIGHTING = 1 / 3
 """Over ε, for each sighting beyond the first that a new state takes."""
-_VISITS_IF_RANDOM = 2.0
+_VISITS_IF_RANDOM = 3.0
 """Over ε, times the world's randomness. The more random, the longer an outcome can hide."""
 _LEVEL_SHARE = 8
 """A tied level also needs one visit in this many for itself, to show whether the tie is right."""

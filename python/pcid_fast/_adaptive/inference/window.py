@@ -15,7 +15,7 @@ from pcid_fast._statistics.visits import packed
 from pcid_fast._types import Indices
 
 _MAX_LENGTH = 8
-_PRIORS = PRIOR, 100.0
+_PRIORS = PRIOR, 1e6
 """A window may matter to the rewards and not to the symbols, or the other way round."""
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from pcid_fast._adaptive.episodes import Episodes
 from pcid_fast._adaptive.mdp import CountedMDP
 from pcid_fast._adaptive.observations import MAX_BYTES, Observations
+from pcid_fast._adaptive.perception.distractors import are_countable
 from pcid_fast._adaptive.perception.protocol import Expected, Perception
 from pcid_fast._adaptive.symbols import Symbols
 from pcid_fast._kernels import Kernels
@@ -20,6 +21,8 @@ from pcid_fast._types import Array, Features, Indices
 
 _MAX_SYMBOLS = 100_000
 """A state for each of more distinct observations could not be explored anyway."""
+_MIN_AGREEMENT = 0.3
+"""Of two tries of a pair. With less, and too many pairs to count, something else is moving."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,5 +56,7 @@ class Exact(Perception):
         table = self.observations.table
         fits = table.nbytes <= MAX_BYTES and len(table) <= _MAX_SYMBOLS
         # Too many states that move by themselves are distractors. Without that, some can be kept.
-        distracted = crowded and states.transitions.mean_agreement() < NEARLY_DETERMINISTIC
+        least = NEARLY_DETERMINISTIC if crowded else _MIN_AGREEMENT
+        countable = not crowded and are_countable(self.symbols, states.n_actions)
+        distracted = not countable and states.transitions.mean_agreement() < least
         return fits and not distracted and symbols_recur(self.observations.rows)
