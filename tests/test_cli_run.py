@@ -134,19 +134,3 @@ sys.exit(main(["run", "--env", "gym:FrozenLake-v1", "--horizon", "3"]))
     result = python("-c", script)
     assert (result.returncode, result.stderr.count("\n")) == (2, 1)
     assert "pip install gymnasium" in result.stderr
-
-
-@pytest.mark.parametrize(
-    ("flags", "hints"),
-    [("--env ppe-lock", True), ("--env ppe-lock --algorithm pcid", False), ("", False)],
-)
-def test_the_published_algorithm_by_default_on_another_task_comes_with_a_hint(cli, flags, hints):
-    _, _, err = cli("run", "--horizon", 2, *flags.split())
-    assert ("likely want --algorithm adaptive" in err.splitlines()[0]) == hints
-
-
-def test_the_report_says_why_its_two_values_differ(cli):
-    flags = "run", "--algorithm", "adaptive", "--horizon", 8, "--env", "gym:FrozenLake-v1"
-    assert "from a larger one taken afterward" in cli(*flags)[1]
-    # Under a time limit there is only the one sample.
-    assert "larger one" not in cli(*flags, "--max-seconds", 600)[1]

@@ -1,6 +1,6 @@
 """The kinds of inference and the choice among them, on symbols that the tests make up."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pytest
@@ -8,7 +8,6 @@ import pytest
 import pcid_fast as pf
 from pcid_fast._adaptive.inference import choosing
 from pcid_fast._adaptive.inference.finite_memory import FiniteMemory
-from pcid_fast._adaptive.mdp import CountedMDP
 from pcid_fast._adaptive.symbols import Symbols
 from pcid_fast._model.automaton import START, Automaton
 from support import assert_same_model, episodes_of
@@ -19,7 +18,7 @@ def chosen(tools, labels, actions, complete=True, **traits):
     episodes = episodes_of(actions, 0.0 * actions)
     symbols = Symbols(labels, (labels.max() + 1,) * labels.shape[1], **traits)
     choice = choosing.InferenceChoice.start(tools, symbols, episodes)
-    return choice.updated(tools, symbols, episodes, False, lambda: complete)
+    return choice.updated(tools, symbols, episodes, False, False, lambda: complete)
 
 
 @pytest.mark.parametrize("slip", [0, 0.3])
@@ -34,6 +33,12 @@ def test_symbols_that_hide_the_states_get_an_automaton(tools):
     found = chosen(tools, MARKED[states], actions).current
     assert are_the_same_states(found.mdp.labels, states)
     assert sorted(found.symbols_of(0)) == sorted(MARKED) and found.graph is not None
+
+
+def test_symbols_that_hide_the_states_of_a_slippery_ring_get_an_hmm(tools):
+    states, actions = walks(RING, 600, 12, 0.1)
+    found = chosen(tools, MARKED[states], actions).current
+    assert sorted(found.emissions) == sorted(MARKED) and found.graph is None
 
 
 @pytest.mark.parametrize("doubt", [{"provisional": True}, {"complete": False}], ids=str)
@@ -54,21 +59,18 @@ class FirstSymbol(FiniteMemory):
     """A new kind, in full: the state is the present symbol and the episode's first."""
 
     @classmethod
-    def proposed(cls, tools, symbols, episodes, table):
-        labels, size = symbols.labels, symbols.sizes[0]
+    def proposed(cls, tools, sample, before):
+        labels, size, episodes = sample.symbols.labels, sample.symbols.sizes[0], sample.episodes
         pairs, states = np.unique(labels[:, :1] * size + labels, return_inverse=True)
         states = states.reshape(labels.shape)
         sources = np.pad(states[:, :-1], ((0, 0), (1, 0)), constant_values=START)
         steps = np.stack([sources, np.pad(episodes.actions, ((0, 0), (1, 0))), states], axis=2)
         steps, counts = np.unique(steps.reshape(-1, 3), axis=0, return_counts=True)
         automaton = Automaton.of_steps(*steps.T, pairs[steps[:, 2]] % size, counts, size)
-        mdp, sizes = CountedMDP.empty(episodes, True), (len(pairs),) * labels.shape[1]
-        return cls(
-            mdp.relabelled(tools.kernels, episodes, states.astype(np.int16), sizes), 1, automaton
-        )
+        return cls(sample.counted(states, len(pairs)), sample.evidence_for(states), automaton)
 
-    def updated(self, tools, symbols, episodes):
-        return replace(self.proposed(tools, symbols, episodes, None), evidence=self.evidence)
+    def updated(self, tools, sample):
+        return self.proposed(tools, sample, self)
 
 
 def test_a_new_kind_takes_one_class_and_one_line(monkeypatch, tmp_path):

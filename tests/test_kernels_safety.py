@@ -41,6 +41,7 @@ SIGNATURES = {
     "count_transitions": "i:Bn i:bn d:bn size",
     "number_distinct": "i:n",
     "deal_actions": "i:n i:n d:bk d:bk i:n 1.0",
+    "back_up_beliefs": "i:B i:n d:n d:b1 i:b i:s f:bk f:sw",
     "backward_induction": "i:B i:n d:n 1 none d:s1 1",
 }
 TUPLES = {"prior": "2 2 i:p i:s i:s", "earlier": "size l:n2 f:n2 i:n"}
@@ -83,7 +84,7 @@ def test_every_native_kernel_has_a_twin_and_a_signature_here():
     assert (
         names(_kernels.select("native"))
         == names(_kernels.select("numpy"))
-        == {*SIGNATURES, "stream", "roll_in"}
+        == {*SIGNATURES, "stream", "roll_in", "expected_counts", "sample_paths"}
     )
 
 

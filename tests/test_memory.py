@@ -92,14 +92,14 @@ def test_it_plans_for_another_horizon(model, noise, horizon):
     assert value(model.plan(horizon=horizon), env) == horizon - STEPS_TO_GOAL
 
 
-def test_act_and_decode_guess_from_one_observation(model, noise):
+def test_decode_guesses_from_one_observation_and_act_refuses_to(model, noise):
     env = small_room(noise=noise)
     observations = env.observe(10, np.arange(20), seed=0)
     states = model.decode(10, observations)
     guessed = [model.examples(10, state).mean(axis=0).argmax() for state in states]
     assert guessed == observations.argmax(axis=1).tolist()
-    true, _ = run(model.plan(), env)
-    assert true[1, 0] == env.transitions[0][0, model.plan().act(0, env.reset(1, 0))[0]].argmax()
+    with pytest.raises(ValueError, match=r"policy\.start"):
+        model.plan().act(0, env.reset(1, 0))
 
 
 def test_a_saved_model_remembers_as_it_did(model, noise, tmp_path):
@@ -192,10 +192,10 @@ def test_a_world_that_shows_its_state_gets_no_memory(env):
 
 
 @pytest.mark.parametrize("slip", [0.05, 0.4])
-def test_a_slippery_room_is_played_well_and_the_verdict_says_what_is_lost(slip):
+def test_a_slippery_room_is_mapped_and_played_well(slip):
     env = pf.envs.room(10, 3, 4, slip=slip)
     model = fit(env)
-    assert "not_markov" in kinds(model)
+    assert (model.n_states[-1], kinds(model)) == (12, [])
     assert value(model.plan(), env) > 0.8 * pf.evaluation.optimal_value(env)
 
 

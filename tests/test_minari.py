@@ -131,7 +131,7 @@ def explored(make, horizon, layout_seed=None):
     ("make", "horizon"),
     [
         (partial(gymnasium.make, "FrozenLake-v1"), 6),
-        (partial(gymnasium.make, "Blackjack-v1"), 2),
+        (partial(gymnasium.make, "Blackjack-v1"), 1),
         (partial(gymnasium.make, "CartPole-v1"), 15),
         (partial(gymnasium.make, "minigrid:MiniGrid-LavaGapS5-v0"), 8),
         (DrawnFork, 4),

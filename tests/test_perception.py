@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from pcid_fast._adaptive.observations import Observations
+from pcid_fast._adaptive.observations import Observations, Recorder, RowIndex
 from pcid_fast._adaptive.perception.clustering import k_means
 from pcid_fast._adaptive.perception.gaussian import Gaussian
 from pcid_fast._adaptive.perception.mixture import merges, neighbours
@@ -214,3 +214,11 @@ def test_symbols_are_learned_from_plain_arrays(tools, kind):
         kind.afresh(tools, episodes, stored, False).revised(tools, episodes, True).symbols.labels
     )
     assert all(map(are_the_same_states, labels.T, states.T))
+
+
+def test_rows_are_found_afresh_in_a_table_that_was_rebuilt(context):
+    index, values = RowIndex(), np.eye(3, dtype=np.uint8)
+    for order in ([0, 1, 2], [2, 0, 1]):
+        stored = replace(Observations.none(0), table=values[order], ended=np.zeros(3, bool))
+        recorder = Recorder(context.kernels, stored, index, np.zeros(3, int))
+        assert recorder.add(0, values, np.zeros(3, bool))[1].tolist() == np.argsort(order).tolist()

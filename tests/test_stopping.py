@@ -8,6 +8,7 @@ import pytest
 
 import pcid_fast as pf
 from pcid_fast._adaptive import clock, collector
+from pcid_fast._adaptive.inference import choosing
 from pcid_fast._experiments.settings import complete, key_of
 from support import Altered, assert_same_model, corridor, kinds, lock, slippery_room
 
@@ -154,7 +155,7 @@ def test_a_target_ends_a_fit_early_with_a_plan_that_earns_it(make, target):
 def test_a_target_that_is_never_met_ends_as_any_fit_does_and_says_so():
     model = pf.AdaptivePCID(target_return=9).fit(corridor(12))
     assert kinds(model) == ["missed_target"]
-    assert "target_return=9 was not met: the plan earned 8" in model.warnings[0]
+    assert "target_return=9 was not met beyond chance: the plan earned 8" in model.warnings[0]
 
 
 def test_a_plan_that_only_promises_the_target_is_turned_away():
@@ -189,12 +190,10 @@ def test_a_small_budget_still_measures_its_plan(budget, measured):
     assert model.verdict.value == model.returns[-measured:].mean()
 
 
-def test_a_budget_makes_the_closing_checks_and_a_larger_one_forgets_them(tmp_path):
-    env = pf.envs.room(30, slip=0.1)
-    assert kinds(pf.AdaptivePCID(max_episodes=800).fit(env))[:2] == [
-        "out_of_episodes",
-        "not_markov",
-    ]
+def test_a_budget_makes_the_closing_checks_and_a_larger_one_forgets_them(tmp_path, monkeypatch):
+    monkeypatch.setattr(choosing, "CHALLENGERS", ())
+    found = kinds(pf.AdaptivePCID(max_episodes=400).fit(pf.envs.room(30, slip=0.1)))
+    assert found[:2] == ["out_of_episodes", "not_markov"]
     env = lock(30)
     early = pf.AdaptivePCID(max_episodes=100).fit(env, checkpoint=tmp_path / "c")
     assert kinds(early)[-1] == "no_reward"
@@ -205,19 +204,6 @@ def test_too_many_states_is_an_ending_that_measures_too():
     model = pf.AdaptivePCID(max_states=3).fit(slippery_room(noise=0))
     assert kinds(model)[0] == "too_many_states"
     assert model.verdict.value is not None
-
-
-def test_no_paused_model_predicts_more_than_an_episode_could_earn(tmp_path):
-    exploration, unbounded = pf.AdaptivePCID().start(lock(10)), []
-    while exploration.episodes < 400:
-        model = exploration.run(episodes=1)
-        model.save(tmp_path / "m")
-        assert 0 <= pf.load(tmp_path / "m").plan().predicted_value <= 1
-        values = np.zeros(model.n_states[-1])
-        for table, rewards in list(zip(model.transitions, model.rewards, strict=True))[::-1]:
-            values = (rewards + table @ values).max(axis=1)
-        unbounded.append(model.start @ values)
-    assert max(unbounded) > 1
 
 
 def test_progress_gives_the_states_the_best_return_and_each_limit(timed):

@@ -7,9 +7,8 @@ import pytest
 import pcid_fast as pf
 import zoo
 from pcid_fast._adaptive.inference import choosing
-from pcid_fast._statistics.visits import Cells, Visits
+from pcid_fast._statistics.visits import Cells
 from pcid_fast._verdict import measurement, neighbours
-from pcid_fast._verdict.memory import what_the_past_predicts
 from pcid_fast.envs import BlockMDP, GaussianEmission
 from support import Altered, corridor, kinds, lock, with_emission
 
@@ -39,15 +38,6 @@ def test_neighbours_notice_rings_that_follow_the_action(context, hidden):
     cells = Cells.of(context.kernels, 0 * actions, actions, actions >= 0)
     table = neighbours.agreements(context, features, 0 * actions, [cells])
     assert neighbours.first_missed_level({3: table}) == (3 if hidden else None)
-
-
-def test_memory_is_found_only_where_it_is_needed(context):
-    cue, coin = context.rng.integers(2, size=(2, 500))
-    labels, actions = np.c_[cue, np.full((500, 3), 2)], context.rng.integers(2, size=(500, 3))
-    places = (4 * np.arange(500)[:, None] + np.arange(3)).ravel()
-    for paid, answer in ((cue, "the reward"), (coin, None)):
-        steps = Visits.at(labels, actions, np.outer(paid, [0, 0, 1.0]), places)
-        assert what_the_past_predicts(context.kernels, steps, labels) == answer
 
 
 def test_a_good_model_is_measured_on_episodes_that_are_counted():
@@ -120,7 +110,7 @@ def test_states_that_no_decoder_here_can_read_are_reported():
 
 
 @warned
-def test_a_cue_that_was_not_learned_is_reported_with_the_wrappers_that_help(monkeypatch):
+def test_a_cue_that_was_not_learned_is_reported(monkeypatch):
     import gridworlds
 
     env = pf.envs.from_gymnasium(lambda: gridworlds.MemoryChain(4), 5)
@@ -128,8 +118,8 @@ def test_a_cue_that_was_not_learned_is_reported_with_the_wrappers_that_help(monk
     assert (verdict.ok, verdict.value) == (True, 1)
     monkeypatch.setattr(choosing, "CHALLENGERS", ())
     model = pf.AdaptivePCID().fit(env)
-    assert kinds(model) == ["not_markov"]
-    assert "FrameStackObservation" in model.warnings[0]
+    assert kinds(model) == ["not_markov", "no_better_than_chance"]
+    assert "predicts the reward" in model.warnings[0]
 
 
 @warned
@@ -168,7 +158,17 @@ def test_a_small_zoo_is_solved_without_alarms():
 
 
 def test_the_commands_end_with_the_verdict(cli, tmp_path):
-    flags = "run", "--env", "gym:FrozenLake-v1", "--horizon", 8, "--save", tmp_path / "m"
+    flags = (
+        "run",
+        "--env",
+        "gym:FrozenLake-v1",
+        "--algorithm",
+        "pcid",
+        "--horizon",
+        8,
+        "--save",
+        tmp_path / "m",
+    )
     for out in (cli(*flags)[1], cli("show", tmp_path / "m")[1]):
         assert "Use AdaptivePCID" in out.partition("Verdict: ")[2]
     record = json.loads(

@@ -62,6 +62,13 @@ class EpisodicEnv(ABC):
         """Makes the copies for `n` episodes, as `reset` would. The function may stop it."""
 
 
+def episodic(env: BatchEnv) -> EpisodicEnv | None:
+    """The environment, or the one that it wraps and forwards unknown attributes to, if episodic."""
+    inner = getattr(getattr(env, "prepare", None), "__self__", None)
+    same = isinstance(inner, EpisodicEnv) and getattr(inner, "horizon", None) == env.horizon
+    return inner if same else None
+
+
 class RollIn(NamedTuple):
     """How each episode acts at the first levels, in a form that the kernels can follow alone."""
 
@@ -134,25 +141,25 @@ class CheckedEnv:
         self.horizon, self.n_actions = checked_sizes(env)
         self.featurizer = featurizer
         self._env, self._encoder, self._lossless = env, encoder, lossless
+        self._episodic = episodic(env)
         self._n = self._level = 0
         self.observations: Any = None
         """The last ones as they came, if there is an encoder."""
 
     @property
     def endings(self) -> Endings:
-        if isinstance(self._env, EpisodicEnv):
-            return self._env.endings
+        if self._episodic:
+            return self._episodic.endings
         return Endings.none(np.full(self._n, self._level))
 
     @property
     def running(self) -> int:
         """The episodes of this batch that have not ended, and so really take the next step."""
-        episodic = isinstance(self._env, EpisodicEnv)
-        return self._n - (int(self.endings.ended.sum()) if episodic else 0)
+        return self._n - (int(self.endings.ended.sum()) if self._episodic else 0)
 
     def prepare(self, n: int, between_copies: Callable[[], object]) -> None:
-        if isinstance(self._env, EpisodicEnv):
-            self._env.prepare(n, between_copies)
+        if self._episodic:
+            self._episodic.prepare(n, between_copies)
 
     def reset(self, n: int, seed: int) -> Features:
         self._n, self._level = n, 0

@@ -30,13 +30,7 @@ _RETRIES = 2
 """How often the verdict may double the episodes, before the fit warns instead."""
 _MAX_RETRIED = 200.0
 """Over ε². If so many episodes have not mended a fault, twice as many seldom do."""
-_MENDED_BY_DATA = (
-    "too_few_states",
-    "not_markov",
-    "overestimate",
-    "rare_reward",
-    "no_better_than_chance",
-)
+_MENDED_BY_DATA = ("too_few_states", "not_markov", "overestimate", "rare_reward")
 _TRIAL_GROWTH = 1.2
 """Of the episodes between two plans that are held against the target."""
 
@@ -63,7 +57,11 @@ def concluded(tools: Tools, collector: Collector, state: State) -> State:
         return stopped(tools, collector, state, reason)
     state = _beside_blind_play(tools, collector, state)
     history, has_room = state.history, episodes_left(settings, state) > 0
-    matched = len(history.measured) and history.baseline.matches(history.measured)
+    matched = (
+        history.episodes.n_actions > 1
+        and len(history.measured)
+        and history.baseline.matches(history.measured)
+    )
     if matched and has_room and not progress.matched_by_blind_play:
         logger.debug("Going on, since blind play does as well as the plan")
         return state.noting(matched_by_blind_play=True)
@@ -87,7 +85,9 @@ def _beside_blind_play(tools: Tools, collector: Collector, state: State) -> Stat
         history, baseline = state.history.unmeasured(), state.history.baseline
         random = max(n - len(baseline.random), 0)
         constant = 0 if len(baseline.constant) else max(n // n_actions, 1)
-        if random + constant * n_actions + n - usual <= episodes_left(settings, state):
+        if history.started + random + constant * n_actions + n <= settings.budget(
+            state.mdp.horizon
+        ):
             history = collector.play_blind(tools, history, random, constant)
         elif n > usual:
             break

@@ -16,7 +16,7 @@ from pcid_fast._adaptive.state import State
 from pcid_fast._adaptive.verdict import slow_tests
 from pcid_fast._checks import PCIDError, logger
 from pcid_fast._encoder import Encoder, EncoderSample, encode
-from pcid_fast._protocol import BatchEnv, Endings, EpisodicEnv
+from pcid_fast._protocol import BatchEnv, Endings, EpisodicEnv, episodic
 from pcid_fast._statistics.repeats import symbols_recur
 from pcid_fast._trajectories import Trajectories
 from pcid_fast._types import Array, Indices
@@ -39,6 +39,7 @@ class _Replay(EpisodicEnv):
         self._episodes, self._level = order[:0], 0
         self._filler = log._filler if env is None else getattr(env, "filler", None)
         # An environment without a filler shows for itself what follows an end.
+        self._flags_ends = env is None or episodic(env) is not None
         self._absorbed = log.terminated & (log.lengths < log.horizon)
         self._absorbed &= env is None or self._filler is not None
         self.known_steps = np.where(self._absorbed, log.horizon, log.lengths)
@@ -60,6 +61,7 @@ class _Replay(EpisodicEnv):
     def _shown(self) -> Array:
         log, own = self._log, self._episodes
         steps, over = np.minimum(self._level, log.lengths[own]), log.lengths[own] <= self._level
+        over &= self._flags_ends
         self.endings = Endings(steps, over & log.terminated[own], over & log.truncated[own])
         seen, filled = log.observations[own, steps], self._absorbed[own] & (steps < self._level)
         if self._filler is not None:
@@ -130,7 +132,7 @@ def kept_trajectories(state: State, env: BatchEnv) -> Trajectories:
             "No whole episode is kept: to save memory, each has lost some observations."
         )
     durations, terminated = episodes.durations[kept], episodes.terminated[kept]
-    if not isinstance(env, EpisodicEnv):
+    if not episodic(env):
         # Its episodes end at the horizon, where another's would have gone on.
         terminated |= (durations == episodes.horizon) & ~episodes.truncated[kept]
     ends, encoded = (

@@ -152,6 +152,7 @@ class RowIndex:
         self._row_of: dict[bytes, int] = {}
         self._ended: list[bool] = []
         self._type = np.dtype(np.uint8)
+        self._table: Features | None = None
 
     @property
     def ended(self) -> Array:
@@ -160,11 +161,16 @@ class RowIndex:
     def begin(self, stored: Observations, features: Features) -> None:
         """Drops the rows of a batch that was cut short. A log's type may differ from a live one."""
         wanted = np.result_type(stored.table, features)
-        if len(self._row_of) != len(stored.table) or wanted != self._type:
+        in_step = stored.table is self._table and len(self._row_of) == len(stored.table)
+        if not in_step or wanted != self._type:
             keys = row_keys(stored.table.astype(wanted, copy=False)) if len(stored.table) else []
             self._ended, self._type = stored.ended.tolist(), wanted
             keys = [key + _ENDED * ended for key, ended in zip(keys, self._ended, strict=True)]
             self._row_of = {key: row for row, key in enumerate(keys)}
+
+    def finish(self, table: Features) -> None:
+        """Notes the table that it now describes."""
+        self._table = table
 
     def add(self, features: Features, ended: Array, last: bool = False) -> tuple[Indices, Features]:
         """The row of each observation, and the rows that are new to the table.
@@ -226,9 +232,12 @@ class Recorder:
             if len(originals) + len(new) > self._n_originals:
                 originals = originals[len(originals) - max(self._n_originals // 2 - len(new), 0) :]
             originals = extended(originals, new)
+        table = extended(stored.table, np.concatenate(self._new_rows))
+        if stored.distinct:
+            self._index.finish(table)
         return replace(
             stored,
-            table=extended(stored.table, np.concatenate(self._new_rows)),
+            table=table,
             rows=extended(stored.rows, self._rows),
             featurizer=replace(featurizer, encoder=None, sample=None),
             ended=self._index.ended if stored.distinct else stored.ended,

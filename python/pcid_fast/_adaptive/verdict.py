@@ -167,7 +167,7 @@ def _of_the_plan(
         )
         if _overestimates(history, predicted):
             yield problems.overestimate(earned, predicted, more)
-        varied = np.ptp(history.returns) > 0
+        varied = episodes.n_actions > 1 and np.ptp(history.returns) > 0
         if ending.reason == "done" and varied and not is_better(measured, history.baseline.random):
             yield problems.no_better_than_chance(total, more)
         if settings.target_return is not None and not state.meets_target(settings):

@@ -71,6 +71,8 @@ def _built_in(settings: Settings, options: dict[str, Any]) -> envs.BatchEnv:
         "visual-maze": envs.visual_maze,
         "room": envs.room,
         "t-maze": envs.t_maze,
+        "tiger": envs.tiger,
+        "cheese-maze": envs.cheese_maze,
     }
     make = makers.get(name, lock)
     own = [
@@ -86,7 +88,11 @@ def _built_in(settings: Settings, options: dict[str, Any]) -> envs.BatchEnv:
             raise PCIDError(f"{name} has no option {key!r}. {hint}")
     seed = settings["seed"] if settings["layout_seed"] is None else settings["layout_seed"]
     flags = {key: settings[key] for key in ("noise", "switch_prob") if settings[key] is not None}
-    return make(settings["horizon"], seed=seed, **flags, **options)
+    if "seed" in inspect.signature(make).parameters:
+        flags["seed"] = seed
+    elif settings["layout_seed"] is not None:
+        raise PCIDError(f"{name} has only one layout, so layout_seed would do nothing.")
+    return make(settings["horizon"], **flags, **options)
 
 
 def _from_factory(settings: Settings, options: dict[str, Any]) -> envs.BatchEnv:

@@ -31,6 +31,8 @@ BUILT_IN_ENVS = (
     "visual-maze",
     "room",
     "t-maze",
+    "tiger",
+    "cheese-maze",
 )
 LEARNERS: dict[str, type[Learner | TabularLearner]] = {
     "pcid": PCID,
@@ -42,7 +44,15 @@ LEARNERS: dict[str, type[Learner | TabularLearner]] = {
 DECODING_ALGORITHMS = [name for name, kind in LEARNERS.items() if issubclass(kind, Learner)]
 DEFAULT_HORIZON = 20
 
-_NOISY_ENVS = "lock-gaussian", "random-block-mdp", "visual-maze", "room", "t-maze"
+_NOISY_ENVS = (
+    "lock-gaussian",
+    "random-block-mdp",
+    "visual-maze",
+    "room",
+    "t-maze",
+    "tiger",
+    "cheese-maze",
+)
 _SWITCHING_ENVS = "lock-bernoulli", "lock-gaussian", "lock-digits"
 _ALWAYS_IN_KEYS = "switch_prob", "noise", "regressor"
 """Where these do nothing, their defaults are accepted, and stand in a run's key."""

@@ -7,7 +7,7 @@ import numpy as np
 from pcid_fast._features import not_finite
 from pcid_fast._model.filtering import Filter
 from pcid_fast._model.model import Model
-from pcid_fast._types import Features, Indices
+from pcid_fast._types import Doubles, Features, Indices
 
 
 class Follower:
@@ -22,6 +22,11 @@ class Follower:
     def level(self) -> int | None:
         """Of the last states. Shared ones are all of level 0, and before `begin` there is none."""
         return max(self._filter.level - 1, 0) if self._filter else None
+
+    @property
+    def beliefs(self) -> Doubles:
+        assert self._filter
+        return self._filter.beliefs
 
     def begin(self, features: Features) -> Indices:
         tasks = np.zeros(len(features), np.int64)

@@ -162,6 +162,8 @@ class Visits:
         """
         own, kernels = packed(self.levels * by_level, self.states), context.kernels
         arrivals = packed(own, self.previous_states, self.previous_actions)
+        if self.delayed:
+            arrivals = packed(arrivals, self.delayed.levels[self.episodes] > self.levels)
         departures = packed(own, self.actions, self.rewards, self.next_states)
         kinds = [kernels.number_distinct(keys)[1] for keys in (arrivals, departures)]
         size = min(most, max(least, each * (int(kinds[0].max(initial=0)) + 1)))

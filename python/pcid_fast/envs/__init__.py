@@ -13,6 +13,7 @@ from pcid_fast.envs._gymnasium import (
 )
 from pcid_fast.envs._locks import combination_lock, diabolical_lock, ppe_lock
 from pcid_fast.envs._maze import visual_maze
+from pcid_fast.envs._pomdp import cheese_maze, tiger
 from pcid_fast.envs._random_mdp import random_block_mdp
 
 __all__ = [
@@ -21,6 +22,7 @@ __all__ = [
     "BlockMDP",
     "GaussianEmission",
     "check_env",
+    "cheese_maze",
     "combination_lock",
     "diabolical_lock",
     "from_gymnasium",
@@ -29,6 +31,7 @@ __all__ = [
     "random_block_mdp",
     "room",
     "t_maze",
+    "tiger",
     "visual_maze",
     "with_latent_states",
     "with_sprites",

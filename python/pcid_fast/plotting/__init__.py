@@ -7,6 +7,7 @@ _checks.optional_module("matplotlib.figure", "Plotting")
 from pcid_fast.plotting._curves import plot_time_to_solve  # noqa: E402
 from pcid_fast.plotting._film import save_episode  # noqa: E402
 from pcid_fast.plotting._model import (  # noqa: E402
+    plot_beliefs,
     plot_embeddings,
     plot_examples,
     plot_graph,
@@ -17,6 +18,7 @@ from pcid_fast.plotting._model import (  # noqa: E402
 )
 
 __all__ = [
+    "plot_beliefs",
     "plot_embeddings",
     "plot_examples",
     "plot_graph",

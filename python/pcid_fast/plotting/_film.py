@@ -22,6 +22,9 @@ from pcid_fast.plotting._output import is_film
 from pcid_fast.plotting._stage import Stage, staged
 
 _HERE = "#00a651"
+_HALO_AREA = 2500
+"""Of a hidden state that is certain, in square points."""
+_FAINT = 0.01
 _STEP_MILLISECONDS = 450
 _LAST_MILLISECONDS = 2000
 """Longer, so that the loop's end shows."""
@@ -50,6 +53,7 @@ def _pictures(model: Model, stage: Stage) -> Iterator[Image.Image]:
     shows = [_screen(axes[name], name, images) for name, images in views.items()]
     shows = shows or [_bars(axes["observation"], episode.observations)]
     (ring,) = axes["graph"].plot([], [], "o", ms=22, mfc="none", mec=_HERE, mew=4, animated=True)
+    halos = axes["graph"].scatter([], [], color=_HERE, alpha=0.4, zorder=5, animated=True)
     title = figure.suptitle(" ", parse_math=False, animated=True, fontsize="x-large")
     canvas.draw()  # type: ignore[no-untyped-call]
     background = canvas.copy_from_bbox(figure.bbox)  # type: ignore[no-untyped-call]
@@ -60,8 +64,12 @@ def _pictures(model: Model, stage: Stage) -> Iterator[Image.Image]:
             text += f",  next: {_strip.action_name(stage, episode.actions[level])}"
         title.set_text(text)
         ring.set_data(*place(level, state)[:, None])
+        if model.emissions is not None:
+            likely = np.flatnonzero((belief := episode.beliefs[level]) > _FAINT)
+            halos.set_offsets([place(level, each) for each in likely] or np.zeros((0, 2)))
+            halos.set_sizes(_HALO_AREA * belief[likely])
         canvas.restore_region(background)  # type: ignore[no-untyped-call]
-        for artist in (title, ring, *(show(level) for show in shows)):
+        for artist in (title, halos, ring, *(show(level) for show in shows)):
             figure.draw_artist(artist)
         yield Image.fromarray(np.array(canvas.buffer_rgba())[..., :3])  # type: ignore[no-untyped-call]
 

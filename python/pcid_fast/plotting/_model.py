@@ -16,9 +16,10 @@ from pcid_fast._model.lookup import Lookup, row_keys
 from pcid_fast._model.model import Model
 from pcid_fast._protocol import BatchEnv
 from pcid_fast._types import Doubles
+from pcid_fast.plotting._beliefs import draw_beliefs
 from pcid_fast.plotting._graph import PLAN, draw_levels_graph
 from pcid_fast.plotting._images import draw_examples, has_images
-from pcid_fast.plotting._stage import Stage, staged_if_given
+from pcid_fast.plotting._stage import Stage, staged, staged_if_given
 from pcid_fast.plotting._strip import draw_episodes, draw_path, views
 
 _RETURN_POINTS = 50
@@ -39,13 +40,18 @@ def plot_model(model: Model, level: int | None = None, *, env: BatchEnv | None =
     with staged_if_given(model, env) as stage:
         strip_rows = len(views(stage.episode)) if stage else int(has_images(model))
         rows, width_ratios = _arranged(list(panels), model.stationary)
-        rows += [["path"] * len(rows[0])] * bool(strip_rows)
-        figure = Figure(figsize=(16, 8 + 1.7 * strip_rows), layout="constrained")
-        height_ratios = [1, 1, 0.42 * strip_rows][: len(rows)]
+        hidden = stage is not None and model.emissions is not None
+        strips = {"path": 0.42 * strip_rows, "beliefs": 0.8 * hidden}
+        strips = {name: height for name, height in strips.items() if height}
+        rows += [[name] * len(rows[0]) for name in strips]
+        figure = Figure(figsize=(16, 8 + 4 * sum(strips.values())), layout="constrained")
+        height_ratios = [1, 1, *strips.values()]
         axes = figure.subplot_mosaic(rows, width_ratios=width_ratios, height_ratios=height_ratios)
         draw_graph(axes["graph"], model, stage)
         if strip_rows:
             _draw_path(axes["path"], model, stage)
+        if stage and hidden:
+            draw_beliefs(axes["beliefs"], model, stage)
     for name, draw in panels.items():
         draw(axes[name], model)
     title = f"{model._parts.algorithm}: horizon {model.horizon}, {model.episodes:,} episodes"
@@ -104,6 +110,14 @@ def plot_path(model: Model, *, env: BatchEnv | None = None) -> Figure:
         rows = len(views(stage.episode)) if stage else 0
         figure = Figure(figsize=(15, 1.2 + 1.3 * max(rows, 1)), layout="constrained")
         _draw_path(figure.subplots(), model if rows else _of_images(model), stage if rows else None)
+    return figure
+
+
+def plot_beliefs(model: Model, env: BatchEnv) -> Figure:
+    """The chance of each state at each step, in one episode of the plan that is played in `env`."""
+    figure = Figure(figsize=(10, 4), layout="constrained")
+    with staged(model, env) as stage:
+        draw_beliefs(figure.subplots(), model, stage)
     return figure
 
 

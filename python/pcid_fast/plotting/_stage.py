@@ -31,6 +31,7 @@ class Episode:
 
     states: list[int] = field(default_factory=list)
     """The shared ones of a stationary model, or else each level's own."""
+    beliefs: list[Array] = field(default_factory=list)
     actions: list[int] = field(default_factory=list)
     rewards: list[float] = field(default_factory=list)
     observations: dict[int, Array] = field(default_factory=dict)
@@ -93,6 +94,7 @@ class Stage:
         state = int(self._follower.begin(features)[0])
         for level in range(env.horizon + 1):
             episode.states.append(state)
+            episode.beliefs.append(self._follower.beliefs[0])
             if keeps(level, state):
                 seen = env.observations if featurizer.encoder else featurizer.restore(features)
                 episode.observations[level] = np.array(seen[0])

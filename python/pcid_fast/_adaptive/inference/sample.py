@@ -58,7 +58,8 @@ class Sample:
         # About one wrong label in two episodes passes for memory.
         allowed = errors / 2 * len(episodes) / stride
         needed = bayes.accepts("look for states in the history", max(gains), _TESTS, allowed)
-        return needed or self.suspected
+        # Where every level has its own table, states that serve all would only count the steps.
+        return needed or (self.suspected and not self.table.levels_differ)
 
     @functools.cached_property
     def outcomes(self) -> Outcomes:

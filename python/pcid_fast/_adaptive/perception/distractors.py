@@ -9,6 +9,7 @@ from pcid_fast._adaptive.mdp import CountedMDP
 from pcid_fast._adaptive.perception.missed import MISSING_STATE_NATS
 from pcid_fast._adaptive.symbols import Symbols
 from pcid_fast._kernels import Kernels
+from pcid_fast._model.dynamics import NEARLY_DETERMINISTIC
 from pcid_fast._statistics import bayes
 from pcid_fast._statistics.visits import Visits, packed
 from pcid_fast._types import Array
@@ -23,8 +24,6 @@ _LAGS = 1, 4
 """Earlier steps that are tested as cues, besides the first two of the episode."""
 _ERROR_NATS = 0.1
 """A step, that an earlier observation predicts only because a label was wrong."""
-_CERTAIN = 0.999
-"""An agreement at which all of a symbol's observations have had the same outcomes."""
 _TELLING_TRIES = 10
 """Of a typical observation and action. Over all pairs, a difference that matters then shows."""
 _MAX_COUNTABLE_PAIRS = 2000
@@ -36,8 +35,12 @@ def could_show_likeness(exact: CountedMDP, learned: CountedMDP) -> bool:
 
     Observations that are too many to count are merged on trust, until a difference shows.
     """
-    counted = learned.transitions
-    certain = counted.mean_agreement() > _CERTAIN and not counted.by_pair.rewards_vary.any()
+    # Where the learned symbols predict nearly all, little can have been lost.
+    pairs = learned.transitions.by_pair
+    total = pairs.reward_squares.sum() - pairs.reward_sums.sum() ** 2 / max(pairs.counts.sum(), 1)
+    left = (pairs.reward_squares - pairs.reward_sums**2 / pairs.counts).sum()
+    certain = learned.transitions.mean_agreement() > NEARLY_DETERMINISTIC
+    certain = certain and left <= (1 - NEARLY_DETERMINISTIC) * total + 1e-9
     tries = exact.own.visits.sum(axis=0) if exact.same_numbers else np.zeros(0)
     too_many = not 0 < tries.size <= _MAX_COUNTABLE_PAIRS
     return bool(certain or too_many or np.median(tries[tries > 0]) >= _TELLING_TRIES)

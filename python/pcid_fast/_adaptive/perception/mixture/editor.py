@@ -143,11 +143,12 @@ class Editor:
         visits = data.episodes.visits(data.labels, places[data.labels.take(places) >= 0])
         return visits[self._spread_evenly(lambda: visits, len(visits))]
 
-    def latest_of(self, states: Indices) -> Indices:
-        """The latest visits to each of a few states."""
-        own = self.held_out(np.flatnonzero(np.isin(self.states[:, 0], states)))[::-1]
+    def some_of(self, states: Indices) -> Indices:
+        """Random visits to each of a few states."""
+        own = self.held_out(np.flatnonzero(np.isin(self.states[:, 0], states)))
+        own = self.data.context.rng.permutation(own)
         ranks = self.kernels.ranks_within(self.states[own, 0].astype(np.int64))
-        return own[ranks < _LEVEL_SAMPLE][::-1]
+        return np.sort(own[ranks < _LEVEL_SAMPLE])
 
     def leads(self, own: Indices) -> Singles:
         """In log likelihood, over the second candidate if that is another state."""

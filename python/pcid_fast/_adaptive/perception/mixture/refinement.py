@@ -107,7 +107,7 @@ def _merge_once(
         for parent, child in zip(parents, numbers[first_new:], strict=True)
         if child in new and numbers[parent] >= 0
     ]
-    own = editor.sample if thorough else editor.latest_of(np.unique(np.array(pairs, np.int64)))
+    own = editor.sample if thorough else editor.some_of(np.unique(np.array(pairs, np.int64)))
     visits = editor.visits(own)
     if thorough:
         pairs += merges.similar_pasts(editor.kernels, visits, len(editor))
@@ -124,9 +124,13 @@ def _merge_once(
     }
     kept_apart.update(untried.values())
     old_labels, cluttered = _old_labels(editor, own), data.occluded is not None
-    targets = merges.by_behaviour(
-        editor.kernels, visits, untried, len(editor), data.levels_differ, old_labels, cluttered
-    )
+    traits = len(editor), data.levels_differ, old_labels, cluttered
+    targets = merges.by_behaviour(editor.kernels, visits, untried, *traits)
+    if thorough and len(joining := np.flatnonzero(targets != np.arange(len(editor)))):
+        # An even sample flattens differences in odds, so a plain one must agree.
+        plain = editor.visits(editor.some_of(np.append(joining, targets[joining])))
+        agreed = zip(targets[joining].tolist(), joining.tolist(), strict=True)
+        targets = merges.by_behaviour(editor.kernels, plain, agreed, *traits)
     if (merged := editor.merge(targets) is not None) and thorough:
         editor.fit_noise()
     return merged
