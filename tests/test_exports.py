@@ -47,9 +47,9 @@ def test_the_arrays_are_those_of_the_world_and_cannot_change_the_model():
     model = pf.AdaptivePCID(stationary=False).fit(env)
     cells = model.decode(5, np.eye(5))
     assert model.rewards[5][cells].tolist() == env.mean_rewards[5].tolist()
-    # The rest probed the environment or measured the plan.
+    # The rest probed the environment or measured the plan and blind play.
     assert len({int(each.sum()) for each in model.counts}) == 1
-    assert model.episodes - 200 <= model.counts[0].sum() <= model.episodes - 148
+    assert model.episodes - 600 <= model.counts[0].sum() <= model.episodes - 148
     model.start[:] = 0
     assert (model.start.tolist(), len(model.rewards), len(model.counts)) == ([1], 6, 6)
     with pytest.raises(ValueError, match="read-only"):

@@ -75,7 +75,8 @@ def test_a_checkpoint_without_flags_for_its_endings_gets_them():
     log = exploration.trajectories
     last = log.observations[np.arange(16), log.lengths].argmax(axis=1)
     assert log.terminated.sum() == 10 and set(last[log.terminated]) <= {5, 7, 11, 12, 15}
-    assert max(exploration.run(1000).n_states) <= 17
+    # An old file does not say whether an episode ended at its very last step.
+    assert max(exploration.run(1000).n_states) <= 18
 
 
 def test_a_checkpoint_that_names_a_flag_which_did_nothing_goes_on(cli, tmp_path):

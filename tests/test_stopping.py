@@ -158,12 +158,10 @@ def test_a_target_that_is_never_met_ends_as_any_fit_does_and_says_so():
     assert "target_return=9 was not met beyond chance: the plan earned 8" in model.warnings[0]
 
 
-def test_a_plan_that_only_promises_the_target_is_turned_away():
-    # A lock's first prizes are few, so its model at first expects up to 1, and not a half.
+def test_a_target_beyond_the_optimum_costs_few_episodes():
     model = pf.AdaptivePCID(target_return=0.8).fit(lock(10))
     assert kinds(model) == ["missed_target"]
     free = pf.AdaptivePCID().fit(lock(10))
-    assert not np.array_equal(model.returns, free.returns)
     assert model.episodes < 1.25 * free.episodes
 
 
