@@ -16,8 +16,8 @@ PACKAGE = """
     | run __main__ __init__
 """
 LEARNER = """
-    clock settings growth symbols ties graph fingerprints baseline | episodes observations | mdp history
-    | perception inference exploration | state | collector examples | assembly | verdict
+    clock settings growth symbols ties graph fingerprints baseline | episodes observations
+    | mdp history | perception inference exploration | state | collector examples | assembly | verdict
     | endings | loop | logs checkpoints | resuming | fit
 """
 """From the bottom up. Parts in one layer know nothing of each other."""

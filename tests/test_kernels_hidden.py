@@ -1,4 +1,4 @@
-"""The passes of the cloned HMM against sums over all paths, and the backup against a sum by hand."""
+"""The cloned HMM's passes against sums over all paths, and the backup against a plain sum."""
 
 import itertools
 

@@ -106,7 +106,7 @@ def _shared(
 
 
 def _best_episodes(state: State, numbers: Indices) -> BestEpisodes | None:
-    """In a deterministic world whose model may have false shortcuts. A log's may be far from good."""
+    """In a deterministic world whose model may have false shortcuts. A log's may be poor."""
     episodes, mdp = state.history.episodes, state.mdp
     if not (mdp.deterministic and state.history.started) or state.symbols.error_nats:
         return None

@@ -126,7 +126,7 @@ class Collector:
         return replace(state, history=history.with_measured(sampler.returns).unmeasured())
 
     def probe_rewards(self, context: Context, state: State, room: int) -> State:
-        """A probe that met no reward has not tested rewards, so the first batch that does is rerun."""
+        """A probe that met no reward has not tested rewards, so the first paid batch is rerun."""
         history, latest = state.history, state.history.fingerprints.latest
         assert latest is not None
         returns, n = history.returns, latest.actions.shape[1]
@@ -148,7 +148,7 @@ class Collector:
         return replace(history.with_measured(sampler.returns), fingerprints=fingerprints)
 
     def play_blind(self, context: Context, history: History, n: int, constant: int) -> History:
-        """Adds `n` episodes of random actions to the baseline, and `constant` of each one action."""
+        """Adds to the baseline `n` random episodes, and `constant` with each fixed action."""
         sampler, n_actions = self._sampler(context, history), history.episodes.n_actions
         always = np.append(np.full(n, -1), np.arange(n_actions).repeat(constant))
         for rows in sampler.batches(

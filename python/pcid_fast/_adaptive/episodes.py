@@ -20,7 +20,7 @@ _COUNTED_AT_ONCE = 1 << 20
 
 @dataclass(frozen=True, eq=False)
 class Episodes:
-    """Each array has a row for each episode. `labels` are (episodes, horizon + 1), −1 if unknown."""
+    """Each array has a row for each episode. `labels` are (episodes, horizon + 1), or −1."""
 
     n_actions: int
     actions: Array

@@ -98,7 +98,7 @@ class State:
         return replace(self, inference=inference, progress=progress)
 
     def meets_target(self, settings: Settings) -> bool:
-        """Whether the measured plan does. Each try needs a wider margin, or one would pass by luck."""
+        """Whether the measured plan does. Each try needs a wider margin, against luck."""
         returns, tries = self.history.measured, max(self.progress.target_tries, 1)
         deviations = math.sqrt(2 * math.log(_TARGET_ODDS * tries))
         return settings.is_met_by(returns.mean() - deviations * returns.std() / len(returns) ** 0.5)

@@ -29,7 +29,7 @@ class Symbols:
     error_nats: float = 0.0
     """How much wrong labels may seem to predict, for each step."""
     tail_dof: float | None = None
-    """Student-t degrees of freedom, if some observations are occluded and a filter should temper."""
+    """Student-t degrees of freedom, if a filter should temper occluded observations."""
     candidates: Array | None = None
     """(the latest episodes, horizon + 1, candidates), from each observation alone."""
     scores: Singles | None = None

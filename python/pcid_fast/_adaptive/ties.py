@@ -73,7 +73,7 @@ def _best_part(
 
 
 def rewards_vary(own: Dynamics, deterministic: bool = False) -> Array:
-    """For each state and action, whether an analysis of variance finds that levels pay unequally."""
+    """For each state and action, whether an analysis of variance finds levels unequal."""
     by_level, size = own.transitions.by_pair, own.width * own.n_actions
     visits, sums, squares = by_level.columns[1:]
     pairs = by_level.fields[1] * own.n_actions + by_level.fields[2]

@@ -163,7 +163,7 @@ class Discriminant(Decoder):
 
 @dataclass(frozen=True, eq=False)
 class HistoryDecoder(Decoder):
-    """Reads a symbol, which several states may show, and tells those apart by the episode so far."""
+    """Reads a symbol, which several states may show, and tells those apart by the history."""
 
     symbols: Decoder
     automaton: Automaton
@@ -196,7 +196,7 @@ class HistoryDecoder(Decoder):
 
 @dataclass(frozen=True, eq=False)
 class BeliefDecoder(Decoder):
-    """Reads a symbol, which several hidden states may show. Only the shared one follows episodes."""
+    """Reads a symbol, which several hidden states may show. Only a shared one can follow."""
 
     symbols: Decoder
     shown: Indices

@@ -86,7 +86,7 @@ class TransitionCounts:
         return self.reward_squares * self.counts * (1 - 1e-9) > self.reward_sums**2
 
     def agreement(self) -> tuple[Doubles, Doubles]:
-        """For each pair that was tried: its tries, and the chance that two have the same outcome."""
+        """For each pair that was tried: its tries, and the chance that two of them agree."""
         owners = np.cumsum(np.diff(self.keys >> KEY_FIELD_BITS, prepend=-1) > 0) - 1
         tries = np.bincount(owners, self.counts).astype(np.float64)
         agreeing = np.bincount(owners, self.counts * (self.counts - 1))
@@ -148,7 +148,7 @@ class Plan:
 
 
 class Dynamics:
-    """The maximum-likelihood MDP of some counts. Its tables are padded to `width` states a level."""
+    """The maximum-likelihood MDP of some counts. Each level is padded to `width` states."""
 
     def __init__(
         self, transitions: TransitionCounts, start: Doubles, n_states: Sequence[int], n_actions: int
@@ -185,7 +185,7 @@ class Dynamics:
         return table
 
     def rows(self, level: int) -> tuple[Indices, Indices, Doubles]:
-        """Where each of a level's pairs starts in the next two: all successors, and their chances."""
+        """Where each of a level's pairs starts in the next two: all successors, and all chances."""
         pairs = self.width * self.n_actions
         starts = self._row_starts[level * pairs : (level + 1) * pairs + 1]
         return starts, self._successors, self.probabilities

@@ -43,8 +43,8 @@ class Policy:
         level = _checks.integer("level", level, 0, self._horizon - 1)
         if self._decoders[level].needs_history:
             raise _checks.PCIDError(
-                "This model has states that only the episode so far tells apart, so one observation "
-                "is not enough to act on. Use agent = policy.start(n), and then agent.act."
+                "This model has states that only the episode so far tells apart, so one "
+                "observation is not enough. Use agent = policy.start(n), and then agent.act."
             )
         features = self._featurizer(observations, level)
         kernels, decoder = _kernels.select(self._backend, self._threads), self._decoders[level]

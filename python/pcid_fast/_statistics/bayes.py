@@ -96,7 +96,7 @@ def of_detail(kernels: Kernels, visits: Visits, now: Array, then: Array, slack: 
 
 
 def _of_cue(kernels: Kernels, visits: Visits, now: Array) -> float:
-    """What a detail says of a delayed reward, in the state where it says most. Episodes count once."""
+    """What a detail says of a delayed reward, in the state where it says most."""
     if not visits.delayed:
         return 0
     own = np.flatnonzero((now >= 0) & (visits.delayed.levels[visits.episodes] > visits.levels))

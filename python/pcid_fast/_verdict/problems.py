@@ -55,8 +55,9 @@ def met_target(target: float, episodes: int) -> Problem:
 
 def missed_target(target: float, earned: float, best: float) -> Problem:
     message = (
-        f"target_return={target:g} was not met beyond chance: the plan earned {earned:.3g}, and the best single "
-        f"episode {best:.3g}. Check that the horizon allows that much, or lower the target."
+        f"target_return={target:g} was not met beyond chance: the plan earned {earned:.3g}, and "
+        f"the best single episode {best:.3g}. Check that the horizon allows that much, or lower "
+        "the target."
     )
     return Problem("missed_target", None, message)
 
@@ -86,7 +87,7 @@ def too_many_states(level: int | None, limit: int) -> Problem:
 def partial_cover(kept: int, found: int) -> Problem:
     message = (
         f"The cover is partial: of {found:,} states, the model keeps the {kept:,} that matter "
-        "most. Those are on the best episode, the nearest of each observation, and the most visited."
+        "most: those on the best episode, the nearest of each observation, and the most visited."
     )
     return Problem("partial_cover", None, message)
 

@@ -12,7 +12,7 @@ from pcid_fast._kernels.hidden import LatticeArrays
 from pcid_fast._types import Array, Doubles, Indices, Singles
 
 _CLOSE = 7.0
-"""Nats. A second candidate that trails by more is dropped, which makes a step four times cheaper."""
+"""Nats. A second candidate that trails by more is dropped, since it makes a step slower."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,4 +1,4 @@
-"""What the kinds of inference compete to predict: each step's next symbol, and its reward's class."""
+"""What the kinds of inference compete to predict: the next symbol, and the reward's class."""
 
 from dataclasses import dataclass
 

@@ -132,7 +132,7 @@ class PrefixTree:
 
     @property
     def gain(self) -> float:
-        """What the whole history says of the next symbol or reward, beyond the level and the symbol."""
+        """What the whole history says of the next symbol or reward, beyond level and symbol."""
         situations, gains = self._situations.repeat(2), []
         counts = self.counts.ravel() * (self.parents > 0).repeat(2)
         for outcomes in (self.symbols.repeat(2), np.tile([0, 1], len(self))):

@@ -31,7 +31,7 @@ class Inference(ABC):
     """It is never changed: a method returns a new one."""
 
     mdp: CountedMDP
-    """The state of every stored visit, and the counts between those states. Plans are made on it."""
+    """The state of every stored visit, and the counts between them. Plans are made on it."""
 
     @abstractmethod
     def symbols_of(self, level: int) -> Indices:

@@ -67,7 +67,7 @@ class Sample:
 
     @functools.cached_property
     def level_evidence(self) -> float:
-        """What the table gains by its untied levels. Memory that only counts steps gains as much."""
+        """What the table gains by untied levels, as would memory that only counts steps."""
         if self.table.n_tables == 1:
             return 0.0
         tables = np.broadcast_to(self.table.ties, self.outcomes.known.shape)

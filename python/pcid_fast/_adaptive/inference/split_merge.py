@@ -67,7 +67,7 @@ def _lasting(rng: np.random.Generator, model: HMM) -> HMM:
 
 
 def _foretelling(rng: np.random.Generator, model: HMM) -> HMM | None:
-    """A lasting bit settles one reward that looks like a coin. That is how a distant cue is found."""
+    """A lasting bit settles one reward that looks like a coin, which finds a distant cue."""
     old = model.layout
     misses = np.bincount(
         old.states, model.rewards.sum(axis=1) - model.rewards.max(axis=1), len(model.visits)

@@ -23,7 +23,7 @@ from pcid_fast._types import Array, Indices
 _MIN_FOLLOWED = 0.5
 """The share of the visits that must come before any symbol in doubt, which ends a history."""
 _MAX_SLIPS = 0.002
-"""The chance that a step goes another way than before, up to which fixed sequences mostly arrive."""
+"""The chance that a step goes a new way, up to which fixed sequences mostly arrive."""
 
 
 @dataclass(frozen=True, eq=False)

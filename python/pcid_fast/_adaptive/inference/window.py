@@ -54,7 +54,7 @@ class Window(FiniteMemory):
 
 
 def _windows(tools: Tools, sample: Sample, longest: int) -> list[Indices]:
-    """A number for each visit's last symbol, its last two, and so on, while a model can hold them."""
+    """A number for each visit's last symbol, its last two, and so on, while they are few."""
     symbols, found = sample.symbols.labels.astype(np.int64), list[Indices]()
     # As for an automaton, a symbol in doubt ends the history.
     known, keys = np.logical_and.accumulate(symbols >= 0, axis=1), symbols

@@ -125,7 +125,7 @@ class PerceptionChoice:
         since = self.touching_since
         if _many_touch(current):
             since = since or episodes
-        # Absolute values are tried because symbols touch, and take a while to show if they still do.
+        # Absolute values are tried because symbols touch, and are slow to show if they still do.
         elif not (isinstance(current, Learned) and current.mixtures[0].absolute):
             since = 0
         return replace(self, current=current, touching_since=since)

@@ -98,7 +98,7 @@ def _seems_random(counted: TransitionCounts) -> bool:
 
 
 def _added_detail(data: Dataset, finer: Array) -> float:
-    """What finer labels add to the prediction of each step. None, if they show a moving distractor."""
+    """What finer labels add to the prediction of each step: 0 if they show a distractor."""
     kernels, episodes = data.context.kernels, data.episodes
     counted = episodes.count(kernels, finer, range(len(episodes)), range(episodes.horizon))
     if counted.mean_agreement() < NEARLY_DETERMINISTIC:

@@ -1,4 +1,4 @@
-"""Whether learned symbols keep all that matters of exact observations, and drop only distractors."""
+"""Whether learned symbols keep all that matters of exact observations."""
 
 from dataclasses import replace
 

@@ -1,4 +1,4 @@
-"""What the kinds that learn their symbols share: Gaussian mixtures, and the counts of their labels."""
+"""What the kinds that learn their symbols share: Gaussian mixtures, and their labels' counts."""
 
 import functools
 from abc import abstractmethod
@@ -46,7 +46,7 @@ class Learned(Perception):
     mixtures: tuple[Mixture, ...]
     """One for all levels, or one for each."""
     mdp: CountedMDP
-    """Between symbols. It gives the search each visit's past and future, and the filter its prior."""
+    """Between symbols. It gives the search pasts and futures, and the filter its prior."""
     tail_dof: float | None = None
     revised_at: int = 0
     """The episodes that the last search saw."""

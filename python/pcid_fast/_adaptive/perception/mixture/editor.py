@@ -81,7 +81,7 @@ class Editor:
         self.made_the_labels = made_the_labels
         self.relabelled = False
         self.numbers = np.arange(len(mixture))
-        """The number that each state has now, or −1: the mixture's own, then any that were tried."""
+        """The number that each state has now, or −1: the mixture's own, then those tried."""
         self._rows, self._n_given = data.rows.ravel(), len(mixture)
 
     @classmethod

@@ -21,7 +21,7 @@ occluded frames differ by about this much from its plain ones."""
 _DEVIATIONS = 3.0
 """Standard errors that are added to that, so a few stray visits do not stay a state."""
 _SPLIT_BONUS = 2.3
-"""Nats in favour of a split. A wrong merge loses a goal, which is ten times worse than a needless split."""
+"""Nats in favour of a split. A wrong merge loses a goal, and is ten times worse."""
 _PARTNERS = 2
 """Are tried for each state, which keeps merging linear in the number of states."""
 _SIMILAR_PASTS = 0.7
@@ -40,7 +40,7 @@ def by_distance(gaussians: Gaussians, states: Indices) -> Indices:
     rows, others = np.nonzero(touching)
     targets, grown = np.arange(len(gaussians)), set[int]()
     for at in np.argsort(squares[rows, others], kind="stable").tolist():
-        # The less certain mean joins the other, or a state of outliers would swallow all that it touches.
+        # The less certain mean joins the other, or a state of outliers would swallow the rest.
         first, second = sorted((states[rows[at]], others[at]), key=lambda each: errors[each])
         if targets[first] == first and targets[second] == second and second not in grown:
             targets[second] = first
