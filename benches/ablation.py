@@ -2,7 +2,7 @@
 
     python benches/ablation.py [MECHANISM ...]
 
-It gives the table in docs/method.md. Seeds 0 to 99 are for development.
+Seeds 0 to 99 are for development.
 """
 
 import contextlib

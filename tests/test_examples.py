@@ -62,3 +62,8 @@ def test_links_in_the_docs_lead_somewhere():
     ]
     assert len(links) > 10
     assert [link for link in links if not link.exists()] == []
+
+
+def test_the_memory_page_does_what_it_says(python, tmp_path):
+    assert output_of("docs/memory.md", python) == ["48 True", "[0, 0, 2] 1.0"]
+    assert (tmp_path / "beliefs.png").stat().st_size > 10_000

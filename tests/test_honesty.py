@@ -126,12 +126,16 @@ def test_a_target_above_the_optimum_is_seldom_met():
     assert sum("missed_target" not in kinds(each) for each in fits) <= 1
 
 
-def test_a_new_reward_is_earned_or_refused_where_observations_were_merged():
+def test_a_new_reward_is_earned_or_refused_where_observations_behaved_alike():
+    def matching(level, seen, actions):
+        return seen[np.arange(len(seen)), 1 + actions]
+
     moves, rewards = np.tile([0, 0.5, 0.5], (2, 3, 2, 1)), np.tile([0, 0.1], (2, 3, 1))
-    model = pf.AdaptivePCID().fit(exact(moves, rewards, [1, 0, 0]))
-    assert model.n_states == [1, 1, 1]
+    kept = pf.AdaptivePCID().fit(exact(moves, rewards, [1, 0, 0]))
+    assert kept.plan(matching).act(1, np.eye(3)[1:]).tolist() == [0, 1]
+    noisy = BlockMDP(moves, rewards, [1, 0, 0], GaussianEmission(np.eye(3), 0.01))
     with pytest.raises(ValueError, match="one state to the model"):
-        model.plan(lambda level, seen, actions: seen[np.arange(len(seen)), 1 + actions])
+        pf.AdaptivePCID().fit(noisy).plan(matching)
 
 
 @pytest.mark.parametrize(("noise", "ok"), [(0.1, True), (0.3, False)])

@@ -17,8 +17,8 @@ PACKAGE = """
 """
 LEARNER = """
     clock settings growth symbols ties graph fingerprints baseline | episodes observations
-    | mdp history | perception inference exploration | state | collector examples | assembly | verdict
-    | endings | loop | logs checkpoints | resuming | fit
+    | mdp history | perception inference exploration | state | collector examples | assembly
+    | verdict | endings | loop | logs checkpoints | resuming | fit
 """
 """From the bottom up. Parts in one layer know nothing of each other."""
 

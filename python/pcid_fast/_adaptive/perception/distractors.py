@@ -35,15 +35,18 @@ def could_show_likeness(exact: CountedMDP, learned: CountedMDP) -> bool:
 
     Observations that are too many to count are merged on trust, until a difference shows.
     """
+    tries = exact.own.visits.sum(axis=0) if exact.same_numbers else np.zeros(0)
+    if not 0 < tries.size <= _MAX_COUNTABLE_PAIRS:
+        return True
+    if learned.width == 1:
+        return False
     # Where the learned symbols predict nearly all, little can have been lost.
     pairs = learned.transitions.by_pair
     total = pairs.reward_squares.sum() - pairs.reward_sums.sum() ** 2 / max(pairs.counts.sum(), 1)
     left = (pairs.reward_squares - pairs.reward_sums**2 / pairs.counts).sum()
     certain = learned.transitions.mean_agreement() > NEARLY_DETERMINISTIC
     certain = certain and left <= (1 - NEARLY_DETERMINISTIC) * total + 1e-9
-    tries = exact.own.visits.sum(axis=0) if exact.same_numbers else np.zeros(0)
-    too_many = not 0 < tries.size <= _MAX_COUNTABLE_PAIRS
-    return bool(certain or too_many or np.median(tries[tries > 0]) >= _TELLING_TRIES)
+    return bool(certain or np.median(tries[tries > 0]) >= _TELLING_TRIES)
 
 
 def drops_only_distractors(
