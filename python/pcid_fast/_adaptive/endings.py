@@ -67,7 +67,9 @@ def concluded(tools: Tools, collector: Collector, state: State) -> State:
         return state.noting(matched_by_blind_play=True)
     state = _tested(tools, collector, state, "done")
     verdict = verdict_on(tools, state, assemble(tools, state, described=False))
-    found = [each.kind for each in verdict.problems if each.kind in _MENDED_BY_DATA]
+    # Where some states are hidden, the one that matters may be too.
+    mendable = _MENDED_BY_DATA + ("no_better_than_chance",) * verdict.needs_history
+    found = [each.kind for each in verdict.problems if each.kind in mendable]
     affordable = len(history.episodes) < _MAX_RETRIED / settings.epsilon**2
     if not (found and has_room and affordable and progress.retries < _RETRIES):
         return state

@@ -19,7 +19,7 @@ _EMPTY_HANDED = 6
 """Times that, while nothing has paid, there is only one state, or blind play does as well."""
 _QUIET_GROWTH = 1.3
 """Of the episodes since the last discovery, before a stop."""
-_PATIENCE = 2.5
+_PATIENCE = 2.2
 """The same before a need is given up. One false state would otherwise stall a fit for good."""
 _CONFIDENT_PATIENCE = 25.0
 """The same where the user has asked for a bound."""

@@ -95,9 +95,7 @@ class PerceptionChoice:
             rival = (
                 None
                 if kept
-                else _without_distractors(
-                    tools, episodes, current, states, self.compared.size, final
-                )
+                else _without_distractors(tools, episodes, current, states, self.compared.size)
             )
         else:
             assert isinstance(current, Learned)
@@ -144,12 +142,7 @@ def _learned(tools: Tools, episodes: Episodes, stored: Observations, may_pool: b
 
 
 def _without_distractors(
-    tools: Tools,
-    episodes: Episodes,
-    exact: Exact,
-    states: CountedMDP,
-    size_before: float,
-    final: bool,
+    tools: Tools, episodes: Episodes, exact: Exact, states: CountedMDP, size_before: float
 ) -> Perception | None:
     stored = exact.observations
     if states.transitions.mean_agreement() >= NEARLY_DETERMINISTIC:
@@ -157,11 +150,10 @@ def _without_distractors(
         plain = np.ptp(stored.rows[:, 0]) == 0 and symbols_span_levels(states)
         if plain or len(stored.table) <= MARGIN * size_before:
             return None
-    rival = _learned(tools, episodes, stored, may_pool=False)
+    # Searched to the end, since a state that it has yet to find would count against it.
+    rival = _learned(tools, episodes, stored, may_pool=False).revised(tools, episodes, final=True)
     if not distractors.could_show_likeness(states, rival.mdp):
         return None
-    # What it drops may be states that it has yet to find.
-    rival = rival.revised(tools, episodes, final) if final else rival
     evidence = tools.kernels, episodes, stored.rows, rival.mdp, states.labels
     return rival if distractors.drops_only_distractors(*evidence) else None
 
