@@ -1,3 +1,4 @@
+import ast
 import re
 from pathlib import Path
 
@@ -67,3 +68,13 @@ def test_links_in_the_docs_lead_somewhere():
 def test_the_memory_page_does_what_it_says(python, tmp_path):
     assert output_of("docs/memory.md", python) == ["48 True", "[0, 0, 2] 1.0"]
     assert (tmp_path / "beliefs.png").stat().st_size > 10_000
+
+
+def test_the_page_on_logs_does_what_it_says(python, tmp_path):
+    lines = output_of("docs/logs.md", python)
+    assert sorted(ast.literal_eval(lines[0])) == [
+        ["broken", "repair"],
+        ["new", "run"],
+        ["worn", "run"],
+    ]
+    assert lines[1] == "Verdict: no problem found." and (tmp_path / "machine.prism").exists()

@@ -9,8 +9,8 @@ import pcid_fast
 
 ROOT = Path(pcid_fast.__file__).parent
 PACKAGE = """
-    _types _version _signals | _checks | _files _encoder _kernels | _overwriting _features
-    | _protocol _statistics _storage | _model | _sampler | _verdict | _from_gym | envs
+    _types _version _signals | _checks | _files _encoder _kernels _terms | _overwriting _features
+    | _protocol _statistics _storage | _model | _sampler _log_table | _verdict | _from_gym | envs
     | _gym _trajectories | _adaptive
     | _learners evaluation | baselines | _experiments | sweeps | plotting | _cli
     | run __main__ __init__
@@ -18,7 +18,7 @@ PACKAGE = """
 LEARNER = """
     clock settings growth symbols ties graph fingerprints baseline | episodes observations
     | mdp history | perception inference exploration | state | collector examples | assembly
-    | verdict | endings | loop | logs checkpoints | resuming | fit
+    | verdict cross_validation | endings | loop | logs checkpoints | resuming | fit
 """
 """From the bottom up. Parts in one layer know nothing of each other."""
 

@@ -1,5 +1,6 @@
 """Recorded episodes, to learn from without an environment."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import ArrayLike
 from pcid_fast import _checks
 from pcid_fast._checks import PCIDError
 from pcid_fast._protocol import Endings
+from pcid_fast._terms import Terms
 from pcid_fast._types import Array, Doubles, Indices
 
 
@@ -52,6 +54,7 @@ class Trajectories:
         """Whether each was cut short. A time limit may also strike at the step that ends one."""
         self._filler: Array | None = None
         """What the environment of these episodes shows after an end, if that is known."""
+        self._terms: Terms | None = None
         self.lengths = self._checked_lengths(lengths, n)
         real = np.arange(self.horizon) < self.lengths[:, None]
         fits = np.isin(taken, np.arange(self.n_actions))
@@ -69,15 +72,47 @@ class Trajectories:
         self.rewards: Doubles = np.where(real, paid, 0).astype(np.float64)
 
     @classmethod
-    def from_minari(cls, dataset: Any, horizon: int) -> "Trajectories":
+    def from_table(
+        cls,
+        table: Any,
+        horizon: int | None = None,
+        episode: str = "episode",
+        step: str = "step",
+        observation: str | Sequence[str] = "observation",
+        action: str = "action",
+        reward: str = "reward",
+        terminated: str = "terminated",
+    ) -> "Trajectories":
+        """From a row for each step, in any order. The other arguments name the columns.
+
+        Numbers stay as they are, and texts are numbered in their sorted order.
+
+        Args:
+            table: A DataFrame, or the path of a CSV or Parquet file.
+            horizon: By default the longest episode's. Later steps are left out.
+            observation: One column or several. No row follows an episode's last action.
+            terminated: Without this column, an episode that is shorter than the longest has ended.
+        """
+        from pcid_fast._log_table import Columns, read_table  # pandas is slow to import.
+
+        horizon = _checks.optional_integer("horizon", horizon, 1, _checks.MAX_HORIZON)
+        seen = [observation] if isinstance(observation, str | int) else list(observation)
+        if not seen:
+            raise PCIDError("observation must name at least one column.")
+        columns = Columns(episode, step, seen, action, reward, terminated)
+        return cls._with_endings(*read_table(table, horizon, columns))
+
+    @classmethod
+    def from_minari(cls, dataset: Any, horizon: int | None = None) -> "Trajectories":
         """The first `horizon` steps of each episode, as `from_gymnasium` would have shown them.
 
         One that did not terminate within them counts as cut short.
 
         Args:
             dataset: A `minari.MinariDataset`, or the id of one that is on this machine.
+            horizon: By default the longest episode's.
         """
-        horizon = _checks.integer("horizon", horizon, 1, _checks.MAX_HORIZON)
+        horizon = _checks.optional_integer("horizon", horizon, 1, _checks.MAX_HORIZON)
         _checks.optional_module("minari", "from_minari")
         from pcid_fast._from_gym.datasets import read_dataset
 
@@ -90,10 +125,12 @@ class Trajectories:
         n_actions: int,
         endings: Endings,
         filler: Array | None,
+        terms: Terms | None = None,
     ) -> "Trajectories":
         log = cls(*steps, n_actions)
         log.lengths, log.terminated = endings.steps.astype(np.int64), endings.terminated
         log.truncated, log._filler = endings.truncated | ~endings.terminated, filler
+        log._terms = terms
         return log
 
     def to_minari(self, dataset_id: str, env: Any) -> Any:

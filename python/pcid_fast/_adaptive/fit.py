@@ -243,7 +243,7 @@ class Exploration:
             last = replace(last, episodes=last.episodes + cut_short.episodes)
             steps, diagnostics = parts.steps + cut_short.steps, (*parts.diagnostics[:-1], last)
             parts = replace(parts, returns=returns, steps=steps, diagnostics=diagnostics)
-        return Model(parts, self._settings.backend, self._threads)
+        return Model(parts.named_by(self._collector.env), self._settings.backend, self._threads)
 
 
 def reopened(

@@ -1,5 +1,6 @@
 """Learns from recorded episodes as if they were being collected, a batch at a time."""
 
+import hashlib
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -88,7 +89,12 @@ def read_log(
 ) -> State:
     """`env` is the environment in which exploring will go on, if any."""
     state = State.start(tools, History(Episodes.none(log.horizon, log.n_actions)))
-    replay = _Replay(log, order := _without_copies(log), encoder, env)
+    contents = np.array([_contents(log, each) for each in range(len(log))])
+    order = _without_copies(log, contents)
+    if env is None:
+        # So that the episodes' own order makes no difference.
+        order = tools.rng.permutation(order[np.argsort(contents[order], kind="stable")])
+    replay = _Replay(log, order, encoder, env)
     collector, over = Collector(replay, None), np.arange(log.horizon) >= log.lengths[order, None]
     # After the end every action does the same, so none of them is left untried.
     actions = np.where(over, tools.rng.integers(log.n_actions, size=over.shape), log.actions[order])
@@ -149,9 +155,8 @@ def _playing(actions: Indices, n_actions: int) -> Request:
     return Request.scripted(n, horizon, n_actions, lambda level, *_: actions[:, level].copy())
 
 
-def _without_copies(log: Trajectories) -> Indices:
+def _without_copies(log: Trajectories, contents: Array) -> Indices:
     """The episodes to learn from. With copies among them, noise would seem to repeat."""
-    contents = [_contents(log, each) for each in range(len(log))]
     firsts = np.sort(np.unique(contents, return_index=True)[1])
     if len(firsts) == len(log):
         return firsts
@@ -165,7 +170,7 @@ def _without_copies(log: Trajectories) -> Indices:
     return firsts
 
 
-def _contents(log: Trajectories, episode: int) -> int:
+def _contents(log: Trajectories, episode: int) -> bytes:
     shown = log.observations[episode, : log.lengths[episode] + 1]
     arrays = shown, log.actions[episode], log.rewards[episode], log.terminated[episode]
-    return hash(tuple(each.tobytes() for each in arrays))
+    return hashlib.blake2b(b"".join(each.tobytes() for each in arrays), digest_size=12).digest()

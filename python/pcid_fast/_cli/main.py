@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from typing import NoReturn
 
 from pcid_fast import _checks, _signals
-from pcid_fast._cli import figure1, plot, run, show, sweep
+from pcid_fast._cli import figure1, fit, plot, run, show, sweep
 from pcid_fast._cli.streams import plain_notices
 from pcid_fast._experiments.settings import flag
 from pcid_fast._version import __version__
@@ -17,7 +17,7 @@ from pcid_fast._version import __version__
 _FAILED, _WRONG_CALL, _INTERRUPTED, _TERMINATED = 1, 2, 130, 143
 
 # A command's `prepare` refuses a wrong call, and returns the function that does the work.
-_COMMANDS = {"run": run, "show": show, "sweep": sweep, "plot": plot, "figure1": figure1}
+_COMMANDS = {"run": run, "fit": fit, "show": show, "sweep": sweep, "plot": plot, "figure1": figure1}
 
 
 class _Parser(argparse.ArgumentParser):

@@ -10,7 +10,7 @@ from pathlib import Path
 from pcid_fast._checks import PCIDError
 from pcid_fast.sweeps import read_results
 
-SUMMARY = "draw a sweep's time to solve against the horizon"
+SUMMARY = "draw a sweep's times to solve, or its returns where no optimum is known"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,6 +37,8 @@ def prepare(arguments: argparse.Namespace, resources: ExitStack) -> Callable[[],
                 f"There is nothing to draw from the results in {arguments.folder!r}: {cause}."
             )
         _output.save_figure(plot_time_to_solve(records), picture)
+        if failed := sum(each["status"] != "finished" for each in records):
+            print(f"warning: {failed:,} failed runs are not drawn.", file=sys.stderr)
         print(f"Drew {picture}")
         return 0
 

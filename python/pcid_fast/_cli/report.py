@@ -1,5 +1,7 @@
 """Readable summaries."""
 
+import re
+
 from pcid_fast._experiments.trial import Record
 from pcid_fast._model.model import Model
 from pcid_fast._model.verdict import Verdict
@@ -8,13 +10,15 @@ _CUT_SHORT = "out_of_episodes", "out_of_time", "partial_cover"
 
 
 def run_report(record: Record, verdict: Verdict | None) -> str:
-    rate = record["steps"] / max(record["seconds"], 1e-9)
+    steps = record["steps"] or record["episodes"] * record["horizon"]
+    rate = steps / max(record["seconds"], 1e-9)
     rows = {
-        "Learning": f"{record['episodes']:,} episodes, {record['steps']:,} steps, "
+        "Learning": f"{record['episodes']:,} episodes, {steps:,} steps, "
         f"{record['seconds']:.2f} s ({rate:,.0f} steps/s)",
-        "States": _states(record["n_states"])
-        + "; one model serves all levels" * bool(record["stationary"]),
     }
+    if record["n_states"]:
+        shared = "; one model serves all levels" * bool(record["stationary"])
+        rows["States"] = _states(record["n_states"]) + shared
     optimum, measured = record["optimal_value"], verdict and verdict.value is not None
     # One value is enough, and the verdict gives its own with an interval.
     if not measured:
@@ -77,3 +81,23 @@ def model_report(model: Model) -> str:
             f"{each.reach:>8.2f}  {'reused' if each.reused else 'new'}"
         )
     return "\n".join([*lines, str(model.verdict)])
+
+
+def states_report(model: Model) -> str:
+    """In the order of the observations, without the states in which nothing is left to do."""
+    table = model.table()
+    table = table[table.action.notna()]
+    # Numbers in a text sort by their size.
+    keys = table.observation.astype(str).map(
+        lambda text: re.sub(r"\d+", lambda n: n[0].zfill(20), text)
+    )
+    table = table.loc[keys.sort_values(kind="stable").index]
+    if model.stationary:
+        table = table.drop(columns="level")
+    else:
+        table = table.sort_values("level", kind="stable")
+    for name in {"observation", "history", "action"} & set(table):
+        table[name] = [
+            text if (text := str(each)).isprintable() else ascii(text) for each in table[name]
+        ]
+    return str(table.to_string(index=False, float_format="{:.3f}".format))

@@ -23,34 +23,36 @@ from pcid_fast._protocol import BatchEnv
 
 SUMMARY = "learn one environment and report the result"
 
+_USUAL = "env", "horizon", "seed", "max_episodes", "max_seconds"
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    usual = parser.add_argument_group("the usual ones")
+    others = parser.add_argument_group("other settings")
     specific = parser.add_argument_group("settings of particular algorithms")
     for option in OPTIONS.values():
         text = option.help + ("" if option.default is None else f" (default: {option.default})")
         text += f" [{', '.join(option.algorithms)}]" if option.algorithms else ""
+        group = usual if option.name in _USUAL else specific if option.algorithms else others
         if option.name == "env_option":
-            parser.add_argument(flag(option.name), action="append", metavar="KEY=VALUE", help=text)
-            continue
-        (specific if option.algorithms else parser).add_argument(
-            flag(option.name),
-            type=option.kind,
-            metavar={int: "N", float: "X", str: "NAME"}[option.kind],
-            help=text,
-        )
-    parser.add_argument("--save", metavar="PATH", help="write the model")
+            group.add_argument(flag(option.name), action="append", metavar="KEY=VALUE", help=text)
+        else:
+            metavar = {int: "N", float: "X", str: "NAME"}[option.kind]
+            group.add_argument(flag(option.name), type=option.kind, metavar=metavar, help=text)
+    usual.add_argument("--save", metavar="PATH", help="write the model")
+    usual.add_argument(
+        "--plot", metavar="PATH", help="draw the model; a .gif plays one episode beside it"
+    )
     specific.add_argument(
         "--checkpoint",
         metavar="PATH",
         help="save here now and then, and go on from here [adaptive]",
     )
-    parser.add_argument(
-        "--plot", metavar="PATH", help="draw the model; a .gif plays one episode beside it"
-    )
-    parser.add_argument(
+    others.add_argument(
         "--verbose", action="store_true", help="show each decision, with its evidence"
     )
-    parser.add_argument("--json", action="store_true", help="print exactly one JSON object")
+    others.add_argument("--json", action="store_true", help="print exactly one JSON object")
+    parser.usage = "pcid run --env NAME [--horizon N] [--save PATH] [--plot PATH] [SETTING ...]"
 
 
 def prepare(arguments: argparse.Namespace, resources: ExitStack) -> Callable[[], int]:
@@ -87,7 +89,7 @@ def prepare(arguments: argparse.Namespace, resources: ExitStack) -> Callable[[],
             line.clear()
             failed = False
             if isinstance(model, Model) and arguments.save is not None:
-                failed = _save(model, arguments.save, rescued=False) != arguments.save
+                failed = save_or_rescue(model, arguments.save) != arguments.save
             record = trial.judge(model, seconds)
         if arguments.json:
             sys.stderr.writelines(f"warning: {message}\n" for message in record["warnings"])
@@ -129,7 +131,7 @@ def _keywords(pairs: list[str]) -> dict[str, Any]:
     return keywords
 
 
-def _save(model: Model, path: str, rescued: bool) -> str | None:
+def save_or_rescue(model: Model, path: str, rescued: bool = False) -> str | None:
     """Returns where it went. If `path` fails, the folder for temporary files may have room."""
     with _signals.undisturbed():
         try:
@@ -150,7 +152,7 @@ def _save(model: Model, path: str, rescued: bool) -> str | None:
 
 def _keep_what_there_is(trial: Trial, arguments: argparse.Namespace) -> None:
     if arguments.save is not None and (model := trial.model_so_far()):
-        if path := _save(model, arguments.save, rescued=True):
+        if path := save_or_rescue(model, arguments.save, rescued=True):
             print(f"Saved the model so far, of {model.episodes:,} episodes, to {path}.")
     elif arguments.save is not None:
         print("There is no model yet, so nothing was saved.")
@@ -160,7 +162,9 @@ def _keep_what_there_is(trial: Trial, arguments: argparse.Namespace) -> None:
 
 def _check_outputs(arguments: argparse.Namespace, algorithm: str) -> None:
     if algorithm not in DECODING_ALGORITHMS and (arguments.save or arguments.plot):
-        raise PCIDError(f"{algorithm} learns no model, so there is nothing to --save or --plot.")
+        raise PCIDError(
+            f"{algorithm} gives no model of ours, so there is nothing to --save or --plot."
+        )
     if algorithm != "adaptive" and arguments.checkpoint is not None:
         raise PCIDError(f"--checkpoint is a setting of adaptive, not of {algorithm}.")
     flags: dict[str, str] = {}

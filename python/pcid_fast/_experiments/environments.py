@@ -12,7 +12,7 @@ from typing import Any
 
 from pcid_fast import envs
 from pcid_fast._checks import PCIDError
-from pcid_fast._experiments.settings import BUILT_IN_ENVS, OPTIONS, Settings
+from pcid_fast._experiments.settings import BUILT_IN_ENVS, OPTIONS, Settings, is_pomdp_file
 from pcid_fast._experiments.sources import noting_sources, source_digests
 from pcid_fast._protocol import checked_sizes
 
@@ -36,6 +36,11 @@ def _made(settings: Settings) -> envs.BatchEnv:
     name, horizon, options = settings["env"], settings["horizon"], settings["env_option"] or {}
     if name in BUILT_IN_ENVS:
         return _built_in(settings, options)
+    if is_pomdp_file(name):
+        _require_no_workers(settings)
+        if set(options) - {"noise"} or settings["layout_seed"] is not None:
+            raise PCIDError("A .pomdp file has one layout, and no option but noise.")
+        return envs.from_pomdp(name, horizon, **options)
     if not name.startswith("gym:"):
         return _from_factory(settings, options)
     _search_working_directory()
@@ -51,13 +56,15 @@ def close_env(env: object) -> None:
 
 def require_findable(settings: Settings) -> None:
     """Refuses an environment that does not exist, without calling a user's factory."""
-    if settings["env"].startswith("gym:") or (
-        settings["env_option"] and settings["env"] in BUILT_IN_ENVS
+    if (
+        settings["env"].startswith("gym:")
+        or is_pomdp_file(settings["env"])
+        or (settings["env_option"] and settings["env"] in BUILT_IN_ENVS)
     ):
         close_env(make_env(settings))
     elif settings["env"] not in BUILT_IN_ENVS:
         with noting_sources(settings["env"]):
-            _find_factory(settings["env"])
+            find_callable(settings["env"])
 
 
 def _built_in(settings: Settings, options: dict[str, Any]) -> envs.BatchEnv:
@@ -97,7 +104,7 @@ def _built_in(settings: Settings, options: dict[str, Any]) -> envs.BatchEnv:
 
 def _from_factory(settings: Settings, options: dict[str, Any]) -> envs.BatchEnv:
     name, horizon = settings["env"], settings["horizon"]
-    factory = _find_factory(name)
+    factory = find_callable(name)
     signature = inspect.signature(factory)
     keywords = {"horizon": horizon} if horizon and "horizon" in signature.parameters else {}
     try:
@@ -134,7 +141,7 @@ def _require_no_workers(settings: Settings) -> None:
         raise PCIDError(f"workers is for Gymnasium environments, and {settings['env']} is not one.")
 
 
-def _find_factory(name: str) -> Any:
+def find_callable(name: str) -> Any:
     module_name, _, attribute = name.partition(":")
     _search_working_directory()
     try:

@@ -44,6 +44,8 @@ LEARNERS: dict[str, type[Learner | TabularLearner]] = {
 DECODING_ALGORITHMS = [name for name, kind in LEARNERS.items() if issubclass(kind, Learner)]
 DEFAULT_HORIZON = 20
 
+_OTHER_ENVS = "a Gymnasium id such as FrozenLake-v1", "FILE.pomdp", "package.module:factory"
+_CALLABLE = r"\w[\w.]*:\w[\w.]*"
 _NOISY_ENVS = (
     "lock-gaussian",
     "random-block-mdp",
@@ -110,19 +112,34 @@ def _auto_yes_no(name: str, value: Any) -> bool | None:
 
 
 def _env_name(name: str, value: Any) -> str:
-    if isinstance(value, str) and re.fullmatch(r"gym:.+|\w[\w.]*:\w[\w.]*", value):
+    """A Gymnasium id gets its prefix, so that a run has one key however it was named."""
+    if isinstance(value, str) and (
+        is_pomdp_file(value) or re.fullmatch(f"gym:.+|{_CALLABLE}", value)
+    ):
         return value
-    return _checks.choice(name, value, (*BUILT_IN_ENVS, "gym:ID", "package.module:factory"))
+    if isinstance(value, str) and re.fullmatch(r".+(-v|/)\d+", value):
+        return f"gym:{value}"
+    return _checks.choice(name, value, (*BUILT_IN_ENVS, *_OTHER_ENVS))
+
+
+def _algorithm_name(name: str, value: Any) -> str:
+    if isinstance(value, str) and re.fullmatch(_CALLABLE, value):
+        return value
+    return _checks.choice(name, value, (*LEARNERS, "package.module:Class"))
+
+
+def is_pomdp_file(env: str) -> bool:
+    return env.lower().endswith(".pomdp")
 
 
 # fmt: off
 _OPTIONS = (
     Option("env", str, "lock-bernoulli", _env_name,
-           f"{', '.join(BUILT_IN_ENVS)}, gym:ID, or package.module:factory"),
-    Option("algorithm", str, None, _one_of(LEARNERS),
-           f"{', '.join(LEARNERS)} (default: pcid on the paper's two locks, and else adaptive)"),
+           ", ".join((*_OTHER_ENVS, *BUILT_IN_ENVS))),
+    Option("algorithm", str, None, _algorithm_name,
+           f"{', '.join(LEARNERS)} or module:Class (default: adaptive, or pcid on its two locks)"),
     Option("horizon", int, None, _whole(1, _checks.MAX_HORIZON),
-           f"steps in an episode (default: {DEFAULT_HORIZON} for built-in environments)"),
+           f"steps in an episode (default: the task's time limit, or {DEFAULT_HORIZON} for ours)"),
     Option("seed", int, 0, _whole(0, _checks.MAX_SEED), "fixes the layout and the learner"),
     Option("layout_seed", int, None, _whole(0, _checks.MAX_SEED),
            "fixes the layout alone; for gym:ID it is the seed of every reset"),
@@ -225,8 +242,6 @@ def complete(given: Mapping[str, Any], spell: Callable[[str], str] = str) -> Set
         name: checked.get(name, option.default) if applies(name, algorithm, env) else None
         for name, option in OPTIONS.items()
     }
-    if algorithm not in DECODING_ALGORITHMS and settings["env"].startswith("gym:"):
-        raise PCIDError(f"{algorithm} reads latent states, which {settings['env']} does not offer.")
-    if settings["env"] in BUILT_IN_ENVS:
+    if env in BUILT_IN_ENVS or is_pomdp_file(env):
         settings["horizon"] = settings["horizon"] or DEFAULT_HORIZON
     return settings

@@ -5,21 +5,32 @@ import warnings
 from dataclasses import dataclass, fields
 from typing import Any
 
+import numpy as np
+
 from pcid_fast._checks import FileWarning, PCIDError, PCIDWarning
+from pcid_fast._experiments import foreign
 from pcid_fast._experiments.environments import close_env, make_env, sources_of
-from pcid_fast._experiments.settings import LEARNERS, OPTIONS, Settings, key_of, problem_flags
+from pcid_fast._experiments.settings import (
+    DECODING_ALGORITHMS,
+    LEARNERS,
+    OPTIONS,
+    Settings,
+    key_of,
+    problem_flags,
+)
+from pcid_fast._experiments.sources import source_digests
 from pcid_fast._learners.adaptive import AdaptivePCID
-from pcid_fast._learners.learner import Learner
 from pcid_fast._model.model import Model
 from pcid_fast._types import Progress
 from pcid_fast._version import __version__
-from pcid_fast.baselines._tabular import TabularLearner, TabularResult
+from pcid_fast.baselines._tabular import TabularResult
 from pcid_fast.envs import BlockMDP
 from pcid_fast.evaluation import Evaluation, evaluate, optimal_value
-from pcid_fast.evaluation._exact import require_block_mdp
+from pcid_fast.evaluation._returns import time_to_solve
 
 RECORD_FORMAT = 1
 POOR_COVER = 0.1
+_CURVE_POINTS = 20
 
 Record = dict[str, Any]
 
@@ -38,6 +49,7 @@ _FIGURES = (
     "measured_value",
     "value_interval",
     "smallest_chance",
+    "learning_curve",
 )
 
 
@@ -58,7 +70,9 @@ def make_record(settings: Settings, error: str | None = None, **figures: Any) ->
     }
 
 
-def make_learner(settings: Settings) -> Learner | TabularLearner:
+def make_learner(settings: Settings) -> Any:
+    if settings["algorithm"] not in LEARNERS:
+        return foreign.make_foreign(settings)
     learner = LEARNERS[settings["algorithm"]]
     return learner(
         **{each.name: settings[each.name] for each in fields(learner) if each.name in OPTIONS}
@@ -79,9 +93,9 @@ class Trial:
         self.env: Any = make_env(self.settings)
         self._exploration, self._sources = None, sources_of(self.settings)
         try:
-            if isinstance(self._learner, TabularLearner):
-                require_block_mdp(self.env)
-            if isinstance(self._learner, AdaptivePCID):
+            if self.settings["algorithm"] not in LEARNERS:
+                self._sources |= source_digests(self.settings["algorithm"])
+            elif isinstance(self._learner, AdaptivePCID):
                 self._exploration = self._learner.start(self.env)
                 self._exploration._flags = problem_flags(self.settings)
                 if self.checkpoint is not None:
@@ -103,10 +117,10 @@ class Trial:
         by_level = f"Level {level} of {self.env.horizon}, {episodes:,} episodes"
         return str(self._exploration or by_level)
 
-    def learn(self, progress: Progress | None = None) -> tuple[Model | TabularResult, float]:
+    def learn(self, progress: Progress | None = None) -> tuple[Any, float]:
         """What was learned, and the seconds that it took."""
         budget, began = self.settings["max_episodes"], time.perf_counter()
-        if isinstance(self._learner, TabularLearner):
+        if self.settings["algorithm"] not in DECODING_ALGORITHMS:
             return self._learner.fit(self.env), time.perf_counter() - began
 
         def watch(level: int, episodes: int) -> None:
@@ -127,18 +141,31 @@ class Trial:
                 model = self._learner.fit(self.env, progress=watch)
         return model, time.perf_counter() - began
 
-    def judge(self, learned: Model | TabularResult, seconds: float) -> Record:
+    def judge(self, learned: Any, seconds: float) -> Record:
         figures: dict[str, Any]
+        optimum = optimal_value(self.env) if isinstance(self.env, BlockMDP) else None
+        returns = np.asarray(getattr(learned, "returns", ()), float).ravel()
         if isinstance(learned, Model):
             figures = self._measure(learned)
+        elif isinstance(learned, TabularResult):
+            sizes = [len(each) for each in learned.q_values]
+            figures = {"value": learned.value, "time_to_solve": learned.time_to_solve}
+            figures["n_states"] = sizes + sizes[-1:] if optimum is None else list(self.env.n_states)
         else:
-            figures = {
-                "n_states": list(self.env.n_states),
-                "value": learned.value,
-                "optimal_value": optimal_value(self.env),
-                "time_to_solve": learned.time_to_solve,
-            }
-        figures |= {"episodes": learned.episodes, "steps": learned.steps, "seconds": seconds}
+            figures = {"value": foreign.value_of(learned, self.env, self.settings["seed"])}
+            if optimum is not None:
+                # Without its episodes' returns, they are taken to have earned nothing.
+                known = returns if len(returns) else np.zeros(int(learned.episodes))
+                figures["time_to_solve"] = time_to_solve(known, optimum, figures["value"])
+        parts = np.array_split(returns, min(_CURVE_POINTS, len(returns))) if len(returns) else []
+        ends, steps = np.cumsum(list(map(len, parts))).tolist(), getattr(learned, "steps", None)
+        figures |= {
+            "optimal_value": optimum,
+            "learning_curve": [[end, each.mean()] for end, each in zip(ends, parts, strict=True)],
+            "episodes": int(learned.episodes),
+            "steps": steps and int(steps),
+            "seconds": seconds,
+        }
         horizon = int(self.env.horizon)
         return make_record(self.settings, horizon=horizon, sources=self._sources, **figures)
 
@@ -155,7 +182,6 @@ class Trial:
         return {
             "n_states": model.n_states,
             "value": result.value,
-            "optimal_value": result.optimal_value,
             "time_to_solve": None if budget and solved and solved > budget else solved,
             "cover_epsilon": result.cover_epsilon,
             "decoding_accuracy": result.decoding_accuracy,

@@ -36,10 +36,11 @@ class GymnasiumBatch(EpisodicEnv):
             single = "" if isinstance(first, gymnasium.Env) else "single_"
             self.n_actions = action_decoder(getattr(first, single + "action_space"))[0]
             codec = ObservationCodec(getattr(first, single + "observation_space"))
-            if horizon is None:
+            self._terms = codec.terms(getattr(first, single + "action_space"))
+            if (horizon := _time_limit(first) if horizon is None else horizon) is None:
                 raise PCIDError(
-                    "A Gymnasium environment needs a horizon: pass horizon, or --horizon on the "
-                    "command line. Choose one a little above the steps that the task takes."
+                    "This task has no time limit, so it needs a horizon: pass horizon, or --horizon "
+                    "on the command line. Choose one a little above the steps that it takes."
                 )
             self.horizon = _checks.integer("horizon", horizon, 1, _checks.MAX_HORIZON)
             self._group = _group(make, first, layout_seed, workers)
@@ -101,6 +102,12 @@ class GymnasiumBatch(EpisodicEnv):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _time_limit(env: Any) -> Any:
+    """Gymnasium's own, or else MiniGrid's or POPGym's."""
+    own = (getattr(env.unwrapped, name, None) for name in ("max_steps", "max_episode_length"))
+    return next(filter(None, (env.spec and env.spec.max_episode_steps, *own)), None)
 
 
 def _group(make: Callable[[], Any], first: Any, layout_seed: int | None, workers: int) -> Group:

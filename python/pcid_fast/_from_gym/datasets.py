@@ -10,13 +10,14 @@ from pcid_fast._checks import PCIDError, PCIDTypeError
 from pcid_fast._from_gym.copies import single_rewards
 from pcid_fast._from_gym.spaces import ObservationCodec, action_decoder, action_numberer
 from pcid_fast._protocol import Endings
+from pcid_fast._terms import Terms
 from pcid_fast._types import Array
 
 
 def read_dataset(
-    dataset: Any, horizon: int
-) -> tuple[tuple[Array, Array, Array], int, Endings, Array]:
-    """The observations, actions and rewards; the number of actions; the endings; the filler."""
+    dataset: Any, horizon: int | None
+) -> tuple[tuple[Array, Array, Array], int, Endings, Array, Terms]:
+    """The observations, actions and rewards; the number of actions; the endings, filler and terms."""
     if isinstance(dataset, str):
         dataset = minari.load_dataset(dataset)
     if not isinstance(dataset, minari.MinariDataset):
@@ -25,6 +26,8 @@ def read_dataset(
     n_actions, number = action_decoder(action_space)[0], action_numberer(action_space)
     if not (n := dataset.total_episodes):
         raise PCIDError("The data set has no episodes.")
+    horizon = horizon or max(len(each.rewards) for each in dataset.iterate_episodes())
+    _checks.integer("The horizon", horizon, 1, _checks.MAX_HORIZON)
     _checks.within_memory(
         f"Padded to the horizon, the observations of {n:,} episodes",
         n * (horizon + 1) * codec.filler.size,
@@ -46,7 +49,13 @@ def read_dataset(
         actions[row, :steps] = [number(_at(episode.actions, step)) for step in range(steps)]
         endings.steps[row], endings.terminated[row] = steps, np.any(episode.terminations[:steps])
         endings.truncated[row] = np.any(episode.truncations[:steps])
-    return (observations, actions, rewards), n_actions, endings, codec.filler
+    return (
+        (observations, actions, rewards),
+        n_actions,
+        endings,
+        codec.filler,
+        codec.terms(action_space),
+    )
 
 
 def _require_complete(episode: Any) -> None:

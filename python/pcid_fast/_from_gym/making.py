@@ -4,6 +4,7 @@ import functools
 import importlib
 import importlib.metadata
 import inspect
+import re
 import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -13,11 +14,22 @@ import gymnasium
 from pcid_fast import _checks
 from pcid_fast._checks import PCIDError
 
-_PROVIDERS = {"ALE/": "ale_py", "MiniGrid-": "minigrid", "BabyAI-": "minigrid"}
+_PROVIDERS = {
+    "ALE/": "ale_py",
+    "MiniGrid-": "minigrid",
+    "BabyAI-": "minigrid",
+    "popgym-": "popgym",
+    "bsuite/": "shimmy",
+}
 """Gymnasium loads no plug-ins, and these well-known ids come from packages that declare none."""
 
 
 def factory_of(name: str, options: Mapping[str, Any]) -> Callable[[], Any]:
+    if found := re.fullmatch(r"(?:bsuite/)?([a-z_]+)/\d+", name):
+        raise PCIDError(
+            f"{name!r} is bsuite's own form of an id. Gymnasium has it as bsuite/{found[1]}-v0, after "
+            "pip install shimmy. Give its settings as options, such as --env-option size=10."
+        )
     module, _, plain_name = name.rpartition(":")
     if not module and name not in gymnasium.registry:
         module = next((each for start, each in _PROVIDERS.items() if name.startswith(start)), "")

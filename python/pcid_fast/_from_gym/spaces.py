@@ -12,6 +12,7 @@ from gymnasium import spaces
 
 from pcid_fast import _checks
 from pcid_fast._checks import PCIDError
+from pcid_fast._terms import Field, Terms, as_json
 from pcid_fast._types import Array
 
 _TEXT_BITS = 64
@@ -71,6 +72,24 @@ class ObservationCodec:
         else:
             self.filler = np.zeros(self._width + 1, dtype)
             self.filler[-1] = 1
+
+    def terms(self, action_space: spaces.Space[Any]) -> Terms:
+        """Text is left out, since only its hash is kept."""
+        fields, first = [], 0
+        for leaf in self._leaves:
+            name = ".".join(map(str, leaf.path)) * any(isinstance(key, str) for key in leaf.path)
+            if isinstance(leaf.space, spaces.Discrete | spaces.MultiDiscrete):
+                sizes, starts = (each.tolist() for each in _choices(leaf.space))
+                for at, (size, start) in enumerate(zip(sizes, starts, strict=True)):
+                    part = f"{name}.{at}" if name and len(sizes) > 1 else name
+                    choices = as_json(range(start, start + size))
+                    fields.append(Field(part, first + sum(sizes[:at]), size, choices))
+            elif not is_text(leaf.space):
+                fields.append(Field(name, first, leaf.width))
+            first += leaf.width
+        count, action = action_decoder(action_space)
+        filler = self.filler.ravel().astype(np.float64)
+        return Terms(tuple(fields), as_json(map(action, range(count))), filler)
 
     def encode(self, observations: list[Any]) -> Array:
         rows, end = np.zeros((len(observations), self.filler.size), self.filler.dtype), 0

@@ -9,6 +9,7 @@ from typing import Any
 from pcid_fast import _checks, _files, _kernels
 from pcid_fast._adaptive import logs
 from pcid_fast._adaptive.collector import Collector
+from pcid_fast._adaptive.cross_validation import with_value
 from pcid_fast._adaptive.episodes import Episodes
 from pcid_fast._adaptive.fit import Exploration, reopened
 from pcid_fast._adaptive.history import History
@@ -103,12 +104,13 @@ class AdaptivePCID(Learner):
         return self.start(env).run(progress=progress, checkpoint=checkpoint)
 
     def fit_trajectories(self, trajectories: Trajectories) -> Model:
-        """Learns from a log alone. It starts no episode, so its verdict has no measured value."""
+        """Learns from a log alone. It starts no episode, so its value is cross-validated."""
         with single_blas_thread():
             state, tools = self._read(trajectories), self._tools(1)
-            parts = with_verdict(tools, logs.concluded(tools, state))
+            parts = with_verdict(tools, state := logs.concluded(tools, state))
+            parts = dataclasses.replace(parts, verdict=with_value(tools, state, parts.verdict))
         warn_of(parts.verdict)
-        return Model(parts, self.backend, self.threads)
+        return Model(parts.named_by(trajectories), self.backend, self.threads)
 
     def start(self, env: BatchEnv, *, trajectories: Trajectories | None = None) -> Exploration:
         """A fit that has run no episode yet, and that can be paused and saved.

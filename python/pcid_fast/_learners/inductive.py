@@ -79,7 +79,7 @@ class InductiveLearner(Learner):
         with exclusively(env), _kernels.using(kernels), single_blas_thread():
             parts = self._learn(tools)
         warn_of(parts.verdict)
-        return Model(parts, self.backend, self.threads)
+        return Model(parts.named_by(env), self.backend, self.threads)
 
     @property
     def _sightings(self) -> int:

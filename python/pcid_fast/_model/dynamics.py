@@ -21,6 +21,8 @@ _PAIR_WEIGHT = 20
 _PLAN_VALUES = 1 << 21
 _FAR_REWARD = 512
 """Rewards that are all larger are taken from an origin, or rounding would hide their spread."""
+_RISK = 0.05
+"""The chance that any of a state's actions is luckier than a pessimistic plan allows for."""
 _LATER_PAY = 1e-6
 """The advantage lost by an equal action that pays later. Any real difference outweighs it."""
 
@@ -282,19 +284,29 @@ class Dynamics:
             rewards = np.where(tried, rewards - rewards[tried].min(initial=0), 0)
         return cautious.plan_to_follow(kernels, rewards, prefers_sooner)
 
-    def favouring(self, rewards: Doubles, actions: Array) -> Doubles:
-        """The rewards, lowered just so far that no action is better than those of a table."""
-        rewards, values, pairs = rewards.copy(), np.zeros(self.width), self.width * self.n_actions
+    def luck(self, spread: float) -> Doubles:
+        """What chance could have added to each mean of rewards with this standard deviation."""
+        return np.asarray(
+            spread * np.sqrt(2 * np.log(self.n_actions / _RISK) / self.visits.clip(1))
+        )
+
+    def values_by_level(self, rewards: Doubles, actions: Array | None = None) -> Doubles:
+        """Of each level, state and action, if a table of actions follows, or else the best ones."""
+        worth, values, pairs = rewards.copy(), np.zeros(self.width), self.width * self.n_actions
         for level in reversed(range(len(rewards))):
             own = slice(self._row_starts[level * pairs], self._row_starts[(level + 1) * pairs])
             onward = self.probabilities[own] * values[self._successors[own]]
-            by_pair = np.bincount(self._rows[own] - level * pairs, onward, pairs)
-            worth = rewards[level] + by_pair.reshape(self.width, -1)
-            values = worth[np.arange(self.width), actions[level]]
-            rewards[level] -= np.where(
-                np.isclose(worth, values[:, None]), 0, worth - values[:, None]
-            ).clip(0)
-        return rewards
+            sums = np.bincount(self._rows[own] - level * pairs, onward, pairs)
+            worth[level] += sums.reshape(self.width, -1)
+            chosen = worth[level].argmax(axis=1) if actions is None else actions[level]
+            values = np.nan_to_num(worth[level, np.arange(self.width), chosen], neginf=0)
+        return worth
+
+    def favouring(self, rewards: Doubles, actions: Array) -> Doubles:
+        """The rewards, lowered just so far that no action is better than those of a table."""
+        worth = self.values_by_level(rewards, actions)
+        chosen = np.take_along_axis(worth, actions[..., None].astype(np.int64), axis=2)
+        return np.asarray(rewards - np.where(np.isclose(worth, chosen), 0, worth - chosen).clip(0))
 
     def value_of(self, kernels: Kernels, rewards: Doubles, plan: Plan) -> float:
         """The predicted return of a plan's first task."""

@@ -75,6 +75,7 @@ def _parts(manifest: ModelManifest, arrays: dict[str, Array]) -> Parts:
         manifest.prefers_sooner,
         manifest.best_episodes,
         manifest.pessimistic,
+        manifest.terms,
     )
 
 

@@ -4,7 +4,7 @@ import functools
 import html
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import overload
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,8 +12,9 @@ from numpy.typing import ArrayLike
 from pcid_fast import _checks, _kernels
 from pcid_fast._features import not_finite
 from pcid_fast._files import PathLike
-from pcid_fast._model import saving
+from pcid_fast._model import exporting, saving
 from pcid_fast._model.decoders import BeliefDecoder, Decoder
+from pcid_fast._model.description import Description
 from pcid_fast._model.diagnostics import LevelDiagnostics
 from pcid_fast._model.dynamics import Dynamics, Plan
 from pcid_fast._model.parts import Parts, SharedStates
@@ -23,8 +24,6 @@ from pcid_fast._model.scoring import RewardFunction, scored
 from pcid_fast._model.verdict import Verdict
 from pcid_fast._types import Array, Doubles, Indices
 
-_RISK = 0.05
-"""The chance that any of a state's actions is luckier than a pessimistic plan allows for."""
 _NOTABLE_CHANCE = 0.05
 """Half the default ε. A fit neglects states that are harder to reach, at its own horizon too."""
 
@@ -190,7 +189,8 @@ class Model:
             rewards = scored(parts, reward, examples[:-1], dynamics.width)
         if horizon > self.horizon:
             self._warn_of_untried(dynamics)
-        kernels, errors = self._kernels(), 0.0 if reward else self._reward_errors(dynamics)
+        spread = parts.dynamics.reward_spread() if parts.pessimistic and reward is None else 0
+        kernels, errors = self._kernels(), dynamics.luck(spread)
         if (shown := self._shown) is not None:
             plan = BeliefPlanner(kernels, dynamics, shown).plan(rewards - errors)
             return self._policy(dynamics, decoders, plan)
@@ -206,6 +206,19 @@ class Model:
         return replace(
             policy, _plan=safer, predicted_value=dynamics.value_of(kernels, rewards, safer)
         )
+
+    def table(self) -> Any:
+        """A DataFrame with a row for each state, in the task's own terms.
+
+        It has the `level`, the `state`, its `observation`, any `history` that is needed to tell it
+        from others, and its best `action`, `value` and `visits`. A stationary model has a row for
+        each shared state, at the first level where that occurs.
+        """
+        return self._description.table()
+
+    def export(self, path: PathLike) -> None:
+        """Writes the latent MDP or POMDP as a .pomdp, .prism or .dot file, by the name's ending."""
+        exporting.export(self._description, path)
 
     def save(self, path: PathLike, *, allow_pickle: bool = False) -> None:
         """Writes one .npz file at exactly `path`. If that fails, an older file there stays whole.
@@ -237,29 +250,31 @@ class Model:
         return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
 
     @functools.cached_property
-    def _tables(self) -> list[tuple[Array, ...]]:
-        dynamics, shared, tables = self._parts.dynamics, self._parts.shared, []
-        rewards = dynamics.pessimistic(dynamics.mean_rewards())
+    def _description(self) -> Description:
+        parts, policy = self._parts, self.plan()
+        dynamics, plan = policy._dynamics, policy._plan
+        rewards = parts.shared.rewards if parts.shared else dynamics.mean_rewards()
+        rewards = dynamics.pessimistic(rewards)
         if self._shown is None:
-            actions = self.plan()._plan.actions[:, 0]
-            if shared:
-                padded = (np.resize(own, dynamics.width) for own in shared.of_level)
-                actions = np.stack([each[own] for each, own in zip(actions, padded, strict=False)])
-            rewards = dynamics.favouring(rewards, actions)
-        for table in rewards, dynamics.visits.astype(np.int64):
-            table.flags.writeable = False
-            tables.append(tuple(own[:n] for own, n in zip(table, self.n_states, strict=False)))
+            rewards = dynamics.favouring(rewards, plan.actions[:, 0])
+        return Description(parts, dynamics, rewards, plan, self._shown)
+
+    @functools.cached_property
+    def _tables(self) -> list[tuple[Array, ...]]:
+        parts, tables = self._parts, []
+        states = parts.shared.of_level if parts.shared else list(map(np.arange, self.n_states))
+        rewards = (each[own] for each, own in zip(self._description.rewards, states, strict=False))
+        visits = zip(parts.dynamics.visits.astype(np.int64), self.n_states, strict=False)
+        for table in tuple(rewards), tuple(each[:n] for each, n in visits):
+            for each in table:
+                each.flags.writeable = False
+            tables.append(table)
         return tables
 
     @property
     def _shown(self) -> Indices | None:
         decoder = self._parts.shared and self._parts.shared.decoder
         return decoder.shown if isinstance(decoder, BeliefDecoder) else None
-
-    def _reward_errors(self, dynamics: Dynamics) -> Doubles:
-        """For a pessimistic plan: what chance could have added to each mean reward."""
-        spread = self._parts.dynamics.reward_spread() * self._parts.pessimistic
-        return spread * np.sqrt(2 * np.log(self.n_actions / _RISK) / dynamics.visits.clip(1))
 
     def _decode(self, decoder: Decoder, level: int | None, observations: ArrayLike) -> Indices:
         features = self._parts.featurizer(observations, level)

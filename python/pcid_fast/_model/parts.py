@@ -1,6 +1,6 @@
 """Everything that a fitted model consists of."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from pcid_fast._model.decoders import Decoder
 from pcid_fast._model.diagnostics import LevelDiagnostics
 from pcid_fast._model.dynamics import Dynamics, Plan, TransitionCounts
 from pcid_fast._model.verdict import Verdict
+from pcid_fast._terms import Terms
 from pcid_fast._types import Array, Doubles, Features, Indices
 
 EXAMPLES_PER_STATE = 16
@@ -114,3 +115,10 @@ class Parts:
     """What `plan` follows, where the model's own shortcuts cannot be trusted."""
     pessimistic: bool = False
     """Whether `plan` discounts what was seldom tried, since no episode has tested it."""
+    terms: Terms | None = None
+
+    def named_by(self, source: object) -> "Parts":
+        """With the terms of an environment or a log, unless an encoder or a wrapper has hidden them."""
+        terms, own = getattr(source, "_terms", None), self.featurizer
+        fits = isinstance(terms, Terms) and terms.fits(own.width, self.dynamics.n_actions)
+        return replace(self, terms=terms) if fits and own.encoder is None else self

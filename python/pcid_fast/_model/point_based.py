@@ -18,6 +18,7 @@ _PLAN_VALUES = 1 << 23
 """A large model gets fewer points, so that its plan stays within this."""
 _SIMULATED_STEPS = 3000
 _MIN_EPISODES = 32
+_VALUED_EPISODES = 2000
 _PASSES = 2
 """Each finds its beliefs by following the plan before it. The first follows QMDP."""
 _RESOLUTION = 30
@@ -51,6 +52,24 @@ class BeliefPlanner:
             met += self._simulated(plan, rng)
             plan = self._backed_up(rewards, last, np.vstack(met), rng)
         return Plan(plan.values + offset * len(rewards), plan.actions, plan.advantages)
+
+    def values_in(
+        self, world: Dynamics, rewards: list[Doubles], plan: Plan, rng: np.random.Generator
+    ) -> list[float]:
+        """A plan's mean return under each of some rewards, if the states really move as in `world`."""
+        assert plan.advantages is not None
+        n, totals = _VALUED_EPISODES, np.zeros(len(rewards))
+        tracker = BeliefFilter(self.kernels, self.dynamics, np.zeros(n, np.int64), self.shown)
+        states, running = rng.choice(len(self.shown), n, p=world.start), np.ones(n, bool)
+        for level, table in enumerate(plan.advantages):
+            actions = tracker.step(Candidates.certain(self.shown[states]), table)[1]
+            totals += [each[level, states, actions][running].sum() for each in rewards]
+            sums = world.dense(level)[states, actions].cumsum(axis=1)
+            states, running = (
+                (sums > rng.random((n, 1))).argmax(axis=1),
+                running & (sums[:, -1] > 0),
+            )
+        return list(totals / n)
 
     def _simulated(self, plan: Plan, rng: np.random.Generator) -> list[Singles]:
         """The beliefs at each level. Some episodes keep to the plan, and others stray often."""

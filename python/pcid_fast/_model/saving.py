@@ -18,6 +18,7 @@ from pcid_fast._model.verdict import Verdict
 from pcid_fast._storage import npz
 from pcid_fast._storage.codec import Writer
 from pcid_fast._storage.migrations import MODEL_VERSION
+from pcid_fast._terms import Terms
 from pcid_fast._types import Array, Doubles, Indices
 from pcid_fast._version import __version__
 
@@ -51,6 +52,7 @@ class ModelManifest:
     shared: SharedEntry | None = None
     best_episodes: BestEpisodes | None = None
     pessimistic: bool = False
+    terms: Terms | None = None
 
 
 def save(parts: Parts, backend: str, path: _files.PathLike, allow_pickle: bool) -> None:
@@ -93,6 +95,7 @@ def _filling(parts: Parts, backend: str, allow_pickle: bool) -> _overwriting.Fil
         else None,
         parts.best_episodes,
         parts.pessimistic,
+        parts.terms,
     )
     arrays = {
         "format_version": np.int64(MODEL_VERSION),

@@ -1,6 +1,8 @@
 """Checks that the parts of a model from a file fit together, before any kernel reads them."""
 
+import json
 import math
+from itertools import chain
 
 import numpy as np
 
@@ -49,6 +51,9 @@ def check_manifest(manifest: ModelManifest) -> None:
         checked_array("the rewards", shared.rewards, "d", horizon, count, manifest.n_actions)
         for numbers, decoder in zip(shared.of_level, decoders, strict=True):
             require_indices("of_level", numbers, decoder.n_states, count)
+    if terms := manifest.terms:
+        require(terms.fits(featurizer.width, manifest.n_actions), "its names do not fit")
+        list(map(json.loads, chain(terms.actions, *(each.choices for each in terms.fields))))
     if manifest.best_episodes:
         _check_episodes(manifest.best_episodes, decoders, manifest.n_actions)
 

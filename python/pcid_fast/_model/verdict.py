@@ -45,7 +45,7 @@ class Verdict:
             (low, high), random = self.value_interval, self.random_value
             blind = "" if random is None else f", and random actions {random:.3g}"
             lines.append(
-                f"On fresh episodes the plan earned {self.value:.3g} "
+                f"On {'held-out' if random is None else 'fresh'} episodes the plan earned {self.value:.3g} "
                 f"(95% interval {low:.3g} to {high:.3g}){blind}."
             )
         if self.needs_history:

@@ -26,13 +26,15 @@ STORED: dict[str, tuple[str | None, str]] = {
     "Examples": ("Examples", "table rows states"),
     "BestEpisodes": ("BestEpisodes", "states actions value"),
     "SharedEntry": ("SharedStates", "decoder examples of_level rewards"),
+    "Terms": ("Terms", "fields actions filler"),
+    "Field": ("Field", "name first width choices"),
     "LevelDiagnostics": (None, "level n_states episodes separation reach reused"),
     "Problem": (None, "kind level message"),
     "Verdict": (None, "problems value value_interval smallest_chance needs_history random_value"),
     "ModelManifest": (
         None,
         "package_version algorithm backend n_actions steps prefers_sooner verdict observations "
-        "decoders examples diagnostics shared best_episodes pessimistic",
+        "decoders examples diagnostics shared best_episodes pessimistic terms",
     ),
     # Checkpoints
     "Settings": (

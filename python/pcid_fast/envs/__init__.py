@@ -14,6 +14,7 @@ from pcid_fast.envs._gymnasium import (
 from pcid_fast.envs._locks import combination_lock, diabolical_lock, ppe_lock
 from pcid_fast.envs._maze import visual_maze
 from pcid_fast.envs._pomdp import cheese_maze, tiger
+from pcid_fast.envs._pomdp_file import from_pomdp
 from pcid_fast.envs._random_mdp import random_block_mdp
 
 __all__ = [
@@ -26,6 +27,7 @@ __all__ = [
     "combination_lock",
     "diabolical_lock",
     "from_gymnasium",
+    "from_pomdp",
     "gymnasium_agent",
     "ppe_lock",
     "random_block_mdp",

@@ -30,7 +30,7 @@ def from_gymnasium(
 
     Args:
         id_or_factory: A registered id, or a function that makes a new environment or `VectorEnv`.
-        horizon: The steps in an episode. It is required.
+        horizon: The steps in an episode. By default the task's time limit.
         layout_seed: The seed of every Gymnasium `reset`, for an environment that would otherwise
             draw a new maze each time. The steps that follow still have their own noise.
         workers: With two or more, so many processes step the copies. It never changes the result.

@@ -1,8 +1,12 @@
 """Partially observed problems with random moves, from their tables."""
 
+from collections.abc import Iterable
+from typing import Self
+
 import numpy as np
 
 from pcid_fast import _checks
+from pcid_fast._terms import Field, Terms, as_json
 from pcid_fast._types import Array, Doubles, Indices, Singles
 from pcid_fast.envs._emissions import MAX_NOISE
 from pcid_fast.envs._maze import grid_moves
@@ -35,6 +39,7 @@ class TabularPOMDP:
         self._noise = _checks.number("noise", noise, 0, MAX_NOISE)
         self._sums = [each.cumsum(axis=-1) for each in (start, transitions, emissions)]
         self._states, self._level = np.zeros(0, np.int64), self.horizon
+        self._terms: Terms | None = None
 
     def reset(self, n: int, seed: int) -> Singles:
         n = _checks.integer("n", n, 1, _checks.MAX_EPISODES)
@@ -54,6 +59,11 @@ class TabularPOMDP:
         self._states, self._level = self._drawn(self._sums[1][actions, before]), self._level + 1
         symbols = self._drawn(self._sums[2][actions, self._states])
         return self._shown(symbols), self.rewards[actions, before, self._states, symbols]
+
+    def _named(self, symbols: Iterable[object], actions: Iterable[object]) -> Self:
+        shown = as_json([*symbols, "(start)"])
+        self._terms = Terms((Field("", 0, len(shown), shown),), as_json(actions))
+        return self
 
     def _drawn(self, sums: Doubles) -> Indices:
         return (sums > self._rng.random((len(sums), 1)) * sums[:, -1:]).argmax(axis=1)
@@ -77,7 +87,8 @@ def tiger(horizon: int, accuracy: float = 0.85, noise: float = 0.0) -> TabularPO
     heard = np.array([[right, 1 - right], [1 - right, right]])
     rewards = np.array([[-1.0, -1], [-100, 10], [10, -100]])[..., None, None]
     tables = np.stack([np.eye(2), coins, coins]), np.stack([heard, coins, coins])
-    return TabularPOMDP(*tables, rewards, coins[0], horizon, noise)
+    env = TabularPOMDP(*tables, rewards, coins[0], horizon, noise)
+    return env._named(("hear left", "hear right"), ("listen", "open left", "open right"))
 
 
 def cheese_maze(horizon: int, slip: float = 0.0, noise: float = 0.0) -> TabularPOMDP:

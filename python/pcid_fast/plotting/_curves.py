@@ -27,12 +27,15 @@ def plot_time_to_solve(records: Iterable[Record]) -> Figure:
     """A panel for each problem and a curve for each method, from `sweeps.read_results`.
 
     A curve is the median over seeds, in a band from the 10th to the 90th percentile. A triangle at
-    the top marks an unsolved median. Failed runs are left out.
+    the top marks an unsolved median. A problem with no known optimum shows the return against
+    the episodes instead. Failed runs are counted in the title.
     """
-    usable = [r for r in records if r["status"] == "finished" and r["optimal_value"] is not None]
-    if not usable:
-        raise PCIDError("No finished run has a time to solve, which needs a known optimal value.")
-    panels = _grouped(usable, _PROBLEM)
+    records = list(records)
+    if not (usable := [each for each in records if each["status"] == "finished"]):
+        raise PCIDError("No run has finished, so there is nothing to draw.")
+    panels = _grouped([each for each in usable if each["optimal_value"] is not None], _PROBLEM)
+    unknown = [each for each in usable if each["optimal_value"] is None]
+    panels |= _grouped(unknown, (*_PROBLEM, "horizon"))
     names = [name for name in OPTIONS if name not in (*_NOT_A_METHOD, "algorithm", "stationary")]
     methods = _grouped(usable, ["algorithm", *names, "stationary_setting"])
     if len(panels) > _MOST_PANELS or len(methods) > _MOST_CURVES:
@@ -51,17 +54,36 @@ def plot_time_to_solve(records: Iterable[Record]) -> Figure:
     }
     for index, (title, members) in enumerate(panels.items(), 1):
         axes, inside = figure.add_subplot(rows, columns, index), set(map(id, members))
-        prepare_axes(axes, min(times) / 1.5, 2 * max(times))
         axes.set_title(textwrap.fill(title, 50), parse_math=False)
-        for label, own in methods.items():
-            points = summarise(record for record in own if id(record) in inside)
-            draw_curve(axes, points, 2 * max(times), **styles[label])
+        runs = {
+            label: [each for each in own if id(each) in inside] for label, own in methods.items()
+        }
+        if members[0]["optimal_value"] is None:
+            axes.set(xscale="log", xlabel="episodes", ylabel="mean return")
+            for label, own in runs.items():
+                _draw_returns(axes, own, styles[label])
+        else:
+            prepare_axes(axes, min(times) / 1.5, 2 * max(times))
+            for label, own in runs.items():
+                draw_curve(axes, summarise(own), 2 * max(times), **styles[label])
+    if failed := len(records) - len(usable):
+        figure.suptitle(f"{failed:,} of {len(records):,} runs failed, and are not drawn")
     handles = [Line2D([], [], marker=".", **style) for style in styles.values()]
-    handles.append(Line2D([], [], color="grey", marker="^", linestyle=""))
-    legend = figure.legend(handles, [*methods, "median unsolved"], loc="outside lower center")
+    marks = {"median unsolved": "^"} if len(unknown) < len(usable) else {}
+    marks |= {"the final plan's value": "*"} if unknown else {}
+    handles += [Line2D([], [], color="grey", marker=each, linestyle="") for each in marks.values()]
+    legend = figure.legend(handles, [*methods, *marks], loc="outside lower center")
     for text in legend.get_texts():
         text.set_parse_math(False)
     return figure
+
+
+def _draw_returns(axes: Axes, records: list[Record], style: dict[str, Any]) -> None:
+    """A line for each run's returns while it learned, and a star for what its plan then earned."""
+    for record in records:
+        if curve := record.get("learning_curve"):
+            axes.plot(*np.transpose(curve), alpha=0.5, **style)
+        axes.plot(record["episodes"], record["value"], "*", color=style["color"], markersize=12)
 
 
 def prepare_axes(axes: Axes, bottom: float, top: float) -> None:

@@ -66,7 +66,7 @@ def _pictures(model: Model, stage: Stage) -> Iterator[Image.Image]:
         ring.set_data(*place(level, state)[:, None])
         if model.emissions is not None:
             likely = np.flatnonzero((belief := episode.beliefs[level]) > _FAINT)
-            halos.set_offsets([place(level, each) for each in likely] or np.zeros((0, 2)))
+            halos.set_offsets([place(level, each) for each in likely.tolist()] or np.zeros((0, 2)))
             halos.set_sizes(_HALO_AREA * belief[likely])
         canvas.restore_region(background)  # type: ignore[no-untyped-call]
         for artist in (title, halos, ring, *(show(level) for show in shows)):

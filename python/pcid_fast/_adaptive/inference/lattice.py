@@ -56,7 +56,10 @@ class Lattice:
         classes[:, 1:][outcomes.known] = outcomes.classes
         paid = np.full((len(distinct), max(classes.max() + 1, 1)), 1e-9)
         np.add.at(paid, (blocks[classes >= 0, 0], classes[classes >= 0]), 1)
-        shares = counts / np.bincount(pairs, counts)[pairs], paid / paid.sum(axis=1, keepdims=True)
+        shares: tuple[Array, Array] = (
+            counts / np.bincount(pairs, counts)[pairs],
+            paid / paid.sum(axis=1, keepdims=True),
+        )
         steps = lengths, blocks, weights, classes
         sources, actions = np.divmod(pairs, n_actions)
         return cls(size, n_actions, sources, actions, targets, *shares, *steps)
