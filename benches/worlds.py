@@ -36,7 +36,7 @@ def random_sign(seed):
 
 
 def faint_signs(seed):
-    """Signs and sizes at random, beside noise that is too loud for folds to find them."""
+    """Signs and sizes at random, beside noise that is too loud for absolute values to find them."""
 
     def emit(level, states, rng):
         n = len(states)
@@ -47,7 +47,7 @@ def faint_signs(seed):
 
 
 def disguises(seed, noise):
-    """Three unrelated looks for each state."""
+    """Three unrelated observations for each state."""
 
     def emit(level, states, rng):
         return rng.normal(np.eye(9)[3 * states + rng.integers(3, size=len(states))], noise)
@@ -56,7 +56,7 @@ def disguises(seed, noise):
 
 
 def one_disguise(seed):
-    """The corridor's second cell has two exact looks, which is too little to learn states for."""
+    """The corridor's second cell has two exact observations, which is too little to learn states for."""
 
     def emit(level, states, rng):
         return np.eye(6)[np.where((states == 1) & (rng.random(len(states)) < 0.5), 5, states)]
@@ -158,13 +158,13 @@ def errand(seed):
     table = np.einsum("cd,sat->csadt", np.eye(4), walk.transitions[0]).reshape(24, 2, 24)
     rewards = np.zeros((10, 4, 6, 2))
     rewards[:, range(4), [0, 1, 4, 5]] = 1
-    looks = np.c_[np.tile(np.eye(6), (4, 1)), np.eye(4).repeat(6, axis=0).repeat(8, axis=1)]
+    shown = np.c_[np.tile(np.eye(6), (4, 1)), np.eye(4).repeat(6, axis=0).repeat(8, axis=1)]
     start = np.full(24, 1 / 24)
-    return BlockMDP([table] * 10, rewards.reshape(10, 24, 2), start, GaussianEmission(looks, 0.1))
+    return BlockMDP([table] * 10, rewards.reshape(10, 24, 2), start, GaussianEmission(shown, 0.1))
 
 
 def distant_cue(seed, length=10):
-    """The first look says which action pays at the last step. Those between are a random walk."""
+    """The first observation says which action pays at the last step. Those between are a random walk."""
     rng = np.random.default_rng([seed, 3])
     walk = rng.dirichlet(np.ones(4), (length, 4, 2))
     tables = [np.einsum("cd,sat->csadt", np.eye(2), each).reshape(8, 2, 8) for each in walk]

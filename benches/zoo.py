@@ -29,7 +29,7 @@ def outliers(count, rng):
 
 
 def disguises(count, rng):
-    """Two unrelated looks for each state."""
+    """Two unrelated observations for each state."""
     draw = blobs(2 * count, rng)
     return lambda states, noise: draw(states + count * noise.integers(2, size=len(states)), noise)
 
@@ -66,11 +66,11 @@ def gauges(count, rng):
     return lambda states, noise: (draw(states, noise) + 20) * units
 
 
-LOOKS = blobs, outliers, disguises, word_counts, symbols, circles, gauges
+EMISSIONS = blobs, outliers, disguises, word_counts, symbols, circles, gauges
 
 
 def make(case, largest=12):
-    """The looks, the randomness of the moves and the kind of reward all turn with the case."""
+    """The observations, the randomness of the moves and the kind of reward all turn with the case."""
     rng = np.random.default_rng([case, 11])
     count, n_actions, horizon = rng.integers([3, 2, 3], [largest + 1, 6, 2 * largest]).tolist()
     shape = (1 if rng.random() < 0.4 else horizon, count, n_actions)
@@ -79,7 +79,7 @@ def make(case, largest=12):
     tables = np.resize((1 - slip) * likely + slip * other, (horizon, count, n_actions, count))
     rewards = rng.random((horizon, count, n_actions)) ** 4
     rewards[:-1] *= case % 2
-    draws = [LOOKS[case % len(LOOKS)](count, rng) for _ in range(horizon + 1)]
+    draws = [EMISSIONS[case % len(EMISSIONS)](count, rng) for _ in range(horizon + 1)]
     changing = rng.random() < 0.3
 
     def emit(level, states, noise):

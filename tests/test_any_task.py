@@ -68,7 +68,14 @@ def test_an_id_needs_no_prefix_horizon_or_algorithm(cli):
     record, limit = json.loads(out), gymnasium.spec("FrozenLake-v1").max_episode_steps
     assert (status, record["horizon"], record["algorithm"]) == (0, limit, "adaptive")
     assert "no time limit" in cli("run", "--env", "Blackjack-v1")[2]
-    assert "bsuite/catch-v0" in cli("run", "--env", "catch/0")[2]
+    assert "such as catch/0" in cli("run", "--env", "bsuite/catch-v0")[2]
+
+
+@pytest.mark.parametrize(("name", "horizon", "value"), [("catch/0", 9, 1), ("memory_len/1", 3, 1)])
+def test_bsuites_ids_work_as_they_are(name, horizon, value):
+    needs("bsuite")
+    verdict = pf.AdaptivePCID().fit(pf.envs.from_gymnasium(name, horizon)).verdict
+    assert (verdict.ok, verdict.value) == (True, value)
 
 
 def test_popgyms_ids_work_as_they_are():

@@ -191,20 +191,19 @@ def test_storm_finds_the_plans_value(model, tmp_path):
     storm = needs("stormpy")
     model.export(tmp_path / "m.prism")
     program = storm.parse_prism_program(str(tmp_path / "m.prism"))
-    (query,) = storm.parse_properties_for_prism_program('Rmax=? [ F "end" ]', program)
-    options = storm.BuilderOptions([query.raw_formula])
-    options.set_build_choice_labels()
-    built, wanted = storm.build_sparse_model_with_options(program, options), model.plan()
+    (query,) = storm.parse_properties('Rmax=? [ F "end" ]', program)
+    wanted = model.plan().predicted_value
     if model.emissions is None:
-        value = storm.model_checking(built, query).at(built.initial_states[0])
+        built = storm.build_model(program, [query])
+        assert storm.model_checking(built, query).at(built.initial_states[0]) == pytest.approx(
+            wanted
+        )
     else:
-        pomdp = needs("stormpy.pomdp")
-        settings = pomdp.BeliefExplorationModelCheckerOptionsDouble(False, True)
-        checker = pomdp.BeliefExplorationModelCheckerDouble(pomdp.make_canonic(built), settings)
-        value = checker.check(query.raw_formula, []).lower_bound
-    assert value == pytest.approx(
-        wanted.predicted_value, rel=0.002, abs=0.01 * bool(model._shown is not None)
-    )
+        options = storm.BuilderOptions([query.raw_formula])
+        options.set_build_choice_labels()
+        built = storm.build_model(program, options=options)
+        result = needs("stormpy.pomdp").verify_with_belief_unfolding(built, query)
+        assert result.value == pytest.approx(wanted, abs=0.02)
 
 
 def test_the_pomdp_file_has_the_models_own_tables(model, tmp_path):

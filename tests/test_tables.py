@@ -83,7 +83,7 @@ def test_without_flags_the_shorter_episodes_have_ended_and_the_last_step_pays():
     assert model.stationary and model.plan().predicted_value == pytest.approx(1)
     assert model.plan().act(0, [[2**40]]) == 1
     log = pf.Trajectories.from_table(walks().drop(columns="terminated"))
-    assert np.array_equal(log.terminated, log.lengths < 8)
+    assert np.array_equal(~log.truncated, log.lengths < 8)
 
 
 def test_an_episode_that_was_cut_loses_only_its_last_step_and_a_horizon_cuts_too():

@@ -152,7 +152,9 @@ def test_a_fit_notices_a_broken_contract(draw, words):
 
 
 def test_a_small_zoo_is_solved_without_alarms():
-    outcomes = [zoo.outcome(zoo.make(case, largest=4), seed=case) for case in range(len(zoo.LOOKS))]
+    outcomes = [
+        zoo.outcome(zoo.make(case, largest=4), seed=case) for case in range(len(zoo.EMISSIONS))
+    ]
     assert [(each.solved, each.warned) for each in outcomes] == [(True, False)] * len(outcomes)
 
 

@@ -56,6 +56,7 @@ class _Table:
                 stream.seek(0)
                 # As text, so that "NA" and "007" stay what they are.
                 options = {"dtype": "category", "na_filter": False, "skip_blank_lines": False}
+                options["skipinitialspace"] = True
                 frame = pd.read_csv(stream, sep=max(",;\t| ", key=_preference(header)), **options)
             except _checks.ExplainedError:
                 raise
@@ -165,9 +166,12 @@ def read_table(
     lengths = np.minimum(sizes - (~terminated & (sizes < horizon)), horizon)
     known = np.arange(horizon) < (sizes - ~terminated)[:, None]
     _borrow_last(observations, actions, known, np.flatnonzero(~terminated & (sizes == horizon)))
+    # An end may have been borrowed, or stand where nothing could be.
+    borrowed_end = (sizes == horizon) & (observations[:, -1] == filler).all(axis=1)
+    endings = Endings(lengths, terminated | borrowed_end, ~terminated)
     steps = observations, actions[:, :-1], rewards[:, :-1]
     terms = Terms(fields, as_json(names), filler.astype(np.float64))
-    return steps, len(names), Endings(lengths, terminated, ~terminated), filler, terms
+    return steps, len(names), endings, filler, terms
 
 
 def _places(table: _Table, columns: Columns) -> tuple[Indices, Indices]:

@@ -13,23 +13,21 @@ import gymnasium
 
 from pcid_fast import _checks
 from pcid_fast._checks import PCIDError
+from pcid_fast._from_gym.bsuite import BsuiteEnv
 
-_PROVIDERS = {
-    "ALE/": "ale_py",
-    "MiniGrid-": "minigrid",
-    "BabyAI-": "minigrid",
-    "popgym-": "popgym",
-    "bsuite/": "shimmy",
-}
+_PROVIDERS = {"ALE/": "ale_py", "MiniGrid-": "minigrid", "BabyAI-": "minigrid", "popgym-": "popgym"}
 """Gymnasium loads no plug-ins, and these well-known ids come from packages that declare none."""
 
 
 def factory_of(name: str, options: Mapping[str, Any]) -> Callable[[], Any]:
-    if found := re.fullmatch(r"(?:bsuite/)?([a-z_]+)/\d+", name):
-        raise PCIDError(
-            f"{name!r} is bsuite's own form of an id. Gymnasium has it as bsuite/{found[1]}-v0, after "
-            "pip install shimmy. Give its settings as options, such as --env-option size=10."
-        )
+    if found := re.fullmatch(r"(?:bsuite/)?([a-z_]+/\d+)", name):
+        if options:
+            raise PCIDError(
+                f"The id {name!r} fixes all of bsuite's settings, so it takes no option."
+            )
+        return functools.partial(BsuiteEnv, found[1])
+    if found := re.fullmatch(r"bsuite/([a-z_]+)-v0", name):
+        raise PCIDError(f"Write bsuite's tasks with their own ids, such as {found[1]}/0.")
     module, _, plain_name = name.rpartition(":")
     if not module and name not in gymnasium.registry:
         module = next((each for start, each in _PROVIDERS.items() if name.startswith(start)), "")

@@ -23,6 +23,8 @@ _FAR_REWARD = 512
 """Rewards that are all larger are taken from an origin, or rounding would hide their spread."""
 _RISK = 0.05
 """The chance that any of a state's actions is luckier than a pessimistic plan allows for."""
+_UNSEEN = 3
+"""An outcome that n tries never showed has a chance of at most about this over n."""
 _LATER_PAY = 1e-6
 """The advantage lost by an equal action that pays later. Any real difference outweighs it."""
 
@@ -285,10 +287,14 @@ class Dynamics:
         return cautious.plan_to_follow(kernels, rewards, prefers_sooner)
 
     def luck(self, spread: float) -> Doubles:
-        """What chance could have added to each mean of rewards with this standard deviation."""
-        return np.asarray(
-            spread * np.sqrt(2 * np.log(self.n_actions / _RISK) / self.visits.clip(1))
+        """What chance could have added to each mean, where rewards that vary have this deviation."""
+        tries, (sums, squares) = (
+            self.visits.clip(1),
+            map(self.sum_by_pair, self.transitions.columns[2:]),
         )
+        # One that has always been the same can hide only an outcome that is rare.
+        hidden = np.where(squares * tries * (1 - 1e-9) > sums**2, 1, np.minimum(_UNSEEN / tries, 1))
+        return np.asarray(spread * np.sqrt(2 * np.log(self.n_actions / _RISK) * hidden / tries))
 
     def values_by_level(self, rewards: Doubles, actions: Array | None = None) -> Doubles:
         """Of each level, state and action, if a table of actions follows, or else the best ones."""

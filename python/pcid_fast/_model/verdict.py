@@ -44,9 +44,12 @@ class Verdict:
         if self.value is not None and self.value_interval is not None:
             (low, high), random = self.value_interval, self.random_value
             blind = "" if random is None else f", and random actions {random:.3g}"
+            digits = next((n for n in range(3, 8) if f"{low:.{n}g}" != f"{high:.{n}g}"), 3)
+            # Only a fit that has run episodes of its own knows what it could have missed.
+            source = "held-out" if self.smallest_chance is None else "fresh"
             lines.append(
-                f"On {'held-out' if random is None else 'fresh'} episodes the plan earned {self.value:.3g} "
-                f"(95% interval {low:.3g} to {high:.3g}){blind}."
+                f"On {source} episodes the plan earned {self.value:.{digits}g} "
+                f"(95% interval {low:.{digits}g} to {high:.{digits}g}){blind}."
             )
         if self.needs_history:
             lines.append("One observation is not enough to know the state, so use policy.start.")

@@ -41,7 +41,11 @@ class InferenceChoice:
     @property
     def discoveries(self) -> int:
         """By default, the pairs of a symbol and an action that each table has tried."""
-        return self.current.discoveries or len(self.table.mdp.by_table.by_pair.keys)
+        table = self.table.mdp
+        if self.challenger:
+            # Its states serve every level, however the symbols' own levels differ.
+            return self.challenger.discoveries or int(table.own.visits.any(axis=0).sum())
+        return len(table.by_table.by_pair.keys)
 
     def updated(
         self,

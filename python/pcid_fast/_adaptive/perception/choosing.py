@@ -38,6 +38,8 @@ _GROWTH = 2.0
 """Of the episodes or the symbols between comparisons, so that all cost twice the last."""
 _FINAL_GROWTH = 1.3
 """The same before a stop."""
+_AMPLE_TRIES = 100
+"""Of a typical pair. With so many, merging exact observations would make no plan better."""
 _SEEMS_RANDOM = 0.04
 """The chance that two tries of a pair disagree. With less, observations label well enough."""
 
@@ -144,7 +146,9 @@ def _learned(tools: Tools, episodes: Episodes, stored: Observations, may_pool: b
 def _without_distractors(
     tools: Tools, episodes: Episodes, exact: Exact, states: CountedMDP, size_before: float
 ) -> Perception | None:
-    stored = exact.observations
+    stored, tries = exact.observations, states.pooled.visits
+    if not tries.any() or np.median(tries[tries > 0]) >= _AMPLE_TRIES:
+        return None
     if states.transitions.mean_agreement() >= NEARLY_DETERMINISTIC:
         # Nothing moves by itself. A background may still differ between episodes or levels.
         plain = np.ptp(stored.rows[:, 0]) == 0 and symbols_span_levels(states)
