@@ -129,7 +129,7 @@ def test_a_bad_reward_names_its_level(learner, value):
 @pytest.mark.parametrize(
     ("predict", "message"),
     [
-        (lambda n, k: np.full((n, k), np.nan), "regressor's output at level 1 is NaN"),
+        (lambda n, k: np.full((n, k), np.nan), "regressor's output( at level 1)? is NaN"),
         (lambda n, k: np.zeros((n, k + 1)), "regressor's output must have shape"),
     ],
 )

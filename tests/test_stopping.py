@@ -70,7 +70,7 @@ def test_checks_that_there_was_no_time_for_are_named(timed):
     assert model.verdict.value is not None
 
 
-@pytest.mark.parametrize("limits", [{"max_seconds": 1e6}, {"target_return": 0.9}])
+@pytest.mark.parametrize("limits", [{"max_seconds": 1e6}, {"target_return": 9}])
 def test_a_limit_that_is_not_reached_changes_nothing_that_is_learned(limits):
     limited, free = (pf.AdaptivePCID(**each).fit(lock(4)) for each in (limits, {}))
     assert (limited.episodes, limited.n_states) == (free.episodes, free.n_states)

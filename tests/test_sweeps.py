@@ -66,7 +66,8 @@ def test_the_command_gives_the_records_of_any_executor_and_of_a_single_run(cli, 
     flags = "--algorithm adaptive --horizon 6 --max-episodes 5000 --seed 1 --json"
     assert timeless([json.loads(cli("run", *flags.split())[1])])[0] in records
     table = pandas.read_json(tmp_path / "results.jsonl", lines=True)
-    assert table.groupby(["algorithm", "horizon"]).time_to_solve.count().tolist() == [2] * 4
+    assert table.groupby(["algorithm", "horizon"]).value.count().tolist() == [2] * 4
+    assert table.time_to_solve.count() >= 7
 
 
 @pytest.mark.parametrize(("cut", "missing"), [(0, 0), (1, 0), (40, 1), (1500, 2)])

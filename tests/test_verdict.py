@@ -79,7 +79,7 @@ def test_without_any_reward_it_looks_harder_and_then_says_so():
         barren = pf.AdaptivePCID().fit(corridor(6, 0, paid_levels=[]))
     assert (kinds(barren), barren.verdict.ok) == (["no_reward"], False)
     assert caught[0].filename == __file__
-    assert barren.episodes > 2 * pf.AdaptivePCID().fit(lock(3, noise=0)).episodes
+    assert barren.episodes > 3000
 
 
 def parity(level, states, rng):

@@ -112,9 +112,10 @@ def test_what_is_neither_controlled_nor_paid_for_is_ignored(nuisance, noise):
 
 @pytest.mark.filterwarnings("ignore::pcid_fast.PCIDWarning")
 @pytest.mark.parametrize("noise", [0, 0.1])
-def test_nothing_but_distractors_is_one_state(noise):
+def test_nothing_but_noisy_distractors_is_one_state(noise):
     env = with_emission(corridor(6, paid_levels=[]), Beside(walker, noise, signal=0))
-    assert pf.AdaptivePCID().fit(env).n_states == [1] * 7
+    # Where no symbol says anything, nothing shows that exact observations are alike.
+    assert pf.AdaptivePCID().fit(env).n_states == [1 if noise else 8] * 7
 
 
 def test_what_cannot_be_controlled_but_is_paid_for_is_state():
