@@ -61,8 +61,8 @@ def test_the_baselines_handle_several_starts_and_returns_above_one(backend):
     assert result.value >= 0.95 * pf.evaluation.optimal_value(env)
 
 
-def test_the_baselines_need_the_latent_states():
-    with pytest.raises(TypeError, match="only for a BlockMDP"):
+def test_the_baselines_need_the_latent_states_or_discrete_observations():
+    with pytest.raises(ValueError, match="a BlockMDP, or discrete"):
         OracleQ().fit(Altered(lock()))
 
 

@@ -18,7 +18,8 @@ def test_a_noisy_maze_among_walkers_is_learned_from_random_episodes():
     env = pf.envs.visual_maze(12, size=5, distractors=2)
     model = pf.AdaptivePCID().fit_trajectories(pf.Trajectories(*random_log(env, 3000), n_actions=4))
     assert (model.episodes, model.stationary, max(model.n_states)) == (0, True, 20)
-    assert model.verdict.value is model.verdict.smallest_chance is None
+    low, high = model.verdict.value_interval
+    assert low <= pf.evaluation.optimal_value(env) <= high and model.verdict.smallest_chance is None
     assert_solves(model, env, 0.95)
 
 

@@ -195,11 +195,9 @@ def test_storm_finds_the_plans_value(model, tmp_path):
     wanted = model.plan().predicted_value
     if model.emissions is None:
         built = storm.build_model(program, [query])
-        assert storm.model_checking(built, query).at(built.initial_states[0]) == pytest.approx(
-            wanted
-        )
+        assert storm.model_checking(built, query)[built.initial_states[0]] == pytest.approx(wanted)
     else:
-        options = storm.BuilderOptions([query.raw_formula])
+        options = storm.BuilderOptions([query.get_raw_formula()])
         options.set_build_choice_labels()
         built = storm.build_model(program, options=options)
         result = needs("stormpy.pomdp").verify_with_belief_unfolding(built, query)

@@ -86,6 +86,27 @@ def test_a_checkpoint_that_names_a_flag_which_did_nothing_goes_on(cli, tmp_path)
     assert (status, json.loads(out)["episodes"]) == (0, 200) and "after 120 episodes" in err
 
 
+def test_stored_files_of_hidden_states_hold_their_plan_and_their_episodes():
+    model, env = pf.load(SAMPLES / "v4-hidden.npz"), pf.envs.tiger(6)
+    assert model.emissions.shape[1] == 3 and "hear left" in set(model.table().observation)
+    assert pf.evaluation.policy_value(model.plan(), env, episodes=20_000) > 5
+    exploration = pf.resume(SAMPLES / "checkpoint-v3-hidden.npz", env)
+    assert (exploration.episodes, len(exploration.trajectories)) == (541, 493)
+    assert exploration.run(300).emissions is not None
+
+
+def test_a_stored_model_of_a_table_keeps_its_words_and_its_value():
+    model = pf.load(SAMPLES / "v4-table.npz")
+    assert dict(model.table().dropna()[["observation", "action"]].values)["hall"] == "on"
+    assert model.verdict.value == pytest.approx(0.953, abs=0.001)
+
+
+def test_a_stored_checkpoint_keeps_the_flags_of_its_endings():
+    env = pf.envs.from_gymnasium("FrozenLake-v1", 6)
+    log = pf.resume(SAMPLES / "checkpoint-v3-endings.npz", env).trajectories
+    assert (len(log), log.terminated.sum()) == (64, 37)
+
+
 def kinds_in(entry):
     if isinstance(entry, dict | list):
         yield from [entry["kind"]] if "kind" in entry else []

@@ -81,7 +81,7 @@ def test_without_flags_the_shorter_episodes_have_ended_and_the_last_step_pays():
     columns = {"episode": episode, "step": step, "observation": cells, "action": actions}
     model = fit(pd.DataFrame({k: v.ravel() for k, v in (columns | {"reward": rewards}).items()}))
     assert model.stationary and model.plan().predicted_value == pytest.approx(1)
-    assert model.plan().act(0, [[2**40]]) == 1
+    assert model.plan().act(1, [[2**40]]) == 1
     log = pf.Trajectories.from_table(walks().drop(columns="terminated"))
     assert np.array_equal(~log.truncated, log.lengths < 8)
 

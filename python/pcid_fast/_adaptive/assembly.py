@@ -29,11 +29,8 @@ def assemble(tools: Tools, state: State, described: bool = True) -> Parts:
     """
     history, mdp, perception = state.history, state.mdp, state.perception.current
     assert history.featurizer is not None
-    origin, occurs = history.episodes.reward_origin, _occurring(state, tools.settings.state_limit)
-    stationary = mdp.shares_rewards and mdp.n_tables == 1
-    # The last row of a stationary model numbers the states that all levels share.
-    occurs = np.vstack([occurs, occurs.any(axis=0)]) if stationary else occurs
-    numbers = np.where(occurs, occurs.cumsum(axis=1) - 1, -1)
+    origin, numbers = history.episodes.reward_origin, numbering(tools, state)
+    stationary = len(numbers) > mdp.horizon + 1
     by_level = numbers[: mdp.horizon + 1]
     decoders = state.inference.current.decoders(perception.decoders, numbers)
     kept = (
@@ -61,6 +58,17 @@ def assemble(tools: Tools, state: State, described: bool = True) -> Parts:
         if described
         else parts
     )
+
+
+def numbering(tools: Tools, state: State) -> Indices:
+    """A row for each level, with each state's number in the model or −1.
+
+    A stationary model has one more, for the states that all levels share.
+    """
+    occurs = _occurring(state, tools.settings.state_limit)
+    if state.mdp.shares_rewards and state.mdp.n_tables == 1:
+        occurs = np.vstack([occurs, occurs.any(axis=0)])
+    return np.where(occurs, occurs.cumsum(axis=1) - 1, -1)
 
 
 def _occurring(state: State, max_states: int) -> Array:

@@ -15,32 +15,42 @@ from pcid_fast._types import Array, Doubles
 _FOLDS = 5
 _DEVIATIONS = 2.78
 """Student's t for 95%, with one degree of freedom fewer than there are folds."""
+_IF_HIDDEN = 3.0
+"""Times as wide. All folds get their hidden states from one fit, whose own error they share."""
 
 
 def with_value(context: Context, state: State, verdict: Verdict) -> Verdict:
     """An action that a fold never tried counts as the worst, and as the best, that could follow."""
-    episodes, mdp, kernels = state.history.episodes, state.mdp, context.kernels
+    episodes, mdp = state.history.episodes, state.mdp
     if len(episodes) < _FOLDS:
         return verdict
     folds, origin = context.rng.permutation(len(episodes)) % _FOLDS, episodes.reward_origin
-    bounds, shown, values = _bounds(context, state), state.inference.current.emissions, []
+    bounds, values = _bounds(context, state), []
     for fold in range(_FOLDS):
         rest, held = (_of_some(context, state, own) for own in (folds != fold, folds == fold))
-        tried = held.pooled.visits > 0
-        paid = [np.where(tried, held.rewards, each[..., None]) for each in bounds]
-        cautious = rest.rewards - rest.pooled.luck(rest.own.reward_spread())
-        if shown is None:
-            plan = rest.pooled.cautious_plan(kernels, cautious, prefers_sooner=True)
-            values.append([_value(context, held.pooled, each, plan) for each in paid])
-        else:
-            planner = BeliefPlanner(kernels, rest.pooled, shown)
-            values.append(planner.values_in(held.pooled, paid, planner.plan(cautious), context.rng))
+        values.append(_values(context, state, rest, held, bounds))
     means = np.mean(values, axis=0) + origin * mdp.horizon
     margins = _DEVIATIONS * np.std(values, axis=0, ddof=1) / _FOLDS**0.5
+    margins *= 1 if state.inference.current.emissions is None else _IF_HIDDEN
     # An outcome that no episode had may still be one in this many, by the rule of three.
     unseen = 3 * np.ptp(episodes.returns) / len(episodes) * (mdp.seems_random)
-    interval = float(means[0] - margins[0] - unseen), float(means[1] + margins[1] + unseen)
+    # The whole log's plan may be better than theirs, by about as much as it seems to be.
+    hope = max(means[1], _values(context, state, mdp, mdp, bounds)[0] + origin * mdp.horizon)
+    interval = float(means[0] - margins[0] - unseen), float(hope + margins[1] + unseen)
     return replace(verdict, value=float(means.mean()), value_interval=interval)
+
+
+def _values(
+    context: Context, state: State, known: CountedMDP, world: CountedMDP, bounds: list[Doubles]
+) -> list[float]:
+    """For each bound, what the plan from some counts earns by some others."""
+    paid = [np.where(world.pooled.visits > 0, world.rewards, each[..., None]) for each in bounds]
+    cautious = known.rewards - known.pooled.luck(known.own.reward_spread())
+    if (shown := state.inference.current.emissions) is None:
+        plan = known.pooled.cautious_plan(context.kernels, cautious, prefers_sooner=True)
+        return [_value(context, world.pooled, each, plan) for each in paid]
+    planner = BeliefPlanner(context.kernels, known.pooled, shown)
+    return planner.values_in(world.pooled, paid, planner.plan(cautious), context.rng)
 
 
 def _of_some(context: Context, state: State, chosen: Array) -> CountedMDP:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pcid_fast._adaptive.assembly import assemble
+from pcid_fast._adaptive.assembly import assemble, numbering
 from pcid_fast._adaptive.baseline import is_better
 from pcid_fast._adaptive.exploration.choosing import lacks_visits, min_episodes
 from pcid_fast._adaptive.history import History
@@ -153,7 +153,7 @@ def _of_the_plan(
         times := measurement.unclaimed_prizes(episodes.returns, measured, rare)
     ):
         yield problems.rare_reward(times, total, more)
-    if ending.reason == "logged" and (gaps := _never_tried(parts)):
+    if ending.reason == "logged" and (gaps := _never_tried(state, parts, numbering(tools, state))):
         yield problems.unlogged(gaps)
     # Where memory is imperfect, what only seems within reach stays untried at any epsilon.
     trusted = state.mdp.deterministic or not (ending.past_predicts or _is_aliased(state))
@@ -216,12 +216,18 @@ def _interval(history: History) -> tuple[float, float]:
     return measurement.mean_interval(history.measured, returns.min(), returns.max())
 
 
-def _never_tried(parts: Parts) -> list[tuple[int | None, int, list[int]]]:
+def _never_tried(
+    state: State, parts: Parts, numbers: Array
+) -> list[tuple[int | None, int, list[int]]]:
     gaps: dict[tuple[int | None, int], list[int]] = {}
+    # Once an episode has ended there is nothing to try.
+    labels, ended = state.mdp.labels, state.history.episodes.ended
+    over = np.setdiff1d(labels[ended], labels[~ended]) if state.mdp.same_numbers else []
     for level, untried in enumerate(parts.dynamics.visits == 0):
-        for state in np.flatnonzero(untried[: parts.dynamics.n_states[level]].any(axis=1)).tolist():
-            place = (
-                (None, int(parts.shared.of_level[level][state])) if parts.shared else (level, state)
-            )
-            gaps[place] = np.flatnonzero(untried[state]).tolist()
+        lacking = np.flatnonzero(untried[: parts.dynamics.n_states[level]].any(axis=1))
+        for own in np.setdiff1d(
+            lacking, [numbers[level, each] for each in over if each >= 0]
+        ).tolist():
+            place = (None, int(parts.shared.of_level[level][own])) if parts.shared else (level, own)
+            gaps[place] = np.flatnonzero(untried[own]).tolist()
     return [(*place, actions) for place, actions in gaps.items()]

@@ -163,7 +163,7 @@ def _keep_what_there_is(trial: Trial, arguments: argparse.Namespace) -> None:
 def _check_outputs(arguments: argparse.Namespace, algorithm: str) -> None:
     if algorithm not in DECODING_ALGORITHMS and (arguments.save or arguments.plot):
         raise PCIDError(
-            f"{algorithm} gives no model of ours, so there is nothing to --save or --plot."
+            f"{algorithm} learns no model of ours, so there is nothing to --save or --plot."
         )
     if algorithm != "adaptive" and arguments.checkpoint is not None:
         raise PCIDError(f"--checkpoint is a setting of adaptive, not of {algorithm}.")

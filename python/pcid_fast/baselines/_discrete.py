@@ -65,6 +65,8 @@ class DiscreteQ:
         sampler, rng, taken = self._sampler, self._rng, list[tuple[Indices, Indices]]()
 
         def act(level: int, features: Features) -> Indices:
+            if level and sampler.endings.ended.all():
+                return taken[-1][1]
             values = self._of(level, rows := self._numbered(features))
             best = (values == values.max(axis=1, keepdims=True)) | (rng.random((n, 1)) < chance)
             taken.append((rows, (best * (1 + rng.random(best.shape))).argmax(axis=1)))
@@ -74,7 +76,7 @@ class DiscreteQ:
             sampler.run(n, sampler.horizon, act, rewards := np.zeros((sampler.horizon, n)))
         over = sampler.endings.steps <= np.arange(1, sampler.horizon + 1)[:, None]
         return [
-            (*each, paid, ended) for each, paid, ended in zip(taken, rewards, over, strict=True)
+            (*each, paid, ended) for each, paid, ended in zip(taken, rewards, over, strict=False)
         ]
 
     def _update(

@@ -29,6 +29,9 @@ _SEARCHED_STEPS = 12_000
 """A search makes hundreds of passes, so it reads only this many steps, or a share of all."""
 _SEARCHED_SHARE = 0.3
 _MAX_SEARCHED_STEPS = 40_000
+_POLISHED_STEPS = 5_000_000
+"""Read by all passes before a stop. Chances near 0 and 1 settle slowly, and values hang on them."""
+_MAX_POLISHING = 200
 _EFFORT_IF_SUSPECTED = 3
 """Times the steps, and the passes, once a model has proved poor."""
 _MIN_EPISODES = 200.0
@@ -63,6 +66,8 @@ class ClonedHMM(Challenger):
         # The search saw only some of the episodes, so all of them decide whether it did well.
         models = (each.fitted(kernels, lattice, 3, 3) for each in (found, start))
         best = max(models, key=lambda each: each.score)
+        passes = min(_POLISHED_STEPS // int(lattice.lengths.sum()), _MAX_POLISHING) * sample.final
+        best = best.fitted(kernels, lattice, passes, passes)
         if best.layout.sizes.max() == 1:
             return None
         return cls._labelled(tools, sample, best, best.score - plain.score - sample.level_evidence)

@@ -29,6 +29,8 @@ class Sample:
     episodes: Episodes
     table: CountedMDP
     """With each symbol for a state."""
+    final: bool = False
+    """Whether a stop may follow."""
     suspected: bool = False
     """Whether an earlier model has proved poor, so that a search should try harder."""
 

@@ -156,7 +156,8 @@ def _without_distractors(
             return None
     # Searched to the end, since a state that it has yet to find would count against it.
     rival = _learned(tools, episodes, stored, may_pool=False).revised(tools, episodes, final=True)
-    if not distractors.could_show_likeness(states, rival.mdp):
+    crowded = states.crowded_level(tools.settings.state_limit) is not None
+    if not (crowded or distractors.could_show_likeness(states, rival.mdp)):
         return None
     evidence = tools.kernels, episodes, stored.rows, rival.mdp, states.labels
     return rival if distractors.drops_only_distractors(*evidence) else None
