@@ -56,7 +56,7 @@ def disguises(seed, noise):
 
 
 def one_disguise(seed):
-    """The corridor's second cell has two exact observations, which is too little to learn states for."""
+    """The corridor's second cell has two exact observations, too few to learn states for."""
 
     def emit(level, states, rng):
         return np.eye(6)[np.where((states == 1) & (rng.random(len(states)) < 0.5), 5, states)]
@@ -164,7 +164,7 @@ def errand(seed):
 
 
 def distant_cue(seed, length=10):
-    """The first observation says which action pays at the last step. Those between are a random walk."""
+    """The first observation says which action pays at the last step. The rest are a random walk."""
     rng = np.random.default_rng([seed, 3])
     walk = rng.dirichlet(np.ones(4), (length, 4, 2))
     tables = [np.einsum("cd,sat->csadt", np.eye(2), each).reshape(8, 2, 8) for each in walk]

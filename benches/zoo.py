@@ -70,7 +70,7 @@ EMISSIONS = blobs, outliers, disguises, word_counts, symbols, circles, gauges
 
 
 def make(case, largest=12):
-    """The observations, the randomness of the moves and the kind of reward all turn with the case."""
+    """The observations, the randomness and the kind of reward all turn with the case."""
     rng = np.random.default_rng([case, 11])
     count, n_actions, horizon = rng.integers([3, 2, 3], [largest + 1, 6, 2 * largest]).tolist()
     shape = (1 if rng.random() < 0.4 else horizon, count, n_actions)

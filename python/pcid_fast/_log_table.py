@@ -79,7 +79,7 @@ class _Table:
         if len(places) != 1 or f"{name}.1" in names:
             raise PCIDError(
                 f"The table has {'several columns' if places else 'no column'} named {name!r}. "
-                f"Its header, which must be the first line, has {', '.join(map(repr, names[:20]))}. "
+                f"Its header, on the first line, has {', '.join(map(repr, names[:20]))}. "
                 "Name the column to use."
             )
         return self.frame.iloc[:, places[0]]

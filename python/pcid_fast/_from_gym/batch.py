@@ -39,8 +39,8 @@ class GymnasiumBatch(EpisodicEnv):
             self._terms = codec.terms(getattr(first, single + "action_space"))
             if (horizon := _time_limit(first) if horizon is None else horizon) is None:
                 raise PCIDError(
-                    "This task has no time limit, so it needs a horizon: pass horizon, or --horizon "
-                    "on the command line. Choose one a little above the steps that it takes."
+                    "This task has no time limit, so it needs a horizon: pass horizon, or "
+                    "--horizon on the command line. Choose a little above the steps that it takes."
                 )
             self.horizon = _checks.integer("horizon", horizon, 1, _checks.MAX_HORIZON)
             self._group = _group(make, first, layout_seed, workers)

@@ -17,7 +17,7 @@ from pcid_fast._types import Array
 def read_dataset(
     dataset: Any, horizon: int | None
 ) -> tuple[tuple[Array, Array, Array], int, Endings, Array, Terms]:
-    """The observations, actions and rewards; the number of actions; the endings, filler and terms."""
+    """The arrays of the steps; the number of actions; the endings, filler and terms."""
     if isinstance(dataset, str):
         dataset = minari.load_dataset(dataset)
     if not isinstance(dataset, minari.MinariDataset):

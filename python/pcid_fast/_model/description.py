@@ -28,7 +28,7 @@ class Description:
 
     @functools.cached_property
     def places(self) -> list[tuple[int, int]]:
-        """A level and a number for each state. A shared one is put at the first level that has it."""
+        """A level and a number for each state. A shared one is put at its first level."""
         if shared := self.parts.shared:
             levels = reversed(list(enumerate(shared.of_level)))
             firsts = {state: level for level, own in levels for state in own.tolist()}

@@ -287,7 +287,7 @@ class Dynamics:
         return cautious.plan_to_follow(kernels, rewards, prefers_sooner)
 
     def luck(self, spread: float) -> Doubles:
-        """What chance could have added to each mean, where rewards that vary have this deviation."""
+        """What chance could have added to each mean, if uncertain rewards have this deviation."""
         tries, (sums, squares) = (
             self.visits.clip(1),
             map(self.sum_by_pair, self.transitions.columns[2:]),

@@ -63,7 +63,8 @@ def _pomdp(model: Description) -> Iterator[str]:
             ends = not flat and level + 1 == horizon
             outcomes = [] if ends else model.outcomes(level, state, action)
             for after, chance in outcomes:
-                yield f"T: {label} : {name} : {names[0 if flat else level + 1, after]} {_number(chance)}"
+                target = names[0 if flat else level + 1, after]
+                yield f"T: {label} : {name} : {target} {_number(chance)}"
             if not outcomes:
                 yield f"T: {label} : {name} : end 1.0"
             if reward := rewards[level, state, action]:
@@ -131,7 +132,8 @@ def _dot(model: Description) -> Iterator[str]:
             for after, chance in model.outcomes(level, state, action):
                 label = _quoted(f"{model.terms.action(action)!s:.200}: {chance:.2g}{paid}")
                 colour = "red" if action == best else "grey"
-                yield f"  {node(level, state)} -> {node(level + 1, after)} [label={label}, color={colour}];"
+                edge = f"{node(level, state)} -> {node(level + 1, after)}"
+                yield f"  {edge} [label={label}, color={colour}];"
     yield "}"
 
 

@@ -118,7 +118,7 @@ class Parts:
     terms: Terms | None = None
 
     def named_by(self, source: object) -> "Parts":
-        """With the terms of an environment or a log, unless an encoder or a wrapper has hidden them."""
+        """With the terms of an environment or a log, unless an encoder or a wrapper hides them."""
         terms, own = getattr(source, "_terms", None), self.featurizer
         fits = isinstance(terms, Terms) and terms.fits(own.width, self.dynamics.n_actions)
         return replace(self, terms=terms) if fits and own.encoder is None else self

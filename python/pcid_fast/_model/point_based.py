@@ -56,7 +56,7 @@ class BeliefPlanner:
     def values_in(
         self, world: Dynamics, rewards: list[Doubles], plan: Plan, rng: np.random.Generator
     ) -> list[float]:
-        """A plan's mean return under each of some rewards, if the states really move as in `world`."""
+        """A plan's mean return under each of some rewards, if the states move as in `world`."""
         assert plan.advantages is not None
         n, totals = _VALUED_EPISODES, np.zeros(len(rewards))
         tracker = BeliefFilter(self.kernels, self.dynamics, np.zeros(n, np.int64), self.shown)

@@ -28,9 +28,9 @@ def draw_beliefs(axes: Axes, model: Model, stage: Stage) -> None:
     axes.set_xticks(range(len(labels)), labels, fontsize="small", parse_math=False)
     axes.yaxis.set_major_locator(MaxNLocator(integer=True))
     if model.stationary and width <= _MAX_LABELS:
-        shown = [f"{at} ({_short(described.observation(0, at))})" for at in range(width)]
+        shown = [f"{at}: {_short(described.observation(0, at))}" for at in range(width)]
         axes.set_yticks(range(width), shown, parse_math=False)
-    axes.set(xlabel="each step's action, and its reward", ylabel="state (what it shows)")
+    axes.set(xlabel="each step's action, and its reward", ylabel="state, and what it shows")
     axes.set_title("The belief in an episode of the plan", loc="left")
 
 
