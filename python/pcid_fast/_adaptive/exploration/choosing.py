@@ -15,8 +15,10 @@ _QUIET_BATCH = 0.25
 """Of the episodes since the last discovery: the least batch. Rounds then grow as a logarithm."""
 _MIN_EPISODES = 50.0
 """Over ε. However little seems to be needed, a state or a reward may be rare."""
-_EMPTY_HANDED = 6
-"""Times that, while nothing has paid, there is only one state, or blind play does as well."""
+_MIN_IF_UNCERTAIN = 120.0
+"""The same where observations are noisy or moves random. With fewer, covers are often poor."""
+_MIN_IF_EMPTY_HANDED = 300.0
+"""The same while nothing has paid, there is only one state, or blind play does as well."""
 _QUIET_GROWTH = 1.3
 """Of the episodes since the last discovery, before a stop."""
 _PATIENCE = 2.2
@@ -60,10 +62,12 @@ def min_episodes(situation: Situation) -> float:
 
 def _quiet_at(situation: Situation) -> float:
     """The episodes by which the lack of any discovery means something."""
-    mdp, floor = situation.mdp, _MIN_EPISODES / situation.epsilon
+    mdp, floor = situation.mdp, _MIN_EPISODES
     if not mdp.saw_reward or mdp.width == 1 or situation.matched_by_blind_play:
-        floor *= _EMPTY_HANDED
-    return max(floor, _QUIET_GROWTH * situation.discovered_at)
+        floor = _MIN_IF_EMPTY_HANDED
+    elif situation.min_support > 1 or mdp.randomness:
+        floor = _MIN_IF_UNCERTAIN
+    return max(floor / situation.epsilon, _QUIET_GROWTH * situation.discovered_at)
 
 
 def lacks_visits(context: Context, situation: Situation) -> bool:
