@@ -107,7 +107,7 @@ def test_no_copy_repeats_anothers_noise_even_with_one_layout(layout_seed):
     ("arguments", "message"),
     [
         (["Pendulum-v1", 5], "needs discrete actions.*Wrap"),
-        (["FrozenLake-v1"], "needs a horizon"),
+        (["Blackjack-v1"], "needs a horizon"),
         (["FrozenLak-v1", 5], "Did you mean.*FrozenLake"),
         (["not_installed:Maze-v0", 5], "needs a package that is missing.*not_installed"),
         ([Scripted(), 5], "pass an id or a function"),

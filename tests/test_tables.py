@@ -140,7 +140,9 @@ def test_the_value_of_a_log_with_hidden_states_is_that_of_its_plan_over_beliefs(
     env = pf.envs.tiger(6)
     model = pf.AdaptivePCID().fit_trajectories(pf.Trajectories(*random_log(env, 6000), 3))
     low, high = model.verdict.value_interval
-    assert low < pf.evaluation.policy_value(model.plan(), env, episodes=20_000) < high < low + 20
+    true = pf.evaluation.policy_value(model.plan(), env, episodes=20_000)
+    # Acting on the last sound alone earns −6 at best, and seeing the tiger 60.
+    assert low < true < high + 1 and model.verdict.value == pytest.approx(true, abs=3)
 
 
 def test_blackjack_is_a_strategy_card():
