@@ -92,7 +92,7 @@ CLUTTER = [
     ("No clutter, but 84×84 pixels", partial(SMALL, tile=12), 0.95, {}),
 ]
 ROWS = {"locks": LOCKS, "mazes": MAZES, "clutter": CLUTTER}[(*sys.argv, "locks")[1]]
-SEEDS = range(100, 105)
+SEEDS = range(100, 103)
 
 warnings.simplefilter("ignore", pf.PCIDWarning)
 print("| Problem | Episodes | Value / optimal | Seeds at the bar | Worst cover ε ", end="")

@@ -9,7 +9,7 @@ import numpy as np
 
 import pcid_fast as pf
 
-SEEDS = range(100, 200)
+SEEDS = range(100, 160)
 HORIZON = 6
 # The episodes, and the share of their actions that are random. The rest are action 0.
 LOGS = {

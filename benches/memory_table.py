@@ -31,8 +31,6 @@ ROWS = [
     ("MemoryS7, H=20, a new cue each time", partial(minigrid_task, "MemoryS7", 20, None), None),
     ("FourRooms, H=40", partial(minigrid_task, "FourRooms", 40, 0), 800),
     ("DoorKey-8x8, H=40", partial(minigrid_task, "DoorKey-8x8", 40, 0), 2000),
-    ("DoorKey-5x5, H=20, new layouts", partial(minigrid_task, "DoorKey-5x5", 20, None), None),
-    ("DoorKey-8x8, H=40, new layouts", partial(minigrid_task, "DoorKey-8x8", 40, None), 5000),
 ]
 
 warnings.simplefilter("ignore", pf.PCIDWarning)

@@ -24,7 +24,7 @@ from pcid_fast._model.point_based import BeliefPlanner
 from pcid_fast.envs._pomdp import TabularPOMDP
 
 SEEDS = [int(each) for each in sys.argv[1:]] or [100]
-SECONDS = 40
+SECONDS = 30
 """After which a learner gets no further try."""
 GOOD = 0.95
 TRIAL_EPISODES = 3000

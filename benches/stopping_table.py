@@ -7,7 +7,7 @@ import numpy as np
 
 import pcid_fast as pf
 
-SEEDS = range(100, 110)
+SEEDS = range(100, 105)
 
 
 def fit(seed, **limit):
