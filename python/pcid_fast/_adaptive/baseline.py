@@ -9,6 +9,8 @@ from pcid_fast._types import Doubles
 
 _DEVIATIONS = 3.0
 """Standard errors by which a plan must be ahead. It is tested up to six times in a fit."""
+_CLOSE_DEVIATIONS, _MANY = 2.0, 1000
+"""The same for a close look, with so many episodes. A rare prize is hard to show."""
 _CONSTANT_DEVIATIONS = 1.5
 """The same against a constant action, whose few returns were picked for being the luckiest."""
 
@@ -30,10 +32,11 @@ class Baseline:
         return not (ahead and is_better(returns, self.random))
 
 
-def is_better(returns: Doubles, others: Doubles, deviations: float = _DEVIATIONS) -> bool:
+def is_better(returns: Doubles, others: Doubles, deviations: float | None = None) -> bool:
     """Whether their mean is higher by more than chance. Any is better than none."""
     if not len(others):
         return True
+    deviations = deviations or (_CLOSE_DEVIATIONS if len(returns) >= _MANY else _DEVIATIONS)
     error = math.sqrt(returns.var() / len(returns) + others.var() / len(others))
     gain = returns.mean() - others.mean()
     return bool(

@@ -114,7 +114,7 @@ class State:
             self.symbols.min_support,
             inference.graph,
             progress.discovered_at,
-            max(inference.min_episodes(settings.epsilon), 2 * progress.retried_at),
+            2 * progress.retried_at,
             progress.matched_by_blind_play,
             inference.emissions,
         )

@@ -15,8 +15,12 @@ _QUIET_BATCH = 0.25
 """Of the episodes since the last discovery: the least batch. Rounds then grow as a logarithm."""
 _MIN_EPISODES = 50.0
 """Over ε. However little seems to be needed, a state or a reward may be rare."""
-_MIN_IF_UNCERTAIN = 120.0
-"""The same where observations are noisy or moves random. With fewer, covers are often poor."""
+_MIN_IF_NOISY = 120.0
+"""The same where a new state must be seen several times to be noticed."""
+_MIN_IF_RANDOM = 250.0
+"""The same under random moves. With fewer, a cover often picks a lucky action."""
+_RANDOM = 0.05
+"""The chance that two tries of a pair differ. Wrong labels alone give less."""
 _MIN_IF_EMPTY_HANDED = 300.0
 """The same while nothing has paid, there is only one state, or blind play does as well."""
 _QUIET_GROWTH = 1.3
@@ -65,8 +69,10 @@ def _quiet_at(situation: Situation) -> float:
     mdp, floor = situation.mdp, _MIN_EPISODES
     if not mdp.saw_reward or mdp.width == 1 or situation.matched_by_blind_play:
         floor = _MIN_IF_EMPTY_HANDED
-    elif situation.min_support > 1 or mdp.randomness:
-        floor = _MIN_IF_UNCERTAIN
+    elif mdp.randomness > _RANDOM or situation.emissions is not None:
+        floor = _MIN_IF_RANDOM
+    elif situation.min_support > 1:
+        floor = _MIN_IF_NOISY
     return max(floor / situation.epsilon, _QUIET_GROWTH * situation.discovered_at)
 
 

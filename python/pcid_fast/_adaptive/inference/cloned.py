@@ -34,8 +34,6 @@ _POLISHED_STEPS = 5_000_000
 _MAX_POLISHING = 200
 _EFFORT_IF_SUSPECTED = 3
 """Times the steps, and the passes, once a model has proved poor."""
-_MIN_EPISODES = 200.0
-"""Over ε. A hidden state shows only in small shifts of chances."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,9 +95,6 @@ class ClonedHMM(Challenger):
             BeliefDecoder(of_symbol, shown[own >= 0], each)
             for own, each in zip(numbers, guesses, strict=True)
         ]
-
-    def min_episodes(self, epsilon: float) -> float:
-        return _MIN_EPISODES / epsilon
 
     @classmethod
     def _labelled(cls, tools: Tools, sample: Sample, model: HMM, evidence: float) -> Self | None:

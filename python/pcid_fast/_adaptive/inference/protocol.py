@@ -70,10 +70,6 @@ class Inference(ABC):
         """The symbol of each state, if the states stay hidden, so that plans need beliefs."""
         return None
 
-    def min_episodes(self, epsilon: float) -> float:
-        """Before which its states may seem complete when they are not."""
-        return 0
-
 
 class Challenger(Inference):
     """A kind that takes over when the symbols alone are not the states."""
