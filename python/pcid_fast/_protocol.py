@@ -153,6 +153,13 @@ class CheckedEnv:
         return Endings.none(np.full(self._n, self._level))
 
     @property
+    def ended(self) -> Array:
+        if not self._episodic:
+            return np.zeros(self._n, bool)
+        endings = self._episodic.endings
+        return np.asarray(endings.terminated | (endings.steps < self._level))
+
+    @property
     def running(self) -> int:
         """The episodes of this batch that have not ended, and so really take the next step."""
         return self._n - (int(self.endings.ended.sum()) if self._episodic else 0)

@@ -8,7 +8,7 @@ import numpy as np
 from pcid_fast._encoder import Encoder
 from pcid_fast._features import Featurizer, not_finite
 from pcid_fast._protocol import BatchEnv, CheckedEnv, Endings, RollIn
-from pcid_fast._types import Doubles, Features, Indices
+from pcid_fast._types import Array, Doubles, Features, Indices
 
 Act = Callable[[int, Features], Indices]
 """Chooses the actions at a level. The features are valid only during the call."""
@@ -57,6 +57,11 @@ class Sampler:
     def endings(self) -> Endings:
         """Of the last batch, so far."""
         return self._env.endings
+
+    @property
+    def ended(self) -> Array:
+        """Whether each episode's latest observation is a terminal one, or comes after its end."""
+        return self._env.ended
 
     @property
     def returns(self) -> Doubles:

@@ -29,8 +29,6 @@ from pcid_fast._verdict.contract import find_breach
 
 _MAX_BATCH = 512
 """Also the most copies of a Gymnasium environment that are made."""
-_BATCH_SHARE = 0.1
-"""Of the episodes so far, so that little is overspent."""
 _BATCH_BYTES = 64 << 20
 """A batch's observations are all held until it is stored."""
 _STEP_VALUES = 1 << 23
@@ -42,12 +40,14 @@ _TIMED_BATCH = 4
 
 
 def largest_batch(state: State) -> int:
-    stored, size = state.perception.current.observations, len(state.history.episodes) * _BATCH_SHARE
-    size = int(np.clip(size, MIN_BATCH, _MAX_BATCH))
+    """That memory allows."""
+    stored = state.perception.current.observations
     if stored.distinct or stored.featurizer is None:
-        return size
+        return _MAX_BATCH
     by_bytes = _BATCH_BYTES // (stored.table[0].nbytes * stored.rows.shape[1])
-    return min(size, max(min(by_bytes, _STEP_VALUES // stored.featurizer.width), _TIMED_BATCH))
+    return min(
+        _MAX_BATCH, max(min(by_bytes, _STEP_VALUES // stored.featurizer.width), _TIMED_BATCH)
+    )
 
 
 class Collector:
@@ -80,8 +80,7 @@ class Collector:
             if lacks_sample:
                 encoded = sampler.featurizer.restore(features)
                 sample = EncoderSample.most_varied(sample, sampler.observations, encoded)
-            ended = sampler.endings.terminated | (sampler.endings.steps < level)
-            features, rows = recorder.add(level, features, ended)
+            features, rows = recorder.add(level, features, sampler.ended)
             seen.append(perception.candidates(kernels, level, features, rows, belief.expected))
 
         def act(level: int, features: Features) -> Indices:

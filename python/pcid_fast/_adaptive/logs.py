@@ -9,6 +9,7 @@ import numpy as np
 from pcid_fast._adaptive import endings
 from pcid_fast._adaptive.collector import Collector, largest_batch
 from pcid_fast._adaptive.episodes import Episodes
+from pcid_fast._adaptive.exploration.choosing import usual_batch
 from pcid_fast._adaptive.exploration.protocol import Request
 from pcid_fast._adaptive.history import History
 from pcid_fast._adaptive.loop import learn
@@ -99,7 +100,7 @@ def read_log(
     # After the end every action does the same, so none of them is left untried.
     actions = np.where(over, tools.rng.integers(log.n_actions, size=over.shape), log.actions[order])
     while (first := state.history.logged) < len(order):
-        batch = slice(first, first + largest_batch(state))
+        batch = slice(first, first + min(usual_batch(first), largest_batch(state)))
         request = _playing(actions[batch], log.n_actions)
         state = learn(
             tools, collector.collect(tools, state, request, replay.known_steps[order[batch]])

@@ -95,7 +95,7 @@ class CountedMDP:
     def horizon(self) -> int:
         return len(self.ties)
 
-    @property
+    @functools.cached_property
     def width(self) -> int:
         return max(self.n_states)
 

@@ -1,5 +1,6 @@
 """What the episodes saw, as far as it fits in memory."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
@@ -145,11 +146,18 @@ class Observations:
         return self._featurizer.width
 
 
+def _numbering(keys: list[bytes]) -> dict[bytes, int]:
+    """A key that is new gets the next number when it is looked up."""
+    numbers = defaultdict[bytes, int](None, zip(keys, range(len(keys)), strict=True))
+    numbers.default_factory = numbers.__len__
+    return numbers
+
+
 class RowIndex:
     """Finds observations in a distinct table. It is kept from one batch to the next."""
 
     def __init__(self) -> None:
-        self._row_of: dict[bytes, int] = {}
+        self._row_of = _numbering([])
         self._ended: list[bool] = []
         self._type = np.dtype(np.uint8)
         self._table: Features | None = None
@@ -166,7 +174,7 @@ class RowIndex:
             keys = row_keys(stored.table.astype(wanted, copy=False)) if len(stored.table) else []
             self._ended, self._type = stored.ended.tolist(), wanted
             keys = [key + _ENDED * ended for key, ended in zip(keys, self._ended, strict=True)]
-            self._row_of = {key: row for row, key in enumerate(keys)}
+            self._row_of = _numbering(keys)
 
     def finish(self, table: Features) -> None:
         """Notes the table that it now describes."""
@@ -180,10 +188,10 @@ class RowIndex:
         """
         index, before = self._row_of, len(self._row_of)
         keys = row_keys(features.astype(self._type, copy=False))
-        for each in np.flatnonzero(ended).tolist():
+        for each in ended.nonzero()[0].tolist():
             if not last or keys[each] not in index or keys[each] + _ENDED in index:
                 keys[each] += _ENDED
-        rows = np.array([index.setdefault(key, len(index)) for key in keys], np.int64)
+        rows = np.fromiter(map(index.__getitem__, keys), np.int64, len(keys))
         if len(index) == before:
             return rows, features[:0]
         distinct, firsts = np.unique(rows, return_index=True)
@@ -201,12 +209,13 @@ class Recorder:
     def __init__(self, kernels: Kernels, stored: Observations, index: RowIndex, lengths: Array):
         self._kernels, self._stored, self._index, self._lengths = kernels, stored, index, lengths
         self._rows = np.full((len(lengths), stored.rows.shape[1]), -1, np.int32)
-        self._size, self._new_rows = len(stored.table), list[Features]()
+        self._table, self._shortest = stored.table, int(lengths.min())
         self._n_originals, self._originals = stored.max_originals, list[Features]()
 
     def add(self, level: int, features: Features, ended: Array) -> tuple[Features, Array]:
         """Returns the observations as the table has them, and their rows in it."""
-        stored, known = self._stored, self._lengths >= level
+        stored = self._stored
+        known = slice(None) if level <= self._shortest else self._lengths >= level
         if self._n_originals:
             self._originals.append(features[-self._n_originals :].copy())
         features = stored.as_rows(self._kernels, features)
@@ -215,13 +224,14 @@ class Recorder:
                 self._index.begin(stored, features)
             last = level == self._rows.shape[1] - 1
             self._rows[known, level], new = self._index.add(features[known], ended[known], last)
-            with np.errstate(over="ignore"):
-                require_finite(new.astype(np.float32), level)
+            if len(new):
+                with np.errstate(over="ignore"):
+                    require_finite(new.astype(np.float32), level)
         else:
             new = features[known]
-            self._rows[known, level] = self._size + np.arange(len(new))
-        self._size += len(new)
-        self._new_rows.append(new)
+            self._rows[known, level] = np.arange(len(self._table), len(self._table) + len(new))
+        if len(new):
+            self._table = extended(self._table, new)
         return features, self._rows[:, level]
 
     def finished(self, featurizer: Featurizer) -> Observations:
@@ -232,12 +242,11 @@ class Recorder:
             if len(originals) + len(new) > self._n_originals:
                 originals = originals[len(originals) - max(self._n_originals // 2 - len(new), 0) :]
             originals = extended(originals, new)
-        table = extended(stored.table, np.concatenate(self._new_rows))
         if stored.distinct:
-            self._index.finish(table)
+            self._index.finish(self._table)
         return replace(
             stored,
-            table=table,
+            table=self._table,
             rows=extended(stored.rows, self._rows),
             featurizer=replace(featurizer, encoder=None, sample=None),
             ended=self._index.ended if stored.distinct else stored.ended,

@@ -101,7 +101,8 @@ class AdaptivePCID(Learner):
             checkpoint: A file that is saved to now and then. If it is there, the fit goes on from
                 it, to the very model of an unbroken fit.
         """
-        return self.start(env).run(progress=progress, checkpoint=checkpoint)
+        with single_blas_thread():
+            return self.start(env).run(progress=progress, checkpoint=checkpoint)
 
     def fit_trajectories(self, trajectories: Trajectories) -> Model:
         """Learns from a log alone. It starts no episode, so its value is cross-validated."""

@@ -36,7 +36,7 @@ class Candidates(NamedTuple):
     def certain(cls, states: Array) -> "Candidates":
         """The trivial case, for observations that show their state. −1 is one that is missing."""
         column = states[..., None]
-        return cls(column.astype(np.int32), -(column < 0).astype(np.float32))
+        return cls(column.astype(np.int32), np.minimum(column, 0).astype(np.float32))
 
 
 class Classifier(NamedTuple):

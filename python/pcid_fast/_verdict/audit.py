@@ -118,11 +118,13 @@ def _history(
 ) -> Singles:
     """A row for each step. Its episode is an index into `chosen`."""
     distinct, rows = np.unique(data.rows[chosen, :-1], return_inverse=True)
-    table = data.table[distinct].astype(np.float64)
-    table = (table - table.mean(axis=0)).astype(np.float32)
+    raw = data.table[distinct]
+    table = np.subtract(raw, raw.mean(axis=0, dtype=np.float64), np.empty(raw.shape, np.float32))
     if table.shape[1] > _WIDTH:
         start = context.rng.standard_normal((table.shape[1], min(_WIDTH, len(table))), np.float32)
-        table = table @ context.kernels.principal_axes(table, start)
+        table = table @ context.kernels.principal_axes(
+            table[:: 1 + len(table) // _MAX_STEPS], start
+        )
     seen = table[:, np.ptp(table, axis=0) > 0][rows.reshape(len(chosen), -1)]
     steps = np.dstack([seen, data.symbols[chosen, :-1], data.actions[chosen]]).astype(np.float32)
     lagged = (

@@ -1,5 +1,7 @@
 """Chooses the explorer for the next batch, and holds the one rule for stopping."""
 
+import math
+
 from pcid_fast._adaptive.exploration.access_sequences import AccessSequences
 from pcid_fast._adaptive.exploration.belief_plans import BeliefPlans
 from pcid_fast._adaptive.exploration.counts import Counts
@@ -11,6 +13,8 @@ from pcid_fast._statistics.context import Context
 
 MIN_BATCH = 16
 """Episodes. Fewer react sooner to a new state, and take more planning and searching."""
+_BATCH_SHARE = 0.1
+"""Of the episodes so far: the most that a batch may overspend."""
 _QUIET_BATCH = 0.25
 """Of the episodes since the last discovery: the least batch. Rounds then grow as a logarithm."""
 _MIN_EPISODES = 50.0
@@ -43,29 +47,32 @@ def next_request(context: Context, situation: Situation, turn: int, most: int) -
     if situation.graph:
         covering.insert(0, AccessSequences(context, situation.graph, situation))
     patience = _CONFIDENT_PATIENCE if situation.confidence else _PATIENCE
-    waiting = (
-        covering if episodes <= max(patience * _quiet_at(situation) / _QUIET_GROWTH, least) else []
-    )
+    given_up_at = patience * max(situation.discovered_at, _MIN_EPISODES / situation.epsilon)
+    waiting = covering if episodes <= max(given_up_at, least) else []
     plans_first = turn % _PLAN_EVERY == 0 and situation.mdp.saw_reward
     order = [planner, *waiting] if plans_first else [*waiting, planner]
     explorer = next((each for each in order if not each.satisfied), None)
     if explorer is None and episodes >= least:
         return None
+    quiet, usual = episodes - situation.discovered_at, usual_batch(episodes)
+    fewest = min(max(MIN_BATCH, int(_QUIET_BATCH * quiet)), usual)
+    if explorer is None:
+        # These episodes are owed whatever they show, so the quiet stretch doubles at once.
+        fewest = max(fewest, min(quiet, math.ceil(least) - episodes))
     # A doubt about the plan may come from a missing state, so the plans never get every round.
     if explorer is None or (explorer is planner and turn % 2):
         explorer = planner if plans_first else covering[0]
-    fewest = max(MIN_BATCH, int(_QUIET_BATCH * (episodes - situation.discovered_at)))
-    request = explorer.request(min(fewest, most), most)
+    request = explorer.request(min(fewest, most), min(max(fewest, usual), most))
     logger.debug("%d + %d episodes by %s", episodes, request.episodes, type(explorer).__name__)
     return request
 
 
+def usual_batch(episodes: int) -> int:
+    return max(MIN_BATCH, int(_BATCH_SHARE * episodes))
+
+
 def min_episodes(situation: Situation) -> float:
-    return max(_quiet_at(situation), situation.min_episodes)
-
-
-def _quiet_at(situation: Situation) -> float:
-    """The episodes by which the lack of any discovery means something."""
+    """By which the lack of any discovery means something, and any other part is content."""
     mdp, floor = situation.mdp, _MIN_EPISODES
     if not mdp.saw_reward or mdp.width == 1 or situation.matched_by_blind_play:
         floor = _MIN_IF_EMPTY_HANDED
@@ -73,7 +80,8 @@ def _quiet_at(situation: Situation) -> float:
         floor = _MIN_IF_RANDOM
     elif situation.min_support > 1:
         floor = _MIN_IF_NOISY
-    return max(floor / situation.epsilon, _QUIET_GROWTH * situation.discovered_at)
+    quiet_at = _QUIET_GROWTH * situation.discovered_at
+    return max(floor / situation.epsilon, quiet_at, situation.min_episodes)
 
 
 def lacks_visits(context: Context, situation: Situation) -> bool:

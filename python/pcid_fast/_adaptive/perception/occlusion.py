@@ -11,6 +11,8 @@ from pcid_fast._types import Array, Indices
 
 _MAX_OCCLUDED = 0.4
 """Of a pair's visits. Clutter that hides a state more often cannot be told from a state."""
+_MIN_GAIN = 0.002
+"""Nats a step. Plain noise also makes a frame in a thousand fit no state."""
 _TESTS = 50
 """About how often a long fit asks. Each time pays for that."""
 
@@ -41,7 +43,7 @@ def is_common(data: Dataset, mdp: CountedMDP, seen: Candidates) -> bool:
     after = expected_path(frames)[1]
     votes = np.where(after == frames.next_states, 1, -1)[after >= 0]
     gain = max(gain, votes.sum() * np.log(2))
-    return bayes.accepts("temper each observation", gain, _TESTS)
+    return bayes.accepts("temper each observation", gain, _TESTS, _MIN_GAIN * len(steps))
 
 
 def occluded_mask(data: Dataset, seen: Candidates) -> Array:

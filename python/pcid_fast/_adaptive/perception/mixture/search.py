@@ -17,7 +17,7 @@ from pcid_fast._statistics import bayes
 from pcid_fast._statistics.visits import Visits
 from pcid_fast._types import Array, Indices, Singles
 
-_INFORMATION_GROWTH = 1.2
+_INFORMATION_GROWTH = 1.5
 """Between thorough searches. Lower finds states after fewer episodes, and takes longer."""
 _GROWTH = 2.0
 """Of the data, before any other work on them is repeated, so that all costs twice the last."""
@@ -81,7 +81,8 @@ def at_the_frontier(editor: Editor, n_old_episodes: int, n_old_states: int) -> N
     if not len(own := own[-editor.max_rows :]):
         return
     visits, (inputs, rows) = editor.visits(own), editor.inputs(own)
-    residuals = inputs[rows] - gaussians.means.astype(np.float32)[visits.states]
+    residuals = gaussians.means.astype(np.float32)[visits.states]
+    np.subtract(inputs[rows], residuals, out=residuals)
     residuals *= (scales := gaussians.noise.scales.astype(np.float32))
     if (drift := editor.notes.drift) is not None:
         remove_drift(residuals, drift * scales, editor.count_by_level(editor.recorded), visits)
