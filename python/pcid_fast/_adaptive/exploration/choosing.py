@@ -47,7 +47,7 @@ def next_request(context: Context, situation: Situation, turn: int, most: int) -
     if situation.graph:
         covering.insert(0, AccessSequences(context, situation.graph, situation))
     patience = _CONFIDENT_PATIENCE if situation.confidence else _PATIENCE
-    given_up_at = patience * max(situation.discovered_at, _MIN_EPISODES / situation.epsilon)
+    given_up_at = patience * max(situation.discovered_at, _MIN_IF_NOISY / situation.epsilon)
     waiting = covering if episodes <= max(given_up_at, least) else []
     plans_first = turn % _PLAN_EVERY == 0 and situation.mdp.saw_reward
     order = [planner, *waiting] if plans_first else [*waiting, planner]
@@ -56,8 +56,8 @@ def next_request(context: Context, situation: Situation, turn: int, most: int) -
         return None
     quiet, usual = episodes - situation.discovered_at, usual_batch(episodes)
     fewest = min(max(MIN_BATCH, int(_QUIET_BATCH * quiet)), usual)
-    if explorer is None:
-        # These episodes are owed whatever they show, so the quiet stretch doubles at once.
+    if explorer is None and situation.min_support == 1:
+        # The floor is all that is left. In noise, searches between batches would still find states.
         fewest = max(fewest, min(quiet, math.ceil(least) - episodes))
     # A doubt about the plan may come from a missing state, so the plans never get every round.
     if explorer is None or (explorer is planner and turn % 2):

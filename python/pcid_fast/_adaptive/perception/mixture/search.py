@@ -17,7 +17,7 @@ from pcid_fast._statistics import bayes
 from pcid_fast._statistics.visits import Visits
 from pcid_fast._types import Array, Indices, Singles
 
-_INFORMATION_GROWTH = 1.5
+_INFORMATION_GROWTH = 1.2
 """Between thorough searches. Lower finds states after fewer episodes, and takes longer."""
 _GROWTH = 2.0
 """Of the data, before any other work on them is repeated, so that all costs twice the last."""
