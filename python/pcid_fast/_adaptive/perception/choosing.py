@@ -205,11 +205,18 @@ def _labelled_by_actions(test: Comparison) -> Perception | None:
 
 def _labelled_by_observations(test: Comparison) -> Perception | None:
     tools, episodes, present = test.tools, test.episodes, test.present
-    random = LabelledSteps(tools, episodes, present).are_random()
-    if random or present.missed_level(tools, episodes) is not None:
-        logger.debug("Action prefixes do not determine the states")
-        return Gaussian.afresh(tools, episodes, present.observations)
-    return None
+
+    def is_refuted(labelled: Learned) -> bool:
+        random = LabelledSteps(tools, episodes, labelled).are_random()
+        return random or labelled.missed_level(tools, episodes) is not None
+
+    if not is_refuted(present):
+        return None
+    # One wrong outcome mislabels all that follows it, and then looks like a random world.
+    if not is_refuted(again := ActionLabelled.beside(present, tools, episodes)):
+        return again
+    logger.debug("Action prefixes do not determine the states")
+    return Gaussian.afresh(tools, episodes, present.observations)
 
 
 def _with_outliers_imputed(test: Comparison) -> Perception | None:
