@@ -13,10 +13,6 @@ import pcid_fast as pf
 SEED = 100
 
 
-def maze(horizon, size, tile):
-    return partial(pf.envs.visual_maze, horizon, size, distractors=2, tile=tile, seed=SEED)
-
-
 def many_states():
     """A maze of 1,028 cells, each shown as a noisy one-hot row."""
     latent = pf.envs.visual_maze(96, 33, seed=SEED)
@@ -31,13 +27,7 @@ def lock(horizon, observations):
 ROWS = {
     **{f"PCID, Lock-Gaussian, H={h}": (pf.PCID, lock(h, "gaussian")) for h in (50, 100, 200)},
     "PCID, Lock-Bernoulli, H=100": (pf.PCID, lock(100, "bernoulli")),
-    **{
-        f"Adaptive, Lock-Bernoulli, H={h}": (pf.AdaptivePCID, lock(h, "bernoulli"))
-        for h in (100, 300, 1000)
-    },
-    "Adaptive, maze of 104 states, 363 values, H=30": (pf.AdaptivePCID, maze(30, 11, 1)),
-    "The same with 3,267 values": (pf.AdaptivePCID, maze(30, 11, 3)),
-    "Adaptive, 1,028 states, 1,028 values, H=96": (pf.AdaptivePCID, many_states),
+    "Adaptive, a maze in noisy one-hot rows, H=96": (pf.AdaptivePCID, many_states),
 }
 
 

@@ -60,9 +60,9 @@ def blind_lock(horizon):
     return exact(moves, rewards, [1, 0], np.ones((2, 1)))
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", range(4))
 def test_a_blind_lock_is_opened_and_the_arrays_hold_the_plan(seed):
-    model = pf.AdaptivePCID(seed=seed).fit(env := blind_lock(7))
+    model = pf.AdaptivePCID(seed=seed).fit(env := blind_lock(8))
     values = np.zeros(model.n_states[-1])
     for level in reversed(range(model.horizon)):
         values = (model.rewards[level] + model.transitions[level] @ values).max(axis=1)

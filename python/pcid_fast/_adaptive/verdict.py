@@ -145,13 +145,12 @@ def _of_the_plan(
 ) -> Iterator[Problem]:
     settings, history, episodes = tools.settings, state.history, state.history.episodes
     measured, total = history.measured, history.logged + history.started
-    rare = max(_RARE_SHARE, _RARE_COUNT / len(episodes))
+    explored = np.append(episodes.returns, history.baseline.random)
+    rare = max(_RARE_SHARE, _RARE_COUNT / len(explored))
     if episodes.rewards.min() == episodes.rewards.max() and ending.reason not in OBSTACLES:
         remedy = f"Raise the horizon, {more.lower()}"
         yield problems.no_reward(total, float(episodes.rewards.min()), remedy)
-    elif len(measured) and (
-        times := measurement.unclaimed_prizes(episodes.returns, measured, rare)
-    ):
+    elif len(measured) and (times := measurement.unclaimed_prizes(explored, measured, rare)):
         yield problems.rare_reward(times, total, more)
     if ending.reason == "logged" and (gaps := _never_tried(state, parts, numbering(tools, state))):
         yield problems.unlogged(gaps)

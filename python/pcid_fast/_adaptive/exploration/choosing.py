@@ -7,6 +7,7 @@ from pcid_fast._adaptive.exploration.belief_plans import BeliefPlans
 from pcid_fast._adaptive.exploration.counts import Counts
 from pcid_fast._adaptive.exploration.posterior import PosteriorSampling
 from pcid_fast._adaptive.exploration.protocol import Explorer, Request, Situation
+from pcid_fast._adaptive.exploration.random_play import RandomPlay
 from pcid_fast._adaptive.mdp import CountedMDP
 from pcid_fast._checks import logger
 from pcid_fast._statistics.context import Context
@@ -59,6 +60,8 @@ def next_request(context: Context, situation: Situation, turn: int, most: int) -
     if explorer is None and situation.min_support == 1:
         # The floor is all that is left. In noise, searches between batches would still find states.
         fewest = max(fewest, min(quiet, math.ceil(least) - episodes))
+    if explorer is None and _is_empty_handed(situation) and turn % 2:
+        explorer = RandomPlay(context, situation)
     # A doubt about the plan may come from a missing state, so the plans never get every round.
     if explorer is None or (explorer is planner and turn % 2):
         explorer = planner if plans_first else covering[0]
@@ -74,7 +77,7 @@ def usual_batch(episodes: int) -> int:
 def min_episodes(situation: Situation) -> float:
     """By which the lack of any discovery means something, and any other part is content."""
     mdp, floor = situation.mdp, _MIN_EPISODES
-    if not mdp.saw_reward or mdp.width == 1 or situation.matched_by_blind_play:
+    if _is_empty_handed(situation):
         floor = _MIN_IF_EMPTY_HANDED
     elif mdp.randomness > _RANDOM or situation.emissions is not None:
         floor = _MIN_IF_RANDOM
@@ -82,6 +85,11 @@ def min_episodes(situation: Situation) -> float:
         floor = _MIN_IF_NOISY
     quiet_at = _QUIET_GROWTH * situation.discovered_at
     return max(floor / situation.epsilon, quiet_at, situation.min_episodes)
+
+
+def _is_empty_handed(situation: Situation) -> bool:
+    mdp = situation.mdp
+    return not mdp.saw_reward or mdp.width == 1 or situation.matched_by_blind_play
 
 
 def lacks_visits(context: Context, situation: Situation) -> bool:
