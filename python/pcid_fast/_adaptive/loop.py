@@ -16,12 +16,13 @@ def next_round(tools: Tools, collector: Collector, state: State) -> State:
         return collector.probe(tools, state)
     if endings.promises_target(tools, state):
         return endings.held_against_target(tools, collector, state)
-    if not (request := _request(tools, state)):
-        # Nothing seems to be missing, which is also how a missed state looks.
+    spent = endings.episodes_left(tools.settings, state) <= 0
+    if spent or not (request := _request(tools, state)):
+        # Before any stop, search harder. A missed state also looks as if nothing were missing.
         state = learn(tools, state, final=True)
         if not (request := _request(tools, state)):
             return endings.concluded(tools, collector, state)
-    if endings.episodes_left(tools.settings, state) <= 0:
+    if spent:
         return endings.stopped(tools, collector, state, "budget")
     state = collector.collect(tools, state, request)
     state = collector.probe_rewards(tools, state, endings.episodes_left(tools.settings, state))

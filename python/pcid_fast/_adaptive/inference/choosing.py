@@ -64,7 +64,7 @@ class InferenceChoice:
         )
         table = Table.of(tools, symbols, episodes, old.table.mdp)
         table = replace(table, mdp=table.mdp.retied(tools.kernels, symbols.error_nats, final))
-        due = len(episodes) > old.compared_at * (1 if final else _GROWTH)
+        due = final or len(episodes) > _GROWTH * old.compared_at
         sample = Sample(tools.kernels, symbols, episodes, table.mdp, final, suspected)
         if old.challenger and not due and (same := old.challenger.updated(tools, sample)):
             return replace(old, table=table, challenger=same)

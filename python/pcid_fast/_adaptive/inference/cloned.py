@@ -32,8 +32,9 @@ _MAX_SEARCHED_STEPS = 40_000
 _POLISHED_STEPS = 5_000_000
 """Read by all passes before a stop. Chances near 0 and 1 settle slowly, and values hang on them."""
 _MAX_POLISHING = 200
-_EFFORT_IF_SUSPECTED = 3
-"""Times the steps, and the passes, once a model has proved poor."""
+_EFFORT = 3
+"""Times the steps and the passes, before a stop or once a model has proved poor. EM can stay long
+on a plateau."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,10 +58,9 @@ class ClonedHMM(Challenger):
             _SEARCHED_SHARE * lattice.lengths.sum(), _SEARCHED_STEPS, _MAX_SEARCHED_STEPS
         )
         start = HMM.of_states(lattice, before.mdp.labels) if before else plain
-        effort = _EFFORT_IF_SUSPECTED if sample.suspected else 1
-        found = split_merge.improved(
-            tools, start, lattice.sample(tools.rng, effort * int(steps)), effort
-        )
+        effort = _EFFORT if sample.suspected or sample.final else 1
+        searched = lattice.sample(tools.rng, effort * int(steps))
+        found = split_merge.improved(tools, start, searched, effort)
         # The search saw only some of the episodes, so all of them decide whether it did well.
         models = (each.fitted(kernels, lattice, 3, 3) for each in (found, start))
         best = max(models, key=lambda each: each.score)
