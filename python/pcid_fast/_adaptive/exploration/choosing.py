@@ -22,8 +22,10 @@ _MIN_EPISODES = 50.0
 """Over ε. However little seems to be needed, a state or a reward may be rare."""
 _MIN_IF_NOISY = 120.0
 """The same where a new state must be seen several times to be noticed."""
+_MIN_PER_PAIR = 6.0
+"""The same for each state and action, under random moves. With fewer, a cover picks lucky ones."""
 _MIN_IF_RANDOM = 250.0
-"""The same under random moves. With fewer, a cover often picks a lucky action."""
+"""The most that this asks for, and what hidden states always do."""
 _RANDOM = 0.05
 """The chance that two tries of a pair differ. Wrong labels alone give less."""
 _MIN_IF_EMPTY_HANDED = 300.0
@@ -76,13 +78,13 @@ def usual_batch(episodes: int) -> int:
 
 def min_episodes(situation: Situation) -> float:
     """By which the lack of any discovery means something, and any other part is content."""
-    mdp, floor = situation.mdp, _MIN_EPISODES
+    mdp, floor = situation.mdp, _MIN_IF_NOISY if situation.min_support > 1 else _MIN_EPISODES
     if _is_empty_handed(situation):
         floor = _MIN_IF_EMPTY_HANDED
-    elif mdp.randomness > _RANDOM or situation.emissions is not None:
+    elif situation.emissions is not None:
         floor = _MIN_IF_RANDOM
-    elif situation.min_support > 1:
-        floor = _MIN_IF_NOISY
+    elif mdp.randomness > _RANDOM:
+        floor = max(floor, min(_MIN_PER_PAIR * mdp.width * mdp.n_actions, _MIN_IF_RANDOM))
     quiet_at = _QUIET_GROWTH * situation.discovered_at
     return max(floor / situation.epsilon, quiet_at, situation.min_episodes)
 
