@@ -42,6 +42,12 @@ def test_an_observation_that_equals_the_filler_is_no_ending(tmp_path):
     assert model.verdict.value == 1 and len(model.examples(1, 0)) == 1
 
 
+@pytest.mark.parametrize("seed", [1, 3, 7])
+def test_an_end_that_looks_like_a_running_episode_stays_a_state_apart(seed):
+    model = pf.AdaptivePCID(seed=seed).fit(pf.envs.from_gymnasium(Cliff, 4))
+    assert model.n_states[:3] == [1, 1, 2] and model.verdict.ok and model.episodes < 5000
+
+
 def test_a_time_limit_is_a_truncation_and_a_true_end_a_termination(tmp_path, monkeypatch):
     needs("minari")
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))

@@ -72,8 +72,8 @@ def test_it_stops_only_well_after_the_last_discovery(context, episodes, discover
 
 
 def test_a_need_that_stays_unmet_is_given_up(context):
-    assert next_request(context, fork(episodes=4200), 1, 50)
-    assert next_request(context, fork(episodes=4300), 1, 50) is None
+    assert next_request(context, fork(episodes=2600), 1, 50)
+    assert next_request(context, fork(episodes=2700), 1, 50) is None
 
 
 def test_access_sequences_lead_to_the_end_of_a_chain(context):

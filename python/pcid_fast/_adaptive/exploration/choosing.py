@@ -18,6 +18,8 @@ _BATCH_SHARE = 0.1
 """Of the episodes so far: the most that a batch may overspend."""
 _QUIET_BATCH = 0.25
 """Of the episodes since the last discovery: the least batch. Rounds then grow as a logarithm."""
+_SPARE_BATCH = 0.5
+"""The same once only the floor is left. With more, the tests for hidden states would come late."""
 _MIN_EPISODES = 50.0
 """Over ε. However little seems to be needed, a state or a reward may be rare."""
 _MIN_IF_NOISY = 120.0
@@ -61,7 +63,7 @@ def next_request(context: Context, situation: Situation, turn: int, most: int) -
     fewest = min(max(MIN_BATCH, int(_QUIET_BATCH * quiet)), usual)
     if explorer is None and situation.min_support == 1:
         # The floor is all that is left. In noise, searches between batches would still find states.
-        fewest = max(fewest, min(quiet, math.ceil(least) - episodes))
+        fewest = max(fewest, min(int(_SPARE_BATCH * quiet), math.ceil(least) - episodes))
     if explorer is None and _is_empty_handed(situation) and turn % 2:
         explorer = RandomPlay(context, situation)
     # A doubt about the plan may come from a missing state, so the plans never get every round.

@@ -93,7 +93,8 @@ class PerceptionChoice:
             return new
         if isinstance(current, Exact):
             # Under a partial view, what seems not to matter now may matter later.
-            kept = partial and distractors.are_countable(current.symbols, episodes.n_actions)
+            countable = distractors.are_countable(current.symbols, episodes.n_actions)
+            kept = countable and (partial or current.has_unseen_endings)
             rival = (
                 None
                 if kept

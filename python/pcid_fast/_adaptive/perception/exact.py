@@ -15,7 +15,7 @@ from pcid_fast._kernels import Kernels
 from pcid_fast._model.decoders import Decoder
 from pcid_fast._model.dynamics import NEARLY_DETERMINISTIC
 from pcid_fast._model.filtering import Candidates
-from pcid_fast._model.lookup import DistinctObservations, Lookup
+from pcid_fast._model.lookup import DistinctObservations, Lookup, row_keys
 from pcid_fast._statistics.repeats import symbols_recur
 from pcid_fast._types import Array, Features, Indices
 
@@ -50,6 +50,12 @@ class Exact(Perception):
         used = used[np.argsort(~self.observations.ended[used], kind="stable")]
         table = DistinctObservations(self.observations.table[used])
         return [Lookup(table, np.flatnonzero(own >= 0), own[own >= 0]) for own in numbers[:, used]]
+
+    @property
+    def has_unseen_endings(self) -> bool:
+        """Whether an end looks like a running episode. Learned symbols would confuse the two."""
+        table = self.observations.table
+        return len(set(row_keys(table))) < len(table)
 
     def is_workable(self, states: CountedMDP, crowded: bool) -> bool:
         """Whether observations repeat often enough to be counted."""
