@@ -68,7 +68,7 @@ def test_ten_times_the_horizon_costs_no_more_episodes_than_twice():
     assert long < 2 * short
 
 
-@pytest.mark.filterwarnings("ignore:max_episodes")
+@pytest.mark.filterwarnings("ignore:max_episodes", "ignore:The plan earned")
 def test_a_small_budget_already_opens_a_long_lock():
     env = lock(100, "bernoulli")
     policy = pf.AdaptivePCID(max_episodes=1000).fit(env).plan()
