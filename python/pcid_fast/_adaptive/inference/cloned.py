@@ -76,6 +76,11 @@ class ClonedHMM(Challenger):
         return self._labelled(tools, sample, model, self.evidence)
 
     @property
+    def discoveries(self) -> int:
+        # New states bring a new plan, whose episodes may show more.
+        return int(self.mdp.own.visits.any(axis=0).sum())
+
+    @property
     def emissions(self) -> Indices:
         return self.shown
 
