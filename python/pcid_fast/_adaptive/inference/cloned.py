@@ -32,6 +32,8 @@ _MAX_SEARCHED_STEPS = 40_000
 _POLISHED_STEPS = 5_000_000
 """Read by all passes before a stop. Chances near 0 and 1 settle slowly, and values hang on them."""
 _MAX_POLISHING = 200
+_COMMON = 0.1
+"""Of the mean visits. Rarer states come and go with wrong symbols, and are no discovery."""
 _EFFORT = 3
 """Times the steps and the passes, before a stop or once a model has proved poor. EM can stay long
 on a plateau."""
@@ -78,7 +80,8 @@ class ClonedHMM(Challenger):
     @property
     def discoveries(self) -> int:
         # New states bring a new plan, whose episodes may show more.
-        return int(self.mdp.own.visits.any(axis=0).sum())
+        visits = self.mdp.state_counts.sum(axis=0)
+        return int(np.count_nonzero(visits > _COMMON * visits.mean())) * self.mdp.n_actions
 
     @property
     def emissions(self) -> Indices:
