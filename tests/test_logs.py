@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import pcid_fast as pf
+import worlds
 from support import (
     Altered,
     assert_same_model,
@@ -224,3 +225,11 @@ def test_pandas_columns_of_arrays_are_read():
 def test_flags_and_lengths_are_not_taken_for_each_other(keywords, message):
     with pytest.raises(ValueError, match=message):
         pf.Trajectories(*GOOD, 2, **keywords)
+
+
+@pytest.mark.filterwarnings("ignore:The log never")
+def test_a_noisy_log_of_many_states_is_learned():
+    env = worlds.random_moves(0, 60, 10, 0, 1)
+    model = pf.AdaptivePCID().fit_trajectories(pf.Trajectories(*random_log(env, 1500), 3))
+    value = pf.evaluation.policy_value(model.plan(), env, episodes=200)
+    assert max(model.n_states) == 60 and value == pf.evaluation.optimal_value(env)

@@ -221,7 +221,7 @@ def _never_tried(
     gaps: dict[tuple[int | None, int], list[int]] = {}
     # Once an episode has ended there is nothing to try.
     labels, ended = state.mdp.labels, state.history.episodes.ended
-    over = np.setdiff1d(labels[ended], labels[~ended]) if state.mdp.same_numbers else []
+    over: Array = np.setdiff1d(labels[ended & state.mdp.same_numbers], labels[~ended])
     for level, untried in enumerate(parts.dynamics.visits == 0):
         lacking = np.flatnonzero(untried[: parts.dynamics.n_states[level]].any(axis=1))
         for own in np.setdiff1d(

@@ -9,7 +9,7 @@ from pcid_fast import _checks
 from pcid_fast._types import Array
 
 
-class BsuiteEnv(gymnasium.Env[Array, int]):
+class BsuiteEnv(gymnasium.Env[Array, Any]):
     def __init__(self, name: str) -> None:
         """`name` is one of bsuite's own ids, such as "catch/0"."""
         bsuite = _checks.optional_module("bsuite.bsuite", f"The task {name}", "bsuite")

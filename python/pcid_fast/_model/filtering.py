@@ -96,8 +96,10 @@ class Filter:
         if self._earlier is None or self._recalled is not None:
             return None
         level, _, _, actions = self._earlier
-        usual = self._dynamics.usual_successors[level, self._likeliest, actions]
-        return np.where(self._likeliest < 0, -1, usual)
+        # A scripted batch has no counts, so its states may be beyond them.
+        counted = (self._likeliest >= 0) & (self._likeliest < self._dynamics.width)
+        usual = self._dynamics.usual_successors[level, self._likeliest * counted, actions]
+        return np.where(counted, usual, -1)
 
     def tempered(self, seen: Candidates, tail_dof: float) -> Candidates:
         """For observations that may hide their state. The expected one is always a candidate, and

@@ -60,7 +60,7 @@ class Lattice:
             counts / np.bincount(pairs, counts)[pairs],
             paid / paid.sum(axis=1, keepdims=True),
         )
-        steps = lengths, blocks, weights, classes
+        steps: tuple[Array, Array, Array, Array] = lengths, blocks, weights, classes
         sources, actions = np.divmod(pairs, n_actions)
         return cls(size, n_actions, sources, actions, targets, *shares, *steps)
 
