@@ -30,7 +30,7 @@ class Effort:
     tuning_seeds: int
     seeds: int
     kmeans_network_seeds: int
-    adaptive_network_seeds: int
+    adaptive_seeds: int
     batch_sizes: Sequence[int]
 
 
@@ -111,25 +111,25 @@ def _curves(effort: Effort) -> list[Curve]:
             Curve("OracleQ, authors' grid", bernoulli, authors, effort.seeds),
             Curve("OracleQ, finer grid", bernoulli, authors + finer, effort.seeds),
             Curve("PCID", bernoulli, kmeans, effort.seeds),
-            Curve("AdaptivePCID", bernoulli, adaptive, effort.seeds),
+            Curve("AdaptivePCID", bernoulli, adaptive, effort.adaptive_seeds),
         ]
         for noise in NOISES:
             linear = {**bernoulli, "env": "lock-gaussian", "noise": noise}
             network = {**linear, "regressor": "mlp"}
             curves += [
                 Curve("PCID", linear, kmeans, effort.seeds),
-                Curve("AdaptivePCID", linear, adaptive, effort.seeds),
+                Curve("AdaptivePCID", linear, adaptive, effort.adaptive_seeds),
                 Curve("PCID", network, kmeans, effort.kmeans_network_seeds),
-                Curve("AdaptivePCID", network, adaptive, effort.adaptive_network_seeds),
+                Curve("AdaptivePCID", network, adaptive, effort.adaptive_seeds),
             ]
     return curves
 
 
 def caption(effort: Effort) -> str:
     return (
-        f"Median time to solve, with the 10th to 90th percentiles, over {effort.seeds} seeds; in "
-        f"the network panels, {effort.kmeans_network_seeds} for PCID and "
-        f"{effort.adaptive_network_seeds} for AdaptivePCID. A triangle marks a median that is "
+        f"Median time to solve, with the 10th to 90th percentiles, over {effort.seeds} seeds; "
+        f"{effort.kmeans_network_seeds} for PCID in the network panels, and "
+        f"{effort.adaptive_seeds} for AdaptivePCID. A triangle marks a median that is "
         f"unsolved within {BUDGET:,} episodes.\nPCID is the authors' k-means variant. It and the "
         f"baselines use the best setting for each horizon, chosen on other seeds. "
         "AdaptivePCID has no settings. OracleQ and QLearning read the latent state."
