@@ -233,3 +233,15 @@ def test_a_noisy_log_of_many_states_is_learned():
     model = pf.AdaptivePCID().fit_trajectories(pf.Trajectories(*random_log(env, 1500), 3))
     value = pf.evaluation.policy_value(model.plan(), env, episodes=200)
     assert max(model.n_states) == 60 and value == pf.evaluation.optimal_value(env)
+
+
+@pytest.mark.filterwarnings("ignore:The log never")
+def test_a_logs_plan_does_not_prefer_an_early_end_to_a_doubtful_prize():
+    # Action 1 leads on, and at the far end wins one time in three. Action 0 gives up for good.
+    onward = np.minimum(np.arange(7) + 1, 6)
+    moves, rewards = np.eye(7)[np.c_[np.full(7, 6), onward]], np.zeros((6, 7, 2))
+    rewards[:, 5, 1] = 1
+    shown = pf.envs.GaussianEmission(np.eye(7), 0)
+    env = pf.envs.BlockMDP([moves] * 6, rewards, np.eye(7)[0], shown, reward_probability=1 / 3)
+    model = pf.AdaptivePCID().fit_trajectories(pf.Trajectories(*random_log(env, 1000), 2))
+    assert pf.evaluation.policy_value(model.plan(), env) == pytest.approx(1 / 3, abs=0.05)

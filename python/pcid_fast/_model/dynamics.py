@@ -25,6 +25,8 @@ _RISK = 0.05
 """The chance that any of a state's actions is luckier than a pessimistic plan allows for."""
 _UNSEEN = 3
 """An outcome that n tries never showed has a chance of at most about this over n."""
+_MOST_LUCK = 0.9
+"""Of a mean's height above the lowest plausible one. The rest keeps rare prizes in order."""
 _LATER_PAY = 1e-6
 """The advantage lost by an equal action that pays later. Any real difference outweighs it."""
 
@@ -294,7 +296,10 @@ class Dynamics:
         )
         # One that has always been the same can hide only an outcome that is rare.
         hidden = np.where(squares * tries * (1 - 1e-9) > sums**2, 1, np.minimum(_UNSEEN / tries, 1))
-        return np.asarray(spread * np.sqrt(2 * np.log(self.n_actions / _RISK) * hidden / tries))
+        errors = spread * np.sqrt(2 * np.log(self.n_actions / _RISK) * hidden / tries)
+        # Doubts must not add up to a cost that no mean hints at, or ending early would look best.
+        means = sums / tries
+        return np.asarray(np.minimum(errors, _MOST_LUCK * (means - 2 * means.min(initial=0))))
 
     def values_by_level(self, rewards: Doubles, actions: Array | None = None) -> Doubles:
         """Of each level, state and action, if a table of actions follows, or else the best ones."""
