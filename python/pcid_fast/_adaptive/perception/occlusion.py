@@ -11,8 +11,8 @@ from pcid_fast._types import Array, Indices
 
 _MAX_OCCLUDED = 0.4
 """Of a pair's visits. Clutter that hides a state more often cannot be told from a state."""
-_MIN_GAIN = 0.002
-"""Nats a step. Plain noise also makes a frame in a thousand fit no state."""
+_MIN_GAIN = 0.0005
+"""Nats a step. Plain noise also makes a few frames fit no state by chance."""
 _TESTS = 50
 """About how often a long fit asks. Each time pays for that."""
 
