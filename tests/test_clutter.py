@@ -119,7 +119,7 @@ def test_labels_by_actions_go_on_when_most_observations_have_been_dropped():
         exploration = pf.AdaptivePCID().start(env)
         model = exploration.run()
     assert len(exploration._state.perception.current.observations.table) < 0.5 * 11 * model.episodes
-    assert 20 <= max(model.n_states) <= 21 and played(model.plan(), env)[1] > 0.97
+    assert max(model.n_states) == 20 and played(model.plan(), env)[1] > 0.97
 
 
 def test_nothing_but_clutter_is_one_state_and_a_warning():

@@ -83,7 +83,7 @@ def test_it_plans_for_another_horizon_reward_or_state(model):
         for _ in range(4):
             seen = env.step(agent.act(seen))[0]
         # A state is a side and a sound. A door draws both anew, so any can be had one time in four.
-        assert agent.beliefs[:, state].mean() == pytest.approx(policy.predicted_value, abs=0.05)
+        assert agent.beliefs[:, state].mean() == pytest.approx(policy.predicted_value, abs=0.03)
         assert policy.predicted_value > 0.2
     assert model.policy_to(0, 0).predicted_value == pytest.approx(model.start[0])
 

@@ -142,7 +142,8 @@ def test_the_value_of_a_log_with_hidden_states_is_that_of_its_plan_over_beliefs(
     low, high = model.verdict.value_interval
     true = pf.evaluation.policy_value(model.plan(), env, episodes=20_000)
     # Acting on the last sound alone earns −6 at best, and seeing the tiger 60.
-    assert low < true < high + 1 and model.verdict.value == pytest.approx(true, abs=3)
+    assert low < true < high < low + 20
+    assert model.verdict.value == pytest.approx(true, abs=3)
 
 
 def test_blackjack_is_a_strategy_card():
