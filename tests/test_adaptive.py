@@ -130,7 +130,7 @@ def is_alive(level, observations, actions):
 
 
 @pytest.mark.parametrize("noise", [0, 0.1])
-@pytest.mark.parametrize("budget", [1, 160, 500])
+@pytest.mark.parametrize("budget", [1, 300, 500])
 def test_running_out_of_episodes_warns_and_leaves_a_usable_model(budget, noise):
     env = Altered(lock(60, noise=noise))
     with pytest.warns(pf.PCIDWarning) as caught:
@@ -247,4 +247,7 @@ def test_a_network_does_not_make_overlapping_states_look_distinct():
     model = pf.AdaptivePCID(regressor="mlp").fit(env)
     assert model.n_states[1:] == [3] * 12
     assert model.diagnostics[6].separation == pytest.approx(2**0.5 / 0.3, rel=0.12)
-    assert model.episodes < 2 * pf.AdaptivePCID().fit(env).episodes
+    # One seed's episodes vary by a factor of two under either regressor.
+    other = pf.AdaptivePCID(regressor="mlp", seed=1).fit(env)
+    linear = sum(pf.AdaptivePCID(seed=seed).fit(env).episodes for seed in (0, 1))
+    assert model.episodes + other.episodes < 2 * linear

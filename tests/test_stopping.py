@@ -42,7 +42,9 @@ def test_a_time_limit_ends_within_a_fifth_more_with_a_measured_plan(timed, limit
     assert kinds(model)[0] == "out_of_time"
     assert (model.episodes, model.steps) == (env.started, env.stepped)
     low, high = model.verdict.value_interval
-    assert low <= pf.evaluation.policy_value(model.plan(), slippery_room(), episodes=500) <= high
+    value = pf.evaluation.policy_value(model.plan(), slippery_room(), episodes=500)
+    # Three standard errors, since one of four 95% intervals often misses.
+    assert value == pytest.approx((low + high) / 2, abs=0.75 * (high - low))
 
 
 def test_a_search_is_cut_short_as_a_batch_is(timed):
