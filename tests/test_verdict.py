@@ -85,8 +85,8 @@ def test_without_any_reward_it_looks_harder_and_then_says_so():
 
 
 def parity(level, states, rng):
-    """No five of these bits say anything, and all six tell the state."""
-    bits = rng.integers(2, size=(len(states), 6))
+    """No six of these bits say anything, and all seven tell the state."""
+    bits = rng.integers(2, size=(len(states), 7))
     bits[:, 0] = (bits[:, 1:].sum(axis=1) + (states == 2)) % 2
     return bits + rng.normal(0, 0.05, bits.shape)
 
