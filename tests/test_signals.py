@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import pcid_fast as pf
+from pcid_fast._adaptive import growth
 from support import assert_same_model, kinds, lock
 
 LAKE = """
@@ -148,3 +149,13 @@ def test_a_programs_own_handler_is_left_alone():
         exploration.run(1, progress=lambda *_: during.append(signal.getsignal(signal.SIGTERM)))
         assert signal.signal(signal.SIGTERM, usual) is handler
     assert during[0] is own and during[-1] is not signal.SIG_DFL
+
+
+def test_freeing_a_buffer_runs_no_python_that_could_swallow_a_ctrl_c():
+    array, events = growth.extended(np.zeros(0), np.ones(3)), []
+    key = id(array.base)
+    assert key in growth._filled
+    sys.setprofile(lambda frame, event, _: events.append(event))
+    del array
+    sys.setprofile(None)
+    assert "call" not in events and key not in growth._filled

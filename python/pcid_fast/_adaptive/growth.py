@@ -1,5 +1,6 @@
 """Keeps the cost of a fit in proportion to its data, though the data come in many batches."""
 
+import functools
 import weakref
 from dataclasses import dataclass
 
@@ -7,8 +8,8 @@ import numpy as np
 
 from pcid_fast._types import Array
 
-_filled: dict[int, int] = {}
-"""How far each buffer has been written, by its id."""
+_filled: dict[int, tuple[int, object]] = {}
+"""By each buffer's id: how far it has been written, and the weak reference that removes it."""
 
 
 @dataclass(frozen=True)
@@ -27,9 +28,10 @@ def extended(array: Array, extra: Array) -> Array:
     """Both, end to end, in time that grows only with `extra`. No other array is changed."""
     extra = extra.astype(np.result_type(array, extra), copy=False) if len(array) else extra
     size, buffer = len(array) + len(extra), array.base
-    is_last = isinstance(buffer, np.ndarray) and _filled.get(id(buffer)) == len(array)
-    if is_last and buffer is not None and len(buffer) >= size and array.dtype == extra.dtype:
-        _filled[id(buffer)], both = size, buffer[:size]
+    filled, reference = _filled.get(id(buffer), (-1, None))
+    is_last = filled == len(array) and array.dtype == extra.dtype
+    if is_last and buffer is not None and len(buffer) >= size:
+        _filled[id(buffer)], both = (size, reference), buffer[:size]
     else:
         both = with_room(extra, size, 3 * size)
         both[: len(array)] = array if len(array) else 0
@@ -40,6 +42,6 @@ def extended(array: Array, extra: Array) -> Array:
 def with_room(like: Array, size: int, room: int) -> Array:
     """An empty array that `extended` can grow in place. Pages never written cost no memory."""
     buffer = np.empty((room, *like.shape[1:]), like.dtype)
-    _filled[id(buffer)] = size
-    weakref.finalize(buffer, _filled.pop, id(buffer))
+    # A callback that ran Python code, as `weakref.finalize` does, could swallow a Ctrl-C.
+    _filled[id(buffer)] = size, weakref.ref(buffer, functools.partial(_filled.pop, id(buffer)))
     return buffer[:size]
