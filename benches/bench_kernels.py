@@ -1,16 +1,17 @@
 """Every kernel, at the sizes of a fit at horizon 100."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
 import pcid_fast as pf
 from pcid_fast import _kernels
-from pcid_fast._adaptive.episodes import Episodes
+from pcid_fast._adaptive.inference.hmm import HMM
+from pcid_fast._adaptive.inference.lattice import Lattice
 from pcid_fast._adaptive.inference.prefix_tree import PrefixTree
+from pcid_fast._adaptive.symbols import Symbols
 from pcid_fast._model.dynamics import Dynamics, TransitionCounts
 from pcid_fast.envs._emissions import _pack
+from support import episodes_of
 
 WIDTH, PCID_BATCH, ADAPTIVE_BATCH, SAMPLE_ROWS = 103, 3828, 40, 4000
 rng = np.random.default_rng(0)
@@ -89,12 +90,24 @@ def lock_dynamics():
 def room_histories(n=300):
     env, actions = pf.envs.room(30), integers(4, n, 30)
     symbols = np.stack([env.reset(n, 0), *(env.step(each)[0] for each in actions.T)], 1).argmax(2)
-    episodes = replace(Episodes.none(30, 4), actions=actions, rewards=0.0 * actions)
+    episodes = episodes_of(actions, 0.0 * actions)
     tree = PrefixTree.of(_kernels.select("native"), episodes, symbols)
     steps = tree.parents, tree.actions, tree.symbols, tree.kinds, tree.counts, tree.shares
     return *steps, np.zeros((len(tree), 2)), 5.3
 
 
+def room_hmm(n=400):
+    """The true cells of a slippery room, as clones of what they show."""
+    env, actions = pf.envs.room(24, 5, 6, slip=0.1), integers(4, n, 24)
+    steps = [(env.reset(n, 0), env.latent_states)]
+    steps += [(env.step(each)[0], env.latent_states) for each in actions.T]
+    seen, cells = (np.stack(each, axis=1) for each in zip(*steps, strict=True))
+    symbols, episodes = Symbols(seen.argmax(axis=2), (4,) * 25), episodes_of(actions, 0.0 * actions)
+    lattice = Lattice.of(_kernels.select("native"), episodes, symbols)
+    return HMM.of_states(lattice, cells).chances, lattice.arrays
+
+
+HIDDEN = room_hmm()
 LOCK = lock_dynamics()
 SAMPLE = floats(5 * SAMPLE_ROWS, WIDTH), np.sort(integers(5 * SAMPLE_ROWS, SAMPLE_ROWS))
 CALLS = {
@@ -145,7 +158,28 @@ CALLS = {
         rng.permutation(40),
         0.5,
     ),
+    "boosted_trees": (integers(32, 3000, 260).astype("u1"), rng.random(3000), bits(3000, 260)),
+    "prefix_tree": (integers(5, 500, 31), integers(4, 500, 30).astype(np.int16)),
     "merge_states": room_histories(),
+    "shortest_paths": (np.arange(-1, 400) // 4, integers(100, 401), 1 + rng.random(401), 100),
+    "best_walks": (
+        integers(100, 100, 4),
+        *rng.random((2, 100, 4)),
+        integers(100, 300),
+        np.full((300, 30), -1),
+        5.0,
+    ),
+    "expected_counts": (*HIDDEN, np.zeros(0)),
+    "sample_paths": (*HIDDEN, floats(400, 25)),
+    "back_up_beliefs": (
+        np.arange(121) * 3,
+        (np.arange(360) * 7) % 30,
+        np.full(360, 1 / 3),
+        rng.random((30, 4)),
+        *[np.arange(30) // 10] * 2,
+        *floats(2, 30, 64),
+    ),
+    "likeliest_paths": (*LOCK.prior[2:4], LOCK.probabilities, 4, np.eye(101, 3)),
     "backward_induction": (*LOCK.prior[2:4], LOCK.probabilities, 4, None, np.eye(3), True),
 }
 

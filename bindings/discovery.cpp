@@ -8,6 +8,7 @@
 #include "pcid/moments.hpp"
 #include "pcid/neighbours.hpp"
 #include "pcid/projections.hpp"
+#include "pcid/trees.hpp"
 #include "support.hpp"
 
 namespace pcid::bindings {
@@ -181,6 +182,21 @@ py::array call_nearest_peers(const Kernels& kernels, const Array<float>& product
   return nearest.array;
 }
 
+py::array call_boosted_trees(const Kernels& kernels, const Array<std::uint8_t>& training,
+                             const Array<double>& targets, const Array<std::uint8_t>& testing) {
+  const ByteRows own = as_rows(training, "training"), other = as_rows(testing, "testing");
+  const auto wanted = as_span(targets, "targets");
+  const auto bins = as_span(training, "training", 2);
+  require(!bins.empty() && own.rows == std::ssize(wanted) && own.cols == other.cols &&
+              std::ranges::max(bins) < kTreeBins,
+          "there must be a target for each row, tables of one width, and bins below 32");
+  const Output<double> predictions(other.rows);
+  run(kernels, [&](const Context& context) {
+    boosted_trees(context, own, wanted, other, predictions.span);
+  });
+  return predictions.array;
+}
+
 }  // namespace
 
 void bind_discovery(KernelsClass& kernels) {
@@ -193,7 +209,8 @@ void bind_discovery(KernelsClass& kernels) {
       .def("cut_points", call_cut_points)
       .def("evidence", call_evidence)
       .def("ranks_within", call_ranks_within)
-      .def("nearest_peers", call_nearest_peers);
+      .def("nearest_peers", call_nearest_peers)
+      .def("boosted_trees", call_boosted_trees);
 }
 
 }  // namespace pcid::bindings

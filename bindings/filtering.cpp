@@ -3,7 +3,7 @@
 
 #include "pcid/filter.hpp"
 #include "pcid/likeliest.hpp"
-#include "pcid/state_merging.hpp"
+#include "pcid/row_numbers.hpp"
 #include "support.hpp"
 
 namespace pcid::bindings {
@@ -101,43 +101,36 @@ py::array call_label_episodes(const Kernels& kernels, const PriorArrays& counts,
   return labels.array;
 }
 
-py::tuple call_merge_states(const Kernels& kernels, const Array<Index>& parents,
-                            const Array<Index>& actions, const Array<Index>& symbols,
-                            const Array<Index>& kinds, const Array<Index>& counts,
-                            const Array<double>& shares, const Array<double>& concentrations,
-                            double bar) {
-  const Histories tree{as_span(parents, "parents"),
-                       as_span(actions, "actions"),
-                       as_span(symbols, "symbols"),
-                       as_span(kinds, "kinds"),
-                       as_rows(counts, "counts"),
-                       as_rows(shares, "shares"),
-                       as_rows(concentrations, "concentrations")};
-  const Index n = std::ssize(tree.parents);
-  require(n > 0 && actions.size() == n && symbols.size() == n && kinds.size() == n &&
-              tree.counts.rows == n && tree.shares.rows == n && tree.concentrations.rows == n &&
-              tree.counts.cols == 2 && tree.shares.cols == 3 && tree.concentrations.cols == 2,
-          "there must be a root, and a step for each node");
-  for (Index node = 1; node < n; ++node) {
-    require(tree.parents[node] >= 0 && tree.parents[node] < node, "a parent must come earlier");
-  }
-  require_within(tree.kinds, n, "kinds");
-  require_within(as_span(counts, "counts", 2), Index{1} << 30, "counts");
-  const Output<Index> states(n);
-  const Output<double> supports(n);
-  run(kernels, [&](const Context& context) {
-    merge_states(context, tree, bar, states.span, supports.span);
-  });
-  return py::make_tuple(states.array, supports.array);
+// It keeps the GIL, which is what guards the numbers.
+py::tuple call_add(RowNumbers& self, const py::array& table, const Array<bool>& ended, bool last) {
+  const auto flags = as_span(ended, "ended");
+  require_dimensions(table, 2, "rows");
+  require(table.shape(0) == ended.size() && table.shape(1) > 0 && table.dtype().kind() != 'O',
+          "there must be real values and a flag for each row");
+  const py::array rows =
+      table.flags() & py::array::c_style ? table : py::array(table.attr("copy")());
+  const Output<Index> numbers(flags.size());
+  const auto add = [&]<class T>(const T* values) {
+    const Index width = rows.shape(1) * rows.itemsize() / Index{sizeof(T)};
+    return self.add(Rows<const T>{values, rows.shape(0), width}, flags, last, numbers.span);
+  };
+  const char type = rows.dtype().char_();
+  const auto firsts = type == 'f'   ? add(static_cast<const float*>(rows.data()))
+                      : type == 'd' ? add(static_cast<const double*>(rows.data()))
+                                    : add(static_cast<const std::uint8_t*>(rows.data()));
+  return py::make_tuple(numbers.array, firsts);
 }
 
 }  // namespace
 
-void bind_filtering(KernelsClass& kernels) {
-  kernels.def("likeliest", call_likeliest)
+void bind_filtering(py::module_& module, KernelsClass& kernels) {
+  py::class_<RowNumbers>(module, "RowNumbers", py::module_local())
+      .def("add", call_add)
+      .def("__len__", &RowNumbers::size);
+  kernels.def("row_numbers", [](const Kernels&) { return RowNumbers(); })
+      .def("likeliest", call_likeliest)
       .def("filter_step", call_filter_step)
-      .def("label_episodes", call_label_episodes)
-      .def("merge_states", call_merge_states);
+      .def("label_episodes", call_label_episodes);
 }
 
 }  // namespace pcid::bindings

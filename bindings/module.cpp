@@ -25,7 +25,8 @@ PYBIND11_MODULE(PCID_MODULE, module) {
   bind_simulation(module, kernels);
   bind_learning(kernels);
   bind_discovery(kernels);
-  bind_filtering(kernels);
+  bind_filtering(module, kernels);
+  bind_automata(kernels);
   bind_planning(kernels);
   bind_hidden(kernels);
 }

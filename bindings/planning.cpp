@@ -31,17 +31,12 @@ py::tuple call_count_transitions(const Kernels& kernels, const Array<Index>& sta
                         to_array(tally.reward_squares));
 }
 
-py::tuple call_backward_induction(const Kernels& kernels, const Array<Index>& row_starts,
-                                  const Array<Index>& successors,
-                                  const Array<double>& probabilities, Index n_actions,
-                                  const py::object& optional_rewards,
-                                  const Array<double>& terminal_values, bool with_advantages) {
-  const auto terminal = as_rows(terminal_values, "terminal_values");
+SparseDynamics as_dynamics(const Array<Index>& row_starts, const Array<Index>& successors,
+                           const Array<double>& probabilities, Index width, Index n_actions) {
   const Indices starts = as_span(row_starts, "row_starts");
   const Index pairs = std::ssize(starts) - 1;
-  const Index width = terminal.cols;
   require(n_actions > 0 && n_actions <= std::numeric_limits<TableAction>::max() && width > 0 &&
-              terminal.rows > 0 && pairs >= 0 && pairs % (width * n_actions) == 0,
+              pairs >= 0 && pairs % (width * n_actions) == 0,
           "there must be a row for each level, state and action");
   const SparseDynamics dynamics{pairs / (width * n_actions),
                                 width,
@@ -55,11 +50,41 @@ py::tuple call_backward_induction(const Kernels& kernels, const Array<Index>& ro
           "the rows do not lie within the successors and probabilities");
   require_within(dynamics.successors.subspan(starts.front(), starts.back() - starts.front()), width,
                  "successors");
+  return dynamics;
+}
+
+py::array call_likeliest_paths(const Kernels& kernels, const Array<Index>& row_starts,
+                               const Array<Index>& successors, const Array<double>& probabilities,
+                               Index n_actions, const Array<double>& chances) {
+  const auto given = as_rows(chances, "chances");
+  const auto dynamics = as_dynamics(row_starts, successors, probabilities, given.cols, n_actions);
+  require(given.rows == dynamics.levels + 1, "there must be chances before and after each step");
+  const Output<double> raised(given.rows, given.cols);
+  run(kernels, [&](const Context&) {
+    std::copy_n(given.data, raised.span.size(), raised.span.data());
+    likeliest_paths(dynamics, raised.rows);
+  });
+  return raised.array;
+}
+
+py::tuple call_backward_induction(const Kernels& kernels, const Array<Index>& row_starts,
+                                  const Array<Index>& successors,
+                                  const Array<double>& probabilities, Index n_actions,
+                                  const py::object& optional_rewards,
+                                  const Array<double>& terminal_values, bool with_advantages) {
+  const auto terminal = as_rows(terminal_values, "terminal_values");
+  const Index width = terminal.cols;
+  const auto dynamics = as_dynamics(row_starts, successors, probabilities, width, n_actions);
   const auto rewards = optional_rewards.is_none() ? Array<double>(py::handle())
                                                   : Array<double>::from(optional_rewards);
   require(rewards || optional_rewards.is_none(), "rewards must be real numbers");
-  const auto paid = rewards ? as_span(rewards, "rewards", 3) : std::span<const double>();
-  require(!rewards || std::ssize(paid) == pairs, "there must be a reward for each row");
+  const Index pairs = std::ssize(dynamics.row_starts) - 1;
+  const Rows<const double> paid{rewards ? rewards.data() : nullptr, pairs,
+                                !rewards              ? 0
+                                : rewards.ndim() == 4 ? terminal.rows
+                                                      : 1};
+  require(terminal.rows > 0 && (!rewards || rewards.size() == pairs * paid.cols),
+          "there must be a task, and a reward for each row, or for each row and task");
 
   const Output<double> values(terminal.rows, width);
   const Output<TableAction> actions(dynamics.levels, terminal.rows, width);
@@ -107,6 +132,7 @@ void bind_planning(KernelsClass& kernels) {
   kernels.def("count_transitions", call_count_transitions)
       .def("number_distinct", call_number_distinct)
       .def("deal_actions", call_deal_actions)
+      .def("likeliest_paths", call_likeliest_paths)
       .def("backward_induction", call_backward_induction);
 }
 

@@ -40,7 +40,8 @@ using KernelsClass = py::class_<Kernels>;
 void bind_simulation(py::module_& module, KernelsClass& kernels);
 void bind_learning(KernelsClass& kernels);
 void bind_discovery(KernelsClass& kernels);
-void bind_filtering(KernelsClass& kernels);
+void bind_filtering(py::module_& module, KernelsClass& kernels);
+void bind_automata(KernelsClass& kernels);
 void bind_planning(KernelsClass& kernels);
 void bind_hidden(KernelsClass& kernels);
 

@@ -107,3 +107,22 @@ def test_only_a_guess_that_is_proved_spares_the_other_classes(kernels):
     )
     assert best.tolist() == [[0, 0], [1, 2], [1, 2], [1, 2]]
     assert scores.tolist() == [[5, -np.inf], [8, 6], [8, 6], [8, 6]]
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i8", "f4", "f8"])
+def test_equal_rows_keep_their_number_from_call_to_call(kernels, dtype):
+    numbers, running = kernels.row_numbers(), np.zeros(3, bool)
+    first = numbers.add(np.array([[1, 0], [0, 1], [1, -0.0]]).astype(dtype), running, False)
+    second = numbers.add(np.array([[2, 0, 1], [2, 1, 0]], dtype).T, running, False)
+    assert [(list(rows), new) for rows, new in (first, second)] == [
+        ([0, 1, 0], [0, 1]),
+        ([2, 1, 0], [0]),
+    ]
+    assert len(numbers) == 3
+
+
+def test_an_end_makes_another_row_except_at_the_horizon(kernels):
+    numbers, rows, ended = kernels.row_numbers(), np.arange(3.0)[:, None], np.ones(3, bool)
+    assert list(numbers.add(rows[[0, 1, 1]], np.array([False, False, True]), False)[0]) == [0, 1, 2]
+    assert list(numbers.add(rows, ended, True)[0]) == [0, 2, 3]
+    assert list(numbers.add(rows, ended, False)[0]) == [4, 2, 3]

@@ -104,3 +104,32 @@ def test_the_pool_is_dealt_in_the_given_order_and_counted_off(kernels):
     )
     assert (actions.tolist(), left.tolist()) == ([0, 0, 1, 1], [[0, 0], [0, 2]])
     assert pool.tolist() == [[0, 1], [0, 3]]
+
+
+def test_each_task_may_have_rewards_of_its_own(kernels):
+    rng = np.random.default_rng(0)
+    dynamics, rewards = dynamics_of(rng.integers(1, 4, (4, 3, 2, 3))), rng.random((4, 3, 2, 5))
+    together = dynamics.steer(kernels, rewards, np.ones((4, 3)), True)
+    for task in range(5):
+        alone = dynamics.best_plan(kernels, rewards[..., task])
+        assert together.values[task] == pytest.approx(alone.values[0])
+        assert together.advantages[:, task] == pytest.approx(alone.advantages[:, 0], abs=1e-6)
+        assert np.array_equal(together.actions[:, task], alone.actions[:, 0])
+
+
+def test_the_likeliest_path_is_one_path_and_not_their_sum(kernels):
+    first = [[[1, 9], [2, 8]], [[0, 0], [0, 0]]]
+    second = [[[10, 0], [5, 5]], [[3, 7], [0, 0]]]
+    dynamics, starts = dynamics_of([first, second]), np.array([[1, 0], [0, 0], [0, 0]])
+    paths = dynamics.likeliest_paths(kernels, starts, dynamics.probabilities)
+    assert paths == pytest.approx(np.array([[1, 0], [0.2, 0.9], [0.27, 0.63]]))
+    assert dynamics.spread_forward(kernels, starts, 0.6).tolist() == [[1, 0], [0, 1], [0, 1]]
+
+
+@pytest.mark.parametrize("largest", [1, 63, 64, 65, 5000, 2**40])
+def test_numbering_agrees_with_sorting(kernels, largest):
+    keys = np.random.default_rng(0).integers(largest + 1, size=500)
+    for found, known in zip(
+        kernels.number_distinct(keys), np.unique(keys, False, True), strict=True
+    ):
+        assert np.array_equal(found, known)

@@ -33,6 +33,11 @@ SIGNATURES = {
     "filter_step": "prior earlier l:nk f:nk f:2sw i:n",
     "label_episodes": "prior l:Ek f:Ek h:nb 1.0",
     "merge_states": "i:n i:n i:n i:n i:n2 d:n3 d:n2 1.0",
+    "prefix_tree": "i:nB h:nb",
+    "shortest_paths": "i:n i:n p:n size",
+    "best_walks": "i:sk d:sk d:sk i:n i:nb 1.0",
+    "boosted_trees": "b:nw d:n b:sw",
+    "likeliest_paths": "i:B i:n d:n 1 d:B1",
     "cell_contrasts": "f:nw i:n i:k 1",
     "cut_points": "f:nw",
     "evidence": "l:wn i:n i:k i:n i:k 1.0",
@@ -53,6 +58,8 @@ def hostile_array(rng, kind, shape):
         shape = rng.integers(4, size=rng.integers(4))
     if kind == "x":
         kind = rng.choice(["f", "b"])
+    if kind == "p":
+        return np.abs(hostile_array(rng, "d", shape))
     dtype = {"f": "f4", "d": "f8", "i": "i8", "u": "u8", "l": "i4", "h": "i2", "b": "u1"}[kind]
     array = np.asarray(
         rng.normal(size=shape) if kind in "fd" else rng.integers(rng.integers(1, 3), size=shape)
@@ -84,7 +91,7 @@ def test_every_native_kernel_has_a_twin_and_a_signature_here():
     assert (
         names(_kernels.select("native"))
         == names(_kernels.select("numpy"))
-        == {*SIGNATURES, "stream", "roll_in", "expected_counts", "sample_paths"}
+        == {*SIGNATURES, "stream", "row_numbers", "roll_in", "expected_counts", "sample_paths"}
     )
 
 

@@ -61,7 +61,7 @@ Tally count_transitions(Rows<const Index> states, Rows<const Index> actions,
 
 namespace {
 
-// For keys too large to index a table: numbers them as they come, by hashing, and then by rank.
+// For keys too sparse for a table: numbers them as they come, by hashing, and then by rank.
 std::vector<Index> number_by_hashing(Indices keys, std::span<Index> places) {
   constexpr std::size_t kFirstSlots = 1024, kSlotsPerKey = 4;
   std::vector<Index> seen, number_in_slot(kFirstSlots, -1);
@@ -93,18 +93,30 @@ std::vector<Index> number_by_hashing(Indices keys, std::span<Index> places) {
 }  // namespace
 
 std::vector<Index> number_distinct(Indices keys, std::span<Index> places) {
-  constexpr Index kLargestTable = 1 << 16;
-  const Index largest = keys.empty() ? -1 : std::max<Index>(std::ranges::max(keys), -1);
-  if (largest >= kLargestTable) return number_by_hashing(keys, places);
-  std::vector<Index> distinct;
-  const auto slot = [](Index key) { return std::max<Index>(key, -1) + 1; };
-  std::vector<Index> table(largest + 2);
-  for (const Index key : keys) table[slot(key)] = 1;
-  table[0] = -1;
-  for (Index key = 0; key <= largest; ++key) {
-    if (std::exchange(table[slot(key)], std::ssize(distinct))) distinct.push_back(key);
+  constexpr Index kBits = 64, kWordsPerKey = 8, kSpareWords = 256;
+  Index largest = -1;
+  for (const Index key : keys) largest = std::max(largest, key);
+  if (largest / kBits > kWordsPerKey * std::ssize(keys) + kSpareWords) {
+    return number_by_hashing(keys, places);
   }
-  std::ranges::transform(keys, places.begin(), [&](Index key) { return table[slot(key)]; });
+  // A bit for each key, after a word that the negative ones share. A place is a count of bits.
+  const auto slot = [](Index key) -> std::uint64_t { return std::max<Index>(key, -1) + kBits; };
+  std::vector<std::uint64_t> words(slot(largest) / kBits + 1);
+  for (const Index key : keys) {
+    const std::uint64_t at = slot(key), bit = std::uint64_t{1} << at % kBits;
+    if (!(words[at / kBits] & bit)) words[at / kBits] |= bit;
+  }
+  std::vector<Index> distinct, before(words.size(), -1);
+  for (Index word = 1; word < std::ssize(words); ++word) {
+    before[word] = std::ssize(distinct);
+    for (std::uint64_t left = words[word]; left; left &= left - 1) {
+      distinct.push_back((word - 1) * kBits + std::countr_zero(left));
+    }
+  }
+  std::ranges::transform(keys, places.begin(), [&](Index key) {
+    const std::uint64_t at = slot(key), lower = (std::uint64_t{1} << at % kBits) - 1;
+    return before[at / kBits] + std::popcount(words[at / kBits] & lower);
+  });
   return distinct;
 }
 

@@ -16,14 +16,25 @@ double log_rising(double start, Index steps) {
   return lgamma_r(start + static_cast<double>(steps), &sign) - lgamma_r(start, &sign);
 }
 
-// The sum of log(1 − share + share × e^gain) for each share, with one logarithm for many terms.
+// A cell's Bayes factor, up to a cap that keeps products finite, and the nats beyond that.
+struct Factor {
+  static Factor of_gain(double gain) {
+    constexpr double kOverwhelming = 40;
+    const double capped = std::min(gain, kOverwhelming);
+    return {std::exp(capped), gain - capped};
+  }
+
+  double odds, excess;
+};
+
+// The sum of log(1 − share + share × factor) for each share, with one logarithm for many terms.
 class Mixture {
  public:
   explicit Mixture(Index cells) : shares_{0.5, 0.1, 0.01, 1 / static_cast<double>(cells + 2)} {}
 
-  void add(double gain) {
-    const double capped = std::min(gain, kOverwhelming), odds = std::exp(capped);
-    excess_ += gain - capped;
+  void add(Factor factor) {
+    const auto [odds, excess] = factor;
+    excess_ += excess;
     for (std::size_t k = 0; k < shares_.size(); ++k) products_[k] *= 1 + shares_[k] * (odds - 1);
     if (++terms_ % kTermsBeforeOverflow == 0) take_logs();
   }
@@ -34,7 +45,6 @@ class Mixture {
   }
 
  private:
-  static constexpr double kOverwhelming = 40;
   static constexpr Index kTermsBeforeOverflow = 16;
 
   void take_logs() {
@@ -86,28 +96,35 @@ struct Histogram {
   Index total = 0;
 };
 
-// The log likelihood of a cell's outcomes under the prior, less that at its group's shares.
-double own_gain(const Histogram& cell, const Histogram& group) {
+// The likelihood of a cell's outcomes under the prior, over that at its group's shares, less a
+// price.
+Factor own_factor(const Histogram& cell, const Histogram& group, double price) {
   constexpr Index kFewFactors = 24;
+  constexpr double kWithinCap = 1e17;
   const double weight = 1 / static_cast<double>(group.seen.size());
   const auto rarity = [&](Index outcome) {
     return static_cast<double>(group.total) / static_cast<double>(group.counts[outcome]);
   };
   if (cell.total <= kFewFactors) {
-    double ratio = 1, drawn = 0;
+    double ratio = 1, drawn = 0, orders = 1;
     for (const Index outcome : cell.seen) {
+      const double rare = rarity(outcome);
       for (Index k = 0; k < cell.counts[outcome]; ++k) {
-        ratio *= (weight + static_cast<double>(k)) * rarity(outcome) / ++drawn;
+        ratio *= (weight + static_cast<double>(k)) * rare;
+        orders *= ++drawn;
       }
     }
-    return std::log(ratio);
+    ratio /= orders;
+    // Most cells are small, and need no logarithm.
+    return !price && ratio < kWithinCap ? Factor{ratio, 0}
+                                        : Factor::of_gain(std::log(ratio) - price);
   }
   double gain = -log_rising(1, cell.total);
   for (const Index outcome : cell.seen) {
     const Index count = cell.counts[outcome];
     gain += log_rising(weight, count) + static_cast<double>(count) * std::log(rarity(outcome));
   }
-  return gain;
+  return Factor::of_gain(gain - price);
 }
 
 }  // namespace
@@ -118,7 +135,7 @@ void evidence(Rows<const std::int32_t> outcomes, Index n_outcomes, Cells cells, 
   const Index n_groups = n_cells ? std::ranges::max(cells.groups) + 1 : 0;
   const Buckets entries(cells.of_row, n_cells), members(cells.groups, n_groups);
   Histogram all(n_outcomes), own(n_outcomes);
-  std::vector<std::vector<double>> by_part(gains.cols);
+  std::vector<std::vector<Factor>> by_part(gains.cols);
   for (Index question = 0; question < outcomes.rows; ++question) {
     const auto count = [&](Index cell, Histogram& histogram) {
       for (const Index at : entries[cell]) {
@@ -136,12 +153,13 @@ void evidence(Rows<const std::int32_t> outcomes, Index n_outcomes, Cells cells, 
         count(cell, own);
         const Index fewer = std::min(own.total, all.total - own.total);
         if (fewer == 0) continue;
-        by_part[parts[cell]].push_back(own_gain(own, all) - tolerance * static_cast<double>(fewer));
+        by_part[parts[cell]].push_back(
+            own_factor(own, all, tolerance * static_cast<double>(fewer)));
       }
     }
     for (Index part = 0; part < gains.cols; ++part) {
       Mixture mixture(std::ssize(by_part[part]));
-      for (const double gain : by_part[part]) mixture.add(gain);
+      for (const Factor factor : by_part[part]) mixture.add(factor);
       gains[question][part] = mixture.best();
       by_part[part].clear();
     }

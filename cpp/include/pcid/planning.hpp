@@ -28,10 +28,15 @@ struct Solution {
   std::span<float> advantages;
 };
 
-/// Solves one task for each row of `terminal_values` (tasks × width). `rewards` has an entry for
-/// each pair, or is empty. Requires rows and successors within bounds.
+/// Solves one task for each row of `terminal_values` (tasks × width). `rewards` has a row for each
+/// pair, with a column for each task, one for all, or none. Requires rows and successors within
+/// bounds.
 void backward_induction(const Context& context, const SparseDynamics& dynamics,
-                        std::span<const double> rewards, Rows<const double> terminal_values,
+                        Rows<const double> rewards, Rows<const double> terminal_values,
                         const Solution& solution);
+
+/// The forward pass of the Viterbi algorithm, over all actions: raises each entry of `chances`
+/// (levels + 1 × width) to that of any state before it, times the probability of the step between.
+void likeliest_paths(const SparseDynamics& dynamics, Rows<double> chances);
 
 }  // namespace pcid

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from pcid_fast._kernels.row_numbers import RowNumbers
 from pcid_fast._types import Array, Doubles, Features, Indices, Singles
 
 Prior = tuple[int, int, Indices, Indices, Indices]
@@ -48,6 +49,9 @@ def _heaviest(states: Array, weights: Doubles) -> tuple[Indices, Doubles]:
 
 
 class FilteringKernels:
+    def row_numbers(self) -> RowNumbers:
+        return RowNumbers()
+
     def likeliest(
         self,
         table: Features,

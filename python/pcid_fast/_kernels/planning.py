@@ -55,6 +55,22 @@ class PlanningKernels:
         taken = np.bincount(pairs, minlength=pool.size).reshape(pool.shape)
         return actions, np.maximum(pool - taken, 0)
 
+    def likeliest_paths(
+        self,
+        row_starts: Indices,
+        successors: Indices,
+        probabilities: Doubles,
+        n_actions: int,
+        chances: Doubles,
+        /,
+    ) -> Doubles:
+        chances, width = chances.astype(np.float64), chances.shape[1]
+        sizes, bounds = np.diff(row_starts[::n_actions]), row_starts[:: width * n_actions].tolist()
+        for level, own in enumerate(map(slice, bounds, bounds[1:])):
+            before = chances[level].repeat(sizes[level * width : (level + 1) * width])
+            np.maximum.at(chances[level + 1], successors[own], before * probabilities[own])
+        return chances
+
     def backward_induction(
         self,
         row_starts: Indices,
@@ -79,7 +95,7 @@ class PlanningKernels:
             table[successors[first:last], own_rows] = probabilities[first:last]
             np.matmul(values, table, out=action_values[level].reshape(tasks, pairs))
             if rewards is not None:
-                action_values[level] += rewards[level]
+                action_values[level] += np.atleast_3d(rewards[level]).transpose(2, 0, 1)
             values = action_values[level].max(axis=2)
         best = action_values.max(axis=3, keepdims=True)
         tied = action_values >= best - _TIE_TOLERANCE * np.abs(best)

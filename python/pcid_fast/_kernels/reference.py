@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from pcid_fast._kernels.automata import AutomatonKernels
 from pcid_fast._kernels.discovery import DiscoveryKernels
 from pcid_fast._kernels.filtering import FilteringKernels
 from pcid_fast._kernels.hidden import HiddenKernels
@@ -10,6 +11,7 @@ from pcid_fast._kernels.planning import PlanningKernels
 from pcid_fast._kernels.simulation import EmissionCall, LevelTables, SimulationKernels, Stream
 from pcid_fast._kernels.state_merging import StateMergingKernels
 from pcid_fast._kernels.tabular import TabularKernels
+from pcid_fast._kernels.trees import TreeKernels
 from pcid_fast._types import Array, Doubles, Indices
 
 
@@ -18,6 +20,8 @@ class Kernels(
     LearningKernels,
     DiscoveryKernels,
     FilteringKernels,
+    TreeKernels,
+    AutomatonKernels,
     StateMergingKernels,
     HiddenKernels,
     PlanningKernels,
