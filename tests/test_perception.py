@@ -5,10 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from pcid_fast._adaptive.mdp import CountedMDP
 from pcid_fast._adaptive.observations import Observations, Recorder, RowIndex
 from pcid_fast._adaptive.perception.clustering import k_means
 from pcid_fast._adaptive.perception.gaussian import Gaussian
-from pcid_fast._adaptive.perception.mixture import merges, neighbours
+from pcid_fast._adaptive.perception.mixture import merges, neighbours, search
+from pcid_fast._adaptive.perception.mixture.editor import Dataset
 from pcid_fast._adaptive.perception.mixture.features import fit_absolute_values
 from pcid_fast._adaptive.perception.mixture.gaussians import Gaussians
 from pcid_fast._adaptive.perception.mixture.noise import fit_drift, fit_noise
@@ -214,6 +216,17 @@ def test_symbols_are_learned_from_plain_arrays(tools, kind):
         kind.afresh(tools, episodes, stored, False).revised(tools, episodes, True).symbols.labels
     )
     assert all(map(are_the_same_states, labels.T, states.T))
+
+
+def test_a_symbol_that_is_split_loses_the_labels_that_cannot_be_revised(tools):
+    states, actions = walks(RING, 1500, 5)
+    rows = np.arange(states[500:].size, dtype=np.int32).reshape(1000, -1)
+    stored = Observations(noisy(tools.rng, states[500:].ravel()), rows, 500, distinct=False)
+    episodes, as_one = episodes_of(actions, 0.0 * actions), np.zeros(states.shape, np.int16)
+    mixture = search.start(Dataset.unlabelled(tools, episodes, stored), False).mixture
+    mdp = CountedMDP.empty(episodes, None).relabelled(tools.kernels, episodes, as_one, (1,) * 6)
+    labels = Gaussian(stored, (mixture,), mdp).revised(tools, episodes, True).symbols.labels
+    assert (labels[:500] == -1).all() and len(np.unique(labels[labels >= 0])) == 5
 
 
 def test_rows_are_found_afresh_in_a_table_that_was_rebuilt(context):

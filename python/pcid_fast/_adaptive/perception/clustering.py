@@ -42,8 +42,8 @@ def clustered(data: Dataset, present: Mixture, mdp: CountedMDP) -> Mixture | Non
     if data.labels.size > _MAX_SAMPLES * most or mdp.n_tables > 1:
         return None
     # Labels that the actions already move may still lack something, which is then loud noise.
-    moved, noise = _control(data, data.labels) > _MIN_CONTROL / 2, present.gaussians.noise
-    loud = noise.variances.max(initial=0) > _LOUD * (noise.rest or np.median(noise.variances))
+    moved = _control(data, data.labels) > _MIN_CONTROL / 2
+    loud = present.gaussians.noise.loudness > _LOUD
     if moved and not (loud and _seems_random(mdp.transitions)):
         return None
     # The means come from other episodes than the clusters, or noise would pass for a gap.

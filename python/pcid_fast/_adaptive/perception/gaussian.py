@@ -15,9 +15,12 @@ from pcid_fast._adaptive.settings import Tools
 from pcid_fast._kernels import Kernels
 from pcid_fast._model.filtering import labels_of
 from pcid_fast._statistics.context import Context
+from pcid_fast._types import Array
 
 _TAIL_DOF = 2.0
 """Bounds one frame's odds at about 1,000 to 1, which still shows a slip."""
+_SPLIT_SHARE = 0.1
+"""Of a symbol's visits. If more move to others at once, it stood for several states."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +43,8 @@ class Gaussian(Learned):
             return replace(self, tail_dof=None)._resmoothed(kernels, episodes)
         if self.tail_dof or states_are_hidden or not searched:
             return self
-        if not occlusion.is_common(self.dataset(context, episodes), self.mdp, self._seen):
+        data, noise = self.dataset(context, episodes), self.mixtures[0].gaussians.noise
+        if not occlusion.is_common(data, self.mdp, self._seen, noise):
             return self
         # The second time, the prior is free of the false steps into occluded frames.
         new = replace(self, tail_dof=_TAIL_DOF)
@@ -61,8 +65,9 @@ class Gaussian(Learned):
         if not editor.relabelled:
             return new
         first, prior = self.observations.first, None if editor.renumbered else mdp.own
-        dropped = np.append(editor.renamed, -1).astype(np.int16)[mdp.labels[:first]]
         kept = labels_of(tools.kernels, prior, new._seen, episodes.actions[first:])
+        before = np.where(mdp.labels[first:] < 0, -1, mixture.labels)
+        dropped = _still_valid(editor, before)[mdp.labels[:first]]
         new = new._with_labels(tools.kernels, episodes, np.vstack([dropped, kept]))
         return new._resmoothed(tools.kernels, episodes) if self.tail_dof else new
 
@@ -70,3 +75,16 @@ class Gaussian(Learned):
         first = self.observations.first
         kept = self._smoothed(kernels, self._seen, episodes.actions[first:])
         return self._with_labels(kernels, episodes, np.vstack([self.mdp.labels[:first], kept]))
+
+
+def _still_valid(editor: Editor, before: Array) -> Array:
+    """Each symbol's new number for visits that cannot be read again, or −1 if it has been split.
+
+    Their old labels would pass for random moves, or for a hidden state.
+    """
+    names = np.append(editor.renamed, -1).astype(np.int16)
+    if editor.data.observations.first:
+        slots, moved = before.ravel() % len(names), (names[before] != editor.labels).ravel()
+        lost, held = (np.bincount(slots, each, len(names)) for each in (moved, None))
+        names[lost > _SPLIT_SHARE * held] = -1
+    return names

@@ -4,6 +4,7 @@ import numpy as np
 
 from pcid_fast._adaptive.mdp import CountedMDP
 from pcid_fast._adaptive.perception.mixture.editor import Dataset
+from pcid_fast._adaptive.perception.mixture.noise import STRONG, Noise
 from pcid_fast._model.filtering import Candidates
 from pcid_fast._statistics import bayes
 from pcid_fast._statistics.visits import Visits, packed
@@ -12,12 +13,14 @@ from pcid_fast._types import Array, Indices
 _MAX_OCCLUDED = 0.4
 """Of a pair's visits. Clutter that hides a state more often cannot be told from a state."""
 _MIN_GAIN = 0.0005
-"""Nats a step. Plain noise also makes a few frames fit no state by chance."""
+"""Nats a step. Among distractors, each frame that is misread may breed a false state."""
+_MIN_GAIN_IF_PLAIN = 0.002
+"""The same in plain noise. Missing states give up to 0.0013, and tempering would hide them."""
 _TESTS = 50
 """About how often a long fit asks. Each time pays for that."""
 
 
-def is_common(data: Dataset, mdp: CountedMDP, seen: Candidates) -> bool:
+def is_common(data: Dataset, mdp: CountedMDP, seen: Candidates, noise: Noise) -> bool:
     """Whether, after an unexpected observation, episodes often go on as expected."""
     usual = mdp.pooled.usual_successors
 
@@ -43,6 +46,8 @@ def is_common(data: Dataset, mdp: CountedMDP, seen: Candidates) -> bool:
     after = expected_path(frames)[1]
     votes = np.where(after == frames.next_states, 1, -1)[after >= 0]
     gain = max(gain, votes.sum() * np.log(2))
+    if noise.loudness < STRONG and gain < _MIN_GAIN_IF_PLAIN * len(steps):
+        return False
     return bayes.accepts("temper each observation", gain, _TESTS, _MIN_GAIN * len(steps))
 
 

@@ -25,7 +25,7 @@ _FEW_AXES = 32
 """Strong axes that are sought at first."""
 _MANY_AXES = 160
 """Those sought if all the first are strong, and a full covariance is not affordable."""
-_STRONG = 2.0
+STRONG = 2.0
 """Times the variance elsewhere. A weaker axis gains less than its estimate's error costs."""
 _HELD_OUT_SHARE = 0.25
 """Of an axis's fitted variance. A rare distractor may be absent from the held-out rows."""
@@ -68,6 +68,13 @@ class Noise:
     def unknown(cls, width: int) -> "Noise":
         """Under which no feature says anything."""
         return cls(np.zeros(width), np.zeros((width, 0)), np.zeros(0), 1.0, 1.0)
+
+    @property
+    def loudness(self) -> float:
+        """The variance along the strongest axis, over the usual. Without such an axis it is 0."""
+        if not len(self.variances):
+            return 0.0
+        return float(self.variances.max() / (self.rest or np.median(self.variances)))
 
     def scaled(self, gaps: Doubles) -> Array:
         """In the precision that it has itself, which is the most that is worth computing in."""
@@ -124,8 +131,10 @@ def fit_noise(
     held = folds[sample] % 3 == 0
     if held.all() or not held.any():
         held = np.arange(len(sample)) % 3 == 0
+    # Those that are held out go last, so that each part is a slice.
+    sample, fitting = sample[np.argsort(held, kind="stable")], np.count_nonzero(~held)
     if not keep_residuals:
-        rows, labels, sample = rows[sample], labels[sample], np.arange(len(sample))
+        rows, labels = rows[sample], labels[sample]
     # A feature with no noise would make the slightest drift look like a new state.
     floor = (means - shares @ means) * np.sqrt(_FLOOR * shares)[:, None]
     residuals, scales = context.kernels.scaled_residuals(
@@ -133,17 +142,18 @@ def fit_noise(
     )
     # In a constant feature, the rounding of the means would be scaled up into a signal.
     constant = scales * np.abs(means[0]) > 1 / _ROUNDING
-    scales[constant], residuals[:, constant] = 0, 0
-    floor, few = floor * scales, np.arange(len(sample)) < _ROWS
+    scales[constant], residuals[:, np.flatnonzero(constant)] = 0, 0
+    floor = floor * scales
+    own, other = np.split(residuals[sample] if keep_residuals else residuals, [fitting])
     if not cheap:
+        few = [each[: 1 + len(each) * _ROWS // len(sample)] for each in (own, other)]
         for count in [_FEW_AXES] if affordable else [_FEW_AXES, _MANY_AXES]:
-            own, other = (residuals[sample[each & few]] for each in (~held, held))
-            noise, enough = _strong_axes(context, own, other, floor, scales, count)
+            noise, enough = _strong_axes(context, few[0], few[1], floor, scales, count)
             if enough:
                 break
         if enough or not affordable:
             return noise, residuals
-    return _all_axes(residuals, sample[~held], sample[held], floor, scales), residuals
+    return _all_axes(own, other, floor, scales), residuals
 
 
 def shrunk_noise(context: Context, features: Features, labels: Indices, means: Doubles) -> Noise:
@@ -205,14 +215,8 @@ def principal_axes(context: Context, rows: Singles, most: int) -> Singles:
     return context.kernels.principal_axes(rows, start)
 
 
-def _all_axes(
-    residuals: Singles,
-    fitting: Indices,
-    held: Indices,
-    floor: Doubles,
-    scales: Doubles,
-) -> Noise:
-    parts = (residuals[rows].astype(np.float64) for rows in (fitting, held))
+def _all_axes(fitting: Singles, held: Singles, floor: Doubles, scales: Doubles) -> Noise:
+    parts = (each.astype(np.float64) for each in (fitting, held))
     own, other = (each.T @ each / max(1, len(each)) for each in parts)
     fitted, axes = np.linalg.eigh(own + floor.T @ floor)
     measured = np.maximum(((other @ axes) * axes).sum(axis=0), 0)
@@ -233,7 +237,7 @@ def _strong_axes(
     least = max(float(np.square(floor).sum()) / width, _LEAST_WIDE_VARIANCE)
     axes = _leading_axes(context, own, min(count, len(own)))
     measured = np.square(other @ axes.astype(np.float32)).mean(axis=0, dtype=np.float64)
-    strong = measured > _STRONG * max((total - measured.sum()) / width, least)
+    strong = measured > STRONG * max((total - measured.sum()) / width, least)
     left = max(total - measured[strong].sum(), 0)
     rest = left / max(1, width - strong.sum()) + least
     dimensions = max(1.0, strong.sum() + left / rest)
@@ -245,7 +249,7 @@ def _leading_axes(context: Context, rows: Singles, count: int) -> Doubles:
     """By two steps of subspace iteration, orthonormalised through the small Gram matrix."""
     axes = context.rng.standard_normal((count, len(rows)), np.float32) @ rows
     for step in range(2):
-        spanning = ((rows @ axes.T).T @ rows if step else axes).astype(np.float64)
+        spanning = (axes @ rows.T @ rows if step else axes).astype(np.float64)
         sizes, turn = np.linalg.eigh(spanning @ spanning.T)
         kept = sizes > _LEAST_VARIANCE * sizes.max(initial=0)
         precise = (turn[:, kept] / np.sqrt(sizes[kept])).T @ spanning
