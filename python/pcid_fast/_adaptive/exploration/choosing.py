@@ -15,11 +15,11 @@ from pcid_fast._statistics.context import Context
 MIN_BATCH = 16
 """Episodes. Fewer react sooner to a new state, and take more planning and searching."""
 _BATCH_SHARE = 0.1
-"""Of the episodes so far: the most that a batch may overspend."""
+"""Of the episodes so far, or of the floor: the most that a batch may overspend."""
 _QUIET_BATCH = 0.25
 """Of the episodes since the last discovery: the least batch. Rounds then grow as a logarithm."""
 _SPARE_BATCH = 0.5
-"""The same once only the floor is left. With more, the tests for hidden states would come late."""
+"""The same up to the floor. With more, the tests for hidden states would come late."""
 _MIN_EPISODES = 50.0
 """Over ε. However little seems to be needed, a state or a reward may be rare."""
 _MIN_IF_NOISY = 120.0
@@ -44,7 +44,18 @@ _PLAN_EVERY = 4
 
 def next_request(context: Context, situation: Situation, turn: int, most: int) -> Request | None:
     """None means stop: every explorer is satisfied, and nothing new has turned up for a while."""
-    episodes, least = len(situation.actions), min_episodes(situation)
+    least = min_episodes(situation)
+    if (explorer := _explorer(context, situation, turn, least)) is None:
+        return None
+    fewest, usual = _batch_bounds(situation, least, explorer.satisfied)
+    request = explorer.request(min(fewest, most), min(usual, most))
+    name = type(explorer).__name__
+    logger.debug("%d + %d episodes by %s", len(situation.actions), request.episodes, name)
+    return request
+
+
+def _explorer(context: Context, situation: Situation, turn: int, least: float) -> Explorer | None:
+    episodes = len(situation.actions)
     planner: Explorer = PosteriorSampling(context, situation)
     covering: list[Explorer] = [Counts(context, situation, easy_first=turn % _PLAN_EVERY in (0, 1))]
     if situation.emissions is not None:
@@ -56,22 +67,26 @@ def next_request(context: Context, situation: Situation, turn: int, most: int) -
     waiting = covering if episodes <= max(given_up_at, least) else []
     plans_first = turn % _PLAN_EVERY == 0 and situation.mdp.saw_reward
     order = [planner, *waiting] if plans_first else [*waiting, planner]
-    explorer = next((each for each in order if not each.satisfied), None)
-    if explorer is None and episodes >= least:
+    if explorer := next((each for each in order if not each.satisfied), None):
+        # A doubt about the plan may come from a missing state, so the plans never get every round.
+        return covering[0] if explorer is planner and turn % 2 else explorer
+    if episodes >= least:
         return None
+    if _is_empty_handed(situation) and turn % 2:
+        return RandomPlay(context, situation)
+    return planner if plans_first else covering[0]
+
+
+def _batch_bounds(situation: Situation, least: float, spare: bool) -> tuple[int, int]:
+    """The fewest episodes, and the most for an explorer that could use more."""
+    episodes = len(situation.actions)
     quiet, usual = episodes - situation.discovered_at, usual_batch(episodes)
     fewest = min(max(MIN_BATCH, int(_QUIET_BATCH * quiet)), usual)
-    if explorer is None and situation.min_support == 1:
-        # The floor is all that is left. In noise, searches between batches would still find states.
-        fewest = max(fewest, min(int(_SPARE_BATCH * quiet), math.ceil(least) - episodes))
-    if explorer is None and _is_empty_handed(situation) and turn % 2:
-        explorer = RandomPlay(context, situation)
-    # A doubt about the plan may come from a missing state, so the plans never get every round.
-    if explorer is None or (explorer is planner and turn % 2):
-        explorer = planner if plans_first else covering[0]
-    request = explorer.request(min(fewest, most), min(max(fewest, usual), most))
-    logger.debug("%d + %d episodes by %s", episodes, request.episodes, type(explorer).__name__)
-    return request
+    # The floor has to be spent anyway. But noisy or hidden states are still sought between batches.
+    if situation.min_support == 1 and situation.emissions is None:
+        size = max(_SPARE_BATCH * quiet, spare * _BATCH_SHARE * _MIN_EPISODES / situation.epsilon)
+        fewest = max(fewest, math.ceil(min(size, least - episodes)))
+    return fewest, max(fewest, usual)
 
 
 def usual_batch(episodes: int) -> int:

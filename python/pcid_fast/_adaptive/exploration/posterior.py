@@ -27,7 +27,7 @@ class PosteriorSampling:
     context: Context
     situation: Situation
 
-    @property
+    @functools.cached_property
     def satisfied(self) -> bool:
         epsilon, episodes = self.situation.epsilon, len(self.situation.actions)
         if not self._is_random or episodes >= _MAX_EPISODES / epsilon**2:
