@@ -9,7 +9,7 @@ from pcid_fast._types import Array, Doubles, Indices
 
 _LAYOUT_WORK = 2e8
 """Pairs of states times steps of the layout, which comes to a few seconds."""
-_LONG_EDGES = 0.1, 2.0
+_LONG_EDGES = 0.05, 2.0
 """In a tangle, over this share of the edges are longer than this. A flat world's are about 1."""
 _PILED = 0.5, 0.2
 """Or over this share of the states have another within this distance."""
