@@ -5,7 +5,6 @@ from collections import Counter
 from unittest import mock
 
 import numpy as np
-import sklearn.ensemble  # noqa: F401  The audit imports it, which no row should pay for alone.
 
 import pcid_fast as pf
 from pcid_fast import _kernels

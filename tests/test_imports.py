@@ -16,9 +16,9 @@ PACKAGE = """
     | run __main__ __init__
 """
 LEARNER = """
-    clock settings growth symbols ties graph fingerprints baseline | episodes observations
-    | mdp history | perception inference exploration | state | collector examples | assembly
-    | verdict cross_validation | endings | loop | logs checkpoints | resuming | fit
+    clock settings growth ties graph fingerprints baseline | episodes observations
+    | mdp history | symbols | perception inference exploration | state | collector examples
+    | assembly | verdict cross_validation | endings | loop | logs checkpoints | resuming | fit
 """
 """From the bottom up. Parts in one layer know nothing of each other."""
 

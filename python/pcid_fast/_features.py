@@ -1,5 +1,6 @@
 """From observations of any dtype, shape and strides to contiguous rows, and back."""
 
+import functools
 import math
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,6 +13,7 @@ from pcid_fast._encoder import Encoder, EncoderSample, encode
 from pcid_fast._types import Array, Doubles, Features
 
 _FAR_FROM_ZERO = 512
+_FIT_IN_FLOAT32 = "?bBhHef"
 _TOO_FAR = 1 << 14
 """Less an origin this large, a float32 would keep only three decimals of a small value."""
 
@@ -52,7 +54,7 @@ class Featurizer:
         origin, huge = np.where(far, first, 0), (far & (np.abs(first) > _TOO_FAR)).any()
         return cls(array.shape[1:], array.dtype.str, origin if far.any() else None, bool(huge))
 
-    @property
+    @functools.cached_property
     def width(self) -> int:
         return math.prod(self.shape)
 
@@ -79,7 +81,7 @@ class Featurizer:
         size = np.dtype(self.dtype).itemsize
         return self.width * (1 if self._is_bytes else max(size, 4) if self.lossless else 4)
 
-    @property
+    @functools.cached_property
     def _is_bytes(self) -> bool:
         return np.dtype(self.dtype).char in "B?"
 
@@ -100,7 +102,7 @@ class Featurizer:
         rows = array if array.ndim == 2 else array.reshape(len(array), self.width)
         if not self.lossless:
             return self._narrowed(rows)
-        if np.can_cast(rows.dtype, np.float32):
+        if rows.dtype.char in _FIT_IN_FLOAT32:
             return self._cast(rows)
         return np.ascontiguousarray(rows, rows.dtype.newbyteorder("="))
 

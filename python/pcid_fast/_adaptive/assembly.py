@@ -65,13 +65,13 @@ def numbering(tools: Tools, state: State) -> Indices:
 
     A stationary model has one more, for the states that all levels share.
     """
-    occurs = _occurring(state, tools.settings.state_limit)
+    occurs = _occurring(tools, state)
     if state.mdp.shares_rewards and state.mdp.n_tables == 1:
         occurs = np.vstack([occurs, occurs.any(axis=0)])
     return np.where(occurs, occurs.cumsum(axis=1) - 1, -1)
 
 
-def _occurring(state: State, max_states: int) -> Array:
+def _occurring(tools: Tools, state: State) -> Array:
     """For each level and state, whether it was seen there, or follows from tied counts."""
     mdp, counts = state.mdp, state.mdp.state_counts
     occurs, separations = counts > 0, state.perception.current.separations(0)
@@ -81,9 +81,9 @@ def _occurring(state: State, max_states: int) -> Array:
         occurs = counts > mistakes + _PRESENCE_DEVIATIONS * np.sqrt(mistakes)
     occurs[np.arange(len(counts)), counts.argmax(axis=1)] = True
     if mdp.n_tables < mdp.horizon:
-        occurs = mdp.pooled.spread_forward(occurs)
+        occurs = mdp.pooled.spread_forward(tools.kernels, occurs)
     ranks = np.argsort(np.argsort(-counts - occurs, axis=1, kind="stable"), axis=1)
-    return occurs & (ranks < max_states)
+    return occurs & (ranks < tools.settings.state_limit)
 
 
 def _confusion(separations: Singles) -> Array:
@@ -99,8 +99,9 @@ def _renumbered(mdp: CountedMDP, counted: TransitionCounts, numbers: Indices) ->
     levels, states, actions, successors = counted.fields
     states, successors = numbers[levels, states], numbers[levels + 1, successors]
     kept, first = (states >= 0) & (successors >= 0), numbers[0, : mdp.n_states[0]]
-    fields = [each[kept] for each in (levels, states, actions, successors)]
-    counted = TransitionCounts.of(fields, *(each[kept] for each in counted.columns[1:]))
+    # The numbers rise with the states, so the keys stay in order.
+    keys = TransitionCounts.keys_of(levels, states, actions, successors)
+    counted = TransitionCounts(*(each[kept] for each in (keys, *counted.columns[1:])))
     start = np.bincount(first[first >= 0], mdp.own.start[first >= 0])
     return Dynamics(counted, start / start.sum(), (numbers.max(axis=1) + 1).tolist(), mdp.n_actions)
 

@@ -22,7 +22,7 @@ from pcid_fast._types import Array
 from pcid_fast._verdict.problems import BREACHES
 from pcid_fast._version import __version__
 
-CACHE_LAYOUT = 7
+CACHE_LAYOUT = 8
 """Raise it when any class in the cache changes. A cache of another layout is derived again."""
 
 

@@ -99,7 +99,7 @@ class Collector:
             history = replace(history, fingerprints=history.fingerprints.plus(batch))
         else:
             history = replace(history, logged=len(episodes))
-        states, scores = (np.stack(each, axis=1) for each in zip(*seen, strict=True))
+        states, scores = (np.array(each).swapaxes(0, 1).copy() for each in zip(*seen, strict=True))
         unknown = np.arange(episodes.horizon + 1) > lengths[:, None]
         states[unknown], scores[unknown] = -1, -1
         stored = recorder.finished(sampler.featurizer)

@@ -84,22 +84,27 @@ class Exploration:
                 exploration at a later point, the run goes on from there. Any other is refused.
         """
         more = _checks.optional_integer("episodes", episodes, 0)
+        with single_blas_thread():
+            self._explore(more, progress, checkpoint)
+            model = self._model()
+        if self.finished:
+            warn_of(model.verdict)
+        return model
+
+    def _explore(
+        self, more: int | None, progress: Progress | None, checkpoint: _files.PathLike | None
+    ) -> None:
         with (
             _signals.sigterm_as_ctrl_c(),
             exclusively(self._collector.env),
             self._saving_to(checkpoint) as save_if_due,
             _kernels.using(self._kernels),
-            single_blas_thread(),
             self._collector.clock.running(),
         ):
             pause = np.inf if more is None else self.episodes + more
             while not self.finished and (self.episodes < pause or (more and not self._has_model)):
                 self._advance(progress)
                 save_if_due()
-        model = self._model()
-        if self.finished:
-            warn_of(model.verdict)
-        return model
 
     def save(self, path: _files.PathLike) -> None:
         """Writes a checkpoint for `pcid_fast.resume`. If that fails, an older one stays whole.

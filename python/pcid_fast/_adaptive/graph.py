@@ -4,12 +4,12 @@ It needs no table for each level, so its cost stays small in a world that is too
 """
 
 import functools
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
+from pcid_fast._kernels import Kernels
 from pcid_fast._model.automaton import START, Automaton
 from pcid_fast._statistics.visits import packed
 from pcid_fast._types import Array, Doubles, Features, Indices
@@ -42,19 +42,12 @@ class ShortestPaths(NamedTuple):
     actions: Indices
 
     @classmethod
-    def through(cls, automaton: Automaton, costs: Doubles | float = 1.0) -> "ShortestPaths":
-        from scipy.sparse import csgraph, csr_array  # Slow to import, and few worlds need it.
-
-        size, first = len(automaton), automaton.sources == START
-        costs = np.broadcast_to(costs, first.shape)
-        own = np.flatnonzero(~first)[np.argsort(costs[~first], kind="stable")]
-        keys, cheapest = np.unique(automaton.sources[own] * size + automaton.targets[own], True)
-        graph = csr_array((costs[own[cheapest]], np.divmod(keys, size)), (size, size))
-        starts = automaton.targets[first]
-        totals, before, _ = csgraph.dijkstra(graph, True, starts, True, min_only=True)
-        before = np.maximum(before, -1).astype(np.int64)
-        arrivals = np.searchsorted(keys, before * size + np.arange(size))
-        return cls(totals, before, np.append(automaton.actions[own[cheapest]], 0)[arrivals])
+    def through(
+        cls, kernels: Kernels, automaton: Automaton, costs: Doubles | float = 1.0
+    ) -> "ShortestPaths":
+        sources, costs = automaton.sources, np.full(len(automaton.sources), costs)
+        totals, steps = kernels.shortest_paths(sources, automaton.targets, costs, len(automaton))
+        return cls(totals, np.where(steps < 0, -1, sources[steps]), automaton.actions[steps])
 
     def to(self, targets: Indices, last: Indices, horizon: int) -> Sequences:
         """To each target, and then its last action. One that does not fit has no actions."""
@@ -94,10 +87,6 @@ class TransitionGraph:
         columns = {name: getattr(self, name)[usual] for name in ("counts", "supports", "rewards")}
         return replace(self, automaton=automaton.with_steps(usual), **columns)
 
-    @functools.cached_property
-    def shortest(self) -> ShortestPaths:
-        return ShortestPaths.through(self.automaton)
-
     def by_state(self, values: Array) -> Doubles:
         """(states, actions): the sums of a number for each of the automaton's steps."""
         return self._table(self.automaton.sources, len(self.automaton), values)
@@ -108,30 +97,22 @@ class TransitionGraph:
         return self._table(automaton.symbols[automaton.sources], len(automaton.guesses) + 1, values)
 
     def continued(
-        self, begun: Sequences, states: Indices, gains: Doubles, discounts: Array, enough: float
+        self,
+        kernels: Kernels,
+        begun: Sequences,
+        states: Indices,
+        gains: Doubles,
+        discounts: Array,
+        enough: float,
     ) -> Sequences:
         """From the states where they end, by the steps that gain most, until that is enough.
 
         Gains and discounts are given for each of the automaton's steps. No gain may be negative.
         """
-        steps, gains = self._steps, np.append(gains, 0)
-        targets, actions = np.append(self.automaton.targets, -1), begun.actions.copy()
-        states, gained = states.copy(), np.zeros(len(states))
-        choices = list(self._choices(gains[steps], np.append(discounts, 0)[steps], targets[steps]))
-        for level, chosen in enumerate(reversed(choices)):
-            own = np.flatnonzero((actions[:, level] < 0) & (states >= 0) & (gained < enough))
-            actions[own, level] = chosen[states[own]]
-            taken = steps[states[own], actions[own, level]]
-            states[own], gained[own] = targets[taken], gained[own] + gains[taken]
+        columns = (self.automaton.targets, -1), (gains, 0), (discounts, 0)
+        targets, gains, discounts = (np.append(*each)[self._steps] for each in columns)
+        actions = kernels.best_walks(targets, gains, discounts, states, begun.actions, enough)
         return Sequences(begun.starts, actions)
-
-    def _choices(self, gains: Doubles, discounts: Doubles, targets: Indices) -> Iterator[Array]:
-        """Backward induction, from the last level."""
-        values, states = np.zeros(len(gains)), np.arange(len(gains))
-        for _ in range(self.horizon):
-            worth = gains + discounts * values.take(targets)
-            values = worth[states, best := worth.argmax(axis=1)]
-            yield best.astype(np.int16)
 
     @functools.cached_property
     def _steps(self) -> Indices:

@@ -34,6 +34,8 @@ def learn(tools: Tools, state: State, final: bool = False) -> State:
     episodes, live = state.history.episodes, not state.history.logged
     partial = state.inference.history_matters
     choice = state.perception.revised(tools, episodes, state.mdp, partial, final, live)
+    # Making room copies the table, so it waits until the search has freed its own memory.
+    choice = replace(choice, current=choice.current.within_memory(tools.kernels, episodes))
     return replace(state, perception=choice).inferred(tools, final)
 
 

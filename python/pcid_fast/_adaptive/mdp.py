@@ -61,6 +61,8 @@ class CountedMDP:
         self, kernels: Kernels, episodes: Episodes, labels: Array, n_states: tuple[int, ...]
     ) -> "CountedMDP":
         """With these labels. It counts only the new episodes, and the levels that have changed."""
+        if labels is self.labels and n_states == self.n_states:
+            return self
         old, transitions = len(self.labels), self.transitions
         if len(changed := np.flatnonzero((labels[:old] != self.labels).any(axis=0))):
             levels = range(max(changed[0] - 1, 0), min(changed[-1] + 1, self.horizon))
@@ -116,7 +118,8 @@ class CountedMDP:
     def state_counts(self) -> Indices:
         """(levels, states): how often each was seen there."""
         size = self.width + 1
-        return np.stack([np.bincount(each + 1, minlength=size)[1:] for each in self.labels.T])
+        cells = self.labels + np.arange(1, size * self.labels.shape[1], size)
+        return np.bincount(cells.ravel(), None, size * cells.shape[1]).reshape(-1, size)[:, 1:]
 
     def crowded_level(self, max_states: int) -> int | None:
         """The first level with more states than this."""
@@ -190,12 +193,12 @@ class CountedMDP:
         if not self.shares_rewards:
             return totals
         # Where a reward that varies was never seen, the last level that saw it stands in.
-        seen, levels = own.visits > 0, np.arange(self.horizon)[:, None, None]
+        seen, levels = own.visits[:, self.rewards_vary] > 0, np.arange(self.horizon)[:, None]
         source = np.maximum.accumulate(np.where(seen, levels, seen.argmax(axis=0)), axis=0)
-        return [
-            np.where(self.rewards_vary, np.take_along_axis(each, source, 0), each.sum(axis=0))
-            for each in totals
-        ]
+        shared = [each.sum(axis=0, keepdims=True).repeat(self.horizon, axis=0) for each in totals]
+        for each, apart in zip(shared, totals, strict=True):
+            each[:, self.rewards_vary] = np.take_along_axis(apart[:, self.rewards_vary], source, 0)
+        return shared
 
     @property
     def reward_visits(self) -> Doubles:

@@ -1,6 +1,5 @@
 """What the episodes saw, as far as it fits in memory."""
 
-from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
@@ -9,8 +8,8 @@ import numpy as np
 from pcid_fast._adaptive.growth import extended, with_room
 from pcid_fast._features import Featurizer, require_finite
 from pcid_fast._kernels import Kernels
+from pcid_fast._kernels.row_numbers import RowNumbers
 from pcid_fast._model.embeddings import AveragePooling
-from pcid_fast._model.lookup import row_keys
 from pcid_fast._types import Array, Features, Indices
 
 MAX_BYTES = 256 << 20
@@ -21,8 +20,6 @@ _MAX_ROWS = 400_000
 """Every change of states reads all the rows again."""
 _UNPOOLED_BYTES = 64 << 20
 """For the latest large pictures, which show whether pooling loses anything."""
-_ENDED = b"!"
-"""Is added to the key of an observation that was seen once its episode had ended."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,16 +72,15 @@ class Observations:
             new = replace(new, originals=self.table[self.rows[-count:]])
         return replace(new, table=new.as_rows(kernels, self.table))
 
-    def deduplicated(self, ended: Array) -> "Observations | None":
+    def deduplicated(self, kernels: Kernels, ended: Array) -> "Observations | None":
         """The way back from `by_visit`, if nothing was lost. `ended` has a flag for each place."""
-        known, index = self.rows >= 0, RowIndex()
+        known = self.rows >= 0
         if self.first or self.pooling or (self.max_originals and len(self.originals) < len(known)):
             return None
         features = self.originals[known] if self.max_originals else self.table[self.rows[known]]
-        index.begin(Observations.none(0), features)
-        rows = self.rows.copy()
-        rows[known], table = index.add(features, ended[known])
-        return Observations(table, rows, featurizer=self.featurizer, ended=index.ended)
+        rows, ended = self.rows.copy(), ended[known]
+        rows[known], new = kernels.row_numbers().add(features, ended, False)
+        return Observations(features[new], rows, featurizer=self.featurizer, ended=ended[new])
 
     def repooled(self, kernels: Kernels, pooling: AveragePooling | None) -> "Observations":
         """Only the episodes whose originals are kept can be pooled again."""
@@ -146,57 +142,22 @@ class Observations:
         return self._featurizer.width
 
 
-def _numbering(keys: list[bytes]) -> dict[bytes, int]:
-    """A key that is new gets the next number when it is looked up."""
-    numbers = defaultdict[bytes, int](None, zip(keys, range(len(keys)), strict=True))
-    numbers.default_factory = numbers.__len__
-    return numbers
-
-
 class RowIndex:
-    """Finds observations in a distinct table. It is kept from one batch to the next."""
+    """The numbers of a distinct table's rows, which are kept from one batch to the next."""
 
     def __init__(self) -> None:
-        self._row_of = _numbering([])
-        self._ended: list[bool] = []
-        self._type = np.dtype(np.uint8)
-        self._table: Features | None = None
+        self.table: Features | None = None
+        """The one that they describe, unless a batch is in progress or was cut short."""
+        self._numbers = RowNumbers()
 
-    @property
-    def ended(self) -> Array:
-        return np.array(self._ended, bool)
-
-    def begin(self, stored: Observations, features: Features) -> None:
-        """Drops the rows of a batch that was cut short. A log's type may differ from a live one."""
-        wanted = np.result_type(stored.table, features)
-        in_step = stored.table is self._table and len(self._row_of) == len(stored.table)
-        if not in_step or wanted != self._type:
-            keys = row_keys(stored.table.astype(wanted, copy=False)) if len(stored.table) else []
-            self._ended, self._type = stored.ended.tolist(), wanted
-            keys = [key + _ENDED * ended for key, ended in zip(keys, self._ended, strict=True)]
-            self._row_of = _numbering(keys)
-
-    def finish(self, table: Features) -> None:
-        """Notes the table that it now describes."""
-        self._table = table
-
-    def add(self, features: Features, ended: Array, last: bool = False) -> tuple[Indices, Features]:
-        """The row of each observation, and the rows that are new to the table.
-
-        Args:
-            last: At the horizon every episode stops, so an end there makes no second row.
-        """
-        index, before = self._row_of, len(self._row_of)
-        keys = row_keys(features.astype(self._type, copy=False))
-        for each in ended.nonzero()[0].tolist():
-            if not last or keys[each] not in index or keys[each] + _ENDED in index:
-                keys[each] += _ENDED
-        rows = np.fromiter(map(index.__getitem__, keys), np.int64, len(keys))
-        if len(index) == before:
-            return rows, features[:0]
-        distinct, firsts = np.unique(rows, return_index=True)
-        self._ended += ended[new := firsts[distinct >= before]].tolist()
-        return rows, features[new]
+    def numbers(self, kernels: Kernels, table: Features, ended: Array) -> RowNumbers:
+        """For a batch to add to."""
+        if table is not self.table:
+            self._numbers = kernels.row_numbers()
+            if len(table):
+                self._numbers.add(table, ended, False)
+        self.table = None
+        return self._numbers
 
 
 class Recorder:
@@ -208,31 +169,38 @@ class Recorder:
 
     def __init__(self, kernels: Kernels, stored: Observations, index: RowIndex, lengths: Array):
         self._kernels, self._stored, self._index, self._lengths = kernels, stored, index, lengths
-        self._rows = np.full((len(lengths), stored.rows.shape[1]), -1, np.int32)
-        self._table, self._shortest = stored.table, int(lengths.min())
+        self._table, self._ended, self._shortest = stored.table, stored.ended, int(lengths.min())
         self._n_originals, self._originals = stored.max_originals, list[Features]()
+        # Unless the table is distinct, each known visit gets the next row.
+        known = np.arange(stored.rows.shape[1])[:, None] <= lengths
+        rows = len(self._table) - 1 + known.cumsum().reshape(known.shape)
+        self._rows = np.where(known, rows, -1).astype(np.int32)
 
     def add(self, level: int, features: Features, ended: Array) -> tuple[Features, Array]:
         """Returns the observations as the table has them, and their rows in it."""
-        stored = self._stored
         known = slice(None) if level <= self._shortest else self._lengths >= level
         if self._n_originals:
             self._originals.append(features[-self._n_originals :].copy())
-        features = stored.as_rows(self._kernels, features)
-        if stored.distinct:
-            if level == 0:
-                self._index.begin(stored, features)
-            last = level == self._rows.shape[1] - 1
-            self._rows[known, level], new = self._index.add(features[known], ended[known], last)
-            if len(new):
-                with np.errstate(over="ignore"):
-                    require_finite(new.astype(np.float32), level)
+        features = self._stored.as_rows(self._kernels, features)
+        if self._stored.distinct:
+            self._rows[level, known] = self._looked_up(level, features[known], ended[known])
         else:
-            new = features[known]
-            self._rows[known, level] = np.arange(len(self._table), len(self._table) + len(new))
-        if len(new):
-            self._table = extended(self._table, new)
-        return features, self._rows[:, level]
+            self._table = extended(self._table, features[known])
+        return features, self._rows[level]
+
+    def _looked_up(self, level: int, features: Features, ended: Array) -> Indices:
+        if level == 0:
+            # A log's type may differ from a live one.
+            self._table = self._table.astype(np.result_type(self._table, features), copy=False)
+            self._numbers = self._index.numbers(self._kernels, self._table, self._ended)
+        features = features.astype(self._table.dtype, copy=False)
+        rows, new = self._numbers.add(features, ended, level == len(self._rows) - 1)
+        if new:
+            with np.errstate(over="ignore"):
+                require_finite(features[new].astype(np.float32), level)
+            self._table = extended(self._table, features[new])
+            self._ended = extended(self._ended, ended[new])
+        return rows
 
     def finished(self, featurizer: Featurizer) -> Observations:
         """The stored observations with this batch."""
@@ -242,13 +210,12 @@ class Recorder:
             if len(originals) + len(new) > self._n_originals:
                 originals = originals[len(originals) - max(self._n_originals // 2 - len(new), 0) :]
             originals = extended(originals, new)
-        if stored.distinct:
-            self._index.finish(self._table)
+        self._index.table = self._table if stored.distinct else None
         return replace(
             stored,
             table=self._table,
-            rows=extended(stored.rows, self._rows),
+            rows=extended(stored.rows, self._rows.T),
             featurizer=replace(featurizer, encoder=None, sample=None),
-            ended=self._index.ended if stored.distinct else stored.ended,
+            ended=self._ended,
             originals=originals,
         )

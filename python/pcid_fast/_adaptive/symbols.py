@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pcid_fast._adaptive.mdp import CountedMDP
 from pcid_fast._types import Array, Features, Singles
 
 SURE_LEAD = 4.0
@@ -36,6 +37,8 @@ class Symbols:
     """Their log likelihoods. Where the first is negative, the observation fits no symbol."""
     prototypes: Features | None = None
     """The one observation of each symbol, if there is just one."""
+    counted: CountedMDP | None = None
+    """The transitions between these labels, if perception has counted them for itself."""
 
     @property
     def unsmoothed(self) -> Array:

@@ -51,18 +51,18 @@ class Automaton:
         return Automaton(self.symbols, self.guesses, *steps)
 
     def after(self, states: Array, actions: Array, symbols: Array) -> Indices:
-        (keys, targets), count = self._table, len(self.guesses)
-        symbols = np.where((symbols >= 0) & (symbols < count), symbols, count)
-        wanted = self._keys(states, actions, symbols)
-        places = np.searchsorted(keys, wanted).clip(max=len(keys) - 1)
-        guesses = np.append(self.guesses, LOST)[symbols]
-        return np.where(keys[places] == wanted, targets[places], guesses)
+        """A symbol of −1, or one that is new, leads to LOST."""
+        (keys, targets, guesses), symbols = self._table, np.minimum(symbols, len(self.guesses))
+        places = keys.searchsorted(wanted := self._keys(states, actions, symbols))
+        return np.where(keys[places] == wanted, targets[places], guesses[symbols])
 
     @functools.cached_property
-    def _table(self) -> tuple[Indices, Indices]:
+    def _table(self) -> tuple[Indices, Indices, Indices]:
+        """Each ends in an entry for what is unknown."""
         keys = self._keys(self.sources, self.actions, self.symbols[self.targets])
         order = np.argsort(keys)
-        return keys[order], self.targets[order]
+        targets, guesses = np.append(self.targets[order], LOST), np.append(self.guesses, LOST)
+        return np.append(keys[order], np.iinfo(np.int64).max), targets, guesses
 
     def _keys(self, states: Array, actions: Array, symbols: Array) -> Indices:
         pairs = states.astype(np.int64) * MAX_ACTIONS + actions

@@ -2,7 +2,7 @@
 
 import copy
 import functools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -81,7 +81,7 @@ class TransitionCounts:
         squares = self.reward_squares + amount * (self.reward_sums + sums)
         return TransitionCounts(self.keys, self.counts, sums, squares)
 
-    @property
+    @functools.cached_property
     def by_pair(self) -> "TransitionCounts":
         """With every next state taken for state 0."""
         return self._combined(self.keys >> KEY_FIELD_BITS << KEY_FIELD_BITS, *self.columns[1:])
@@ -213,14 +213,14 @@ class Dynamics:
         table[states[own], actions[own], successors[own]] = self.probabilities[own]
         return table
 
-    def spread_forward(self, marked: Array, least_chance: float = 0) -> Array:
+    def spread_forward(self, kernels: Kernels, marked: Array, least_chance: float = 0) -> Array:
         """Also marks every level and state that the marked ones lead to, by likely enough steps."""
-        marked, (_, states, _, successors) = marked.copy(), self.transitions.fields
-        likely = self.probabilities >= least_chance
-        bounds = self._row_starts[:: self.width * self.n_actions].tolist()
-        for level, own in enumerate(map(slice, bounds, bounds[1:])):
-            marked[level + 1, successors[own][marked[level, states[own]] & likely[own]]] = True
-        return marked
+        return self.likeliest_paths(kernels, marked, self.probabilities >= least_chance) > 0
+
+    def likeliest_paths(self, kernels: Kernels, starts: Array, chances: Array) -> Doubles:
+        """For each level and state, the chance of the likeliest single path from any start."""
+        rows = self._row_starts, self._successors, chances
+        return kernels.likeliest_paths(*rows, self.n_actions, starts)
 
     def cover(
         self, kernels: Kernels, level: int, states: Indices | None = None, advantages: bool = True
@@ -326,20 +326,16 @@ class Dynamics:
         solution = self.solve(kernels, len(paid), paid, np.zeros((1, self.width)), False)
         return float(self.reach(solution)[0])
 
-    def steer(
-        self, kernels: Kernels, bonuses: Iterable[Doubles], going_on: Array, advantages: bool
-    ) -> Plan:
-        """A task for each bonus, to gather most if what follows a level and state is discounted."""
-        chances = self.probabilities * going_on.ravel()[self._rows // self.n_actions]
-        last = np.zeros((1, self.width))
-        return Plan.joined(
-            [self.solve(kernels, len(each), each, last, advantages, chances) for each in bonuses]
-        )
+    def steer(self, kernels: Kernels, bonuses: Doubles, going_on: Array, advantages: bool) -> Plan:
+        """The bonuses' last axis has the tasks. What follows a level and state is discounted."""
+        chances = self.probabilities * going_on.repeat(self.n_actions)[self._rows]
+        last = np.zeros((bonuses.shape[3], self.width))
+        return self.solve(kernels, len(bonuses), bonuses, last, advantages, chances)
 
     def chance_of_entering(self, kernels: Kernels, marked: Array) -> float:
         """The best chance that an episode acts in any of the marked levels and states."""
-        paid = np.repeat(marked[..., None] * 1.0, self.n_actions, axis=2)
-        return float(self.reach(self.steer(kernels, [paid], ~marked, False))[0])
+        paid = np.repeat(marked * 1.0, self.n_actions).reshape(*self.shape, 1)
+        return float(self.reach(self.steer(kernels, paid, ~marked, False))[0])
 
     def pessimistic(self, rewards: Doubles) -> Doubles:
         # An untried pair ends the model's episode, which must not pass for a way out of costs.

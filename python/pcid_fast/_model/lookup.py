@@ -1,19 +1,15 @@
 """The decoder for observations that repeat exactly."""
 
 import functools
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
 
 from pcid_fast._kernels import Kernels
+from pcid_fast._kernels.row_numbers import row_keys
 from pcid_fast._model.decoders import Decoder
 from pcid_fast._types import Features, Indices, Singles
-
-
-def row_keys(features: Features) -> list[bytes]:
-    # Adding zero turns −0.0 into 0.0.
-    rows = np.ascontiguousarray(features + features.dtype.type(0))
-    return rows.view(f"V{rows.shape[1] * rows.itemsize}").ravel().tolist()
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +49,9 @@ class Lookup(Decoder):
         table = self.observations.features
         with np.errstate(all="ignore"):
             alike = features.astype(table.dtype, copy=False)
-        states = np.array([self._state_of.get(key, -1) for key in row_keys(alike)], np.int64)
+        states = np.fromiter(
+            map(self._state_of.get, row_keys(alike), itertools.repeat(-1)), np.int64
+        )
         if alike is not features:
             states[(alike != features).any(axis=1)] = -1
         if (unseen := states < 0).any():

@@ -5,7 +5,7 @@ import numpy as np
 from pcid_fast._kernels import Kernels
 from pcid_fast._model.dynamics import Dynamics
 from pcid_fast._model.parts import SharedStates
-from pcid_fast._types import Doubles, Indices
+from pcid_fast._types import Doubles
 
 _WORK = 5e7
 """States that are planned for, times the transitions that each plan reads: a fifth of a second."""
@@ -13,10 +13,13 @@ _WORK = 5e7
 
 def hardest_reaches(kernels: Kernels, dynamics: Dynamics, shared: SharedStates | None) -> Doubles:
     """Exact, unless the model is large. Then only the states with the unlikeliest paths count."""
-    suspects, entries = (
-        _hardest_first(dynamics),
-        len(dynamics.transitions.keys) + dynamics.visits.size,
-    )
+    starts = np.zeros((len(dynamics.n_states), dynamics.width))
+    starts[0, : len(dynamics.start)] = dynamics.start
+    paths = dynamics.likeliest_paths(kernels, starts, dynamics.probabilities)
+    suspects = [
+        own[:n].argsort(kind="stable") for own, n in zip(paths, dynamics.n_states, strict=True)
+    ]
+    entries = len(dynamics.transitions.keys) + dynamics.visits.size
     if shared is None:
         most = max(1, int(2 * _WORK / (entries * len(suspects))))
         covers = (
@@ -30,18 +33,8 @@ def hardest_reaches(kernels: Kernels, dynamics: Dynamics, shared: SharedStates |
     targets = np.argsort(ranks, kind="stable")[: max(int(_WORK / entries), np.sum(ranks == 0))]
     chances, lowest = (targets[:, None] == np.arange(step.width)) * 1.0, []
     for numbers in shared.of_level:
-        lowest.append((chances @ step.start)[np.isin(targets, numbers)].min())
+        reaches = np.full(step.width, np.inf)
+        reaches[targets] = chances @ step.start
+        lowest.append(reaches[numbers].min())
         chances = step.one_step_back(kernels, chances)
     return np.array(lowest)
-
-
-def _hardest_first(dynamics: Dynamics) -> list[Indices]:
-    """Each level's states, by the chance of the likeliest single path to them."""
-    levels, states, _, successors = dynamics.transitions.fields
-    bounds = np.searchsorted(levels, np.arange(len(dynamics.n_states))).tolist()
-    chances = [dynamics.start]
-    for count, own in zip(dynamics.n_states[1:], map(slice, bounds, bounds[1:]), strict=True):
-        arriving = chances[-1][states[own]] * dynamics.probabilities[own]
-        chances.append(np.zeros(count))
-        np.maximum.at(chances[-1], successors[own], arriving)
-    return [np.argsort(each, kind="stable") for each in chances]

@@ -49,6 +49,16 @@ def dependence(
     return float(log_factors(kernels, outcomes, cells_of(kernels, causes, given), tolerance)[0, 0])
 
 
+def uncertain_rows(kernels: Kernels, outcomes: Array, given: Indices) -> Indices:
+    """Those whose `given` is known, and does not settle the outcome. Only they can show a cause."""
+    distinct, groups = kernels.number_distinct(given)
+    example = np.zeros(len(distinct) + 1, outcomes.dtype)
+    example[groups] = outcomes
+    varies = np.zeros(len(example), bool)
+    varies[groups[outcomes != example[groups]]], varies[-1] = True, False
+    return np.flatnonzero(varies[groups])
+
+
 def cells_of(kernels: Kernels, causes: Array, given: Indices) -> Cells:
     """A cause of −1 is unknown."""
     return Cells.of(kernels, kernels.number_distinct(given)[1], causes, causes >= 0)

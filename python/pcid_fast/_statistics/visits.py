@@ -178,11 +178,12 @@ class Visits:
 
 def packed(*columns: Array) -> Indices:
     """One number for each distinct row of some columns of −1 or more. It differs between calls."""
-    keys = columns[0].astype(np.int64) + 1
+    keys, offset = columns[0].astype(np.int64), 1
     for column in columns[1:]:
-        keys *= int(column.max(initial=0)) + 2
+        keys *= (stride := int(column.max(initial=0)) + 2)
         keys += column
-        keys += 1
+        offset = offset * stride + 1
+    keys += offset
     return keys
 
 

@@ -9,6 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from pcid_fast._checks import logger
+from pcid_fast._kernels import Kernels
+from pcid_fast._kernels.trees import TREE_BINS
+from pcid_fast._statistics.bayes import uncertain_rows
 from pcid_fast._statistics.context import Context
 from pcid_fast._statistics.visits import packed
 from pcid_fast._types import Array, Doubles, Features, Indices, Singles
@@ -17,8 +20,10 @@ _LAGS = 8
 """The latest steps that the trees see, besides the first observation and running sums."""
 _WIDTH = 24
 """Wider observations are projected on so many principal components."""
+_AXES_ROWS = 4000
+"""Are enough to find those."""
 _MAX_STEPS = 24_000
-"""With an uncertain outcome, half to train on and half to test. Fitting takes about a second."""
+"""With an uncertain outcome, half to train on and half to test."""
 _MAX_VALUES = 1 << 24
 """Of the observations that are read."""
 _MIN_TRAINING = 40
@@ -60,8 +65,7 @@ def what_the_history_predicts(context: Context, data: Audited, error_share: floa
     }
     for name, (outcomes, times, allowed) in questions.items():
         cells = np.where(known, packed(times, data.states[:, :-1], data.actions), -1)
-        cells = context.kernels.number_distinct(cells.ravel())[1].reshape(known.shape)
-        residuals, uncertain = _residuals(outcomes, cells)
+        residuals, uncertain = _residuals(context.kernels, outcomes, cells)
         score, explained = _predictability(context, data, residuals, uncertain)
         logger.debug("The history predicts %s: z = %.1f, R² = %.3f", name, score, explained)
         if score > _DEVIATIONS and explained > _MIN_EXPLAINED + allowed:
@@ -69,12 +73,16 @@ def what_the_history_predicts(context: Context, data: Audited, error_share: floa
     return ""
 
 
-def _residuals(outcomes: Doubles, cells: Indices) -> tuple[Doubles, Array]:
+def _residuals(kernels: Kernels, outcomes: Doubles, cells: Indices) -> tuple[Doubles, Array]:
     """About each cell's mean. Also marks the steps in cells whose outcome varies."""
-    flat, sizes = cells.ravel() + 1, np.bincount(cells.ravel() + 1).clip(1)
-    residuals = outcomes - (np.bincount(flat, outcomes.ravel()) / sizes)[cells + 1]
-    spreads = np.sqrt(np.bincount(flat, np.square(residuals).ravel()) / sizes)[cells + 1]
-    return residuals, (cells >= 0) & (spreads > 1e-9 * np.abs(outcomes).max(initial=0))
+    own = uncertain_rows(kernels, outcomes.ravel(), cells.ravel())
+    values, slots = outcomes.take(own), kernels.number_distinct(cells.take(own))[1]
+    residuals, uncertain = np.zeros(cells.shape), np.zeros(cells.shape, bool)
+    sizes = np.bincount(slots)
+    residuals.flat[own] = values = values - (np.bincount(slots, values) / sizes)[slots]
+    spreads = np.sqrt(np.bincount(slots, np.square(values)) / sizes)
+    uncertain.flat[own] = (spreads > 1e-9 * np.abs(outcomes).max(initial=0))[slots]
+    return residuals, uncertain
 
 
 def _predictability(
@@ -87,7 +95,6 @@ def _predictability(
     episodes, levels = np.nonzero(uncertain[chosen])
     if len(episodes) < 2 * _MIN_TRAINING:
         return 0.0, 0.0
-    from sklearn.ensemble import HistGradientBoostingRegressor  # Slow to import.
 
     history = _history(context, data, chosen, episodes, levels)
     targets, actions = (each[chosen[episodes], levels] for each in (residuals, data.actions))
@@ -97,11 +104,8 @@ def _predictability(
     for action in np.unique(actions):
         training, testing = (actions == action) & ~held_out, (actions == action) & held_out
         if training.sum() >= _MIN_TRAINING and testing.any():
-            trees = HistGradientBoostingRegressor(
-                learning_rate=0.3, max_iter=15, max_depth=4, max_bins=31, early_stopping=False
-            )
-            predicted[testing] = trees.fit(history[training], targets[training]).predict(
-                history[testing]
+            predicted[testing] = context.kernels.boosted_trees(
+                history[training], targets[training], history[testing]
             )
     by_episode = np.bincount(episodes, predicted * targets)
     total, squares = (
@@ -115,21 +119,43 @@ def _predictability(
 
 def _history(
     context: Context, data: Audited, chosen: Indices, episodes: Indices, levels: Indices
-) -> Singles:
-    """A row for each step. Its episode is an index into `chosen`."""
-    distinct, rows = np.unique(data.rows[chosen, :-1], return_inverse=True)
-    raw = data.table[distinct]
-    table = np.subtract(raw, raw.mean(axis=0, dtype=np.float64), np.empty(raw.shape, np.float32))
-    if table.shape[1] > _WIDTH:
-        start = context.rng.standard_normal((table.shape[1], min(_WIDTH, len(table))), np.float32)
-        table = table @ context.kernels.principal_axes(
-            table[:: 1 + len(table) // _MAX_STEPS], start
-        )
-    seen = table[:, np.ptp(table, axis=0) > 0][rows.reshape(len(chosen), -1)]
-    steps = np.dstack([seen, data.symbols[chosen, :-1], data.actions[chosen]]).astype(np.float32)
-    lagged = (
-        steps[episodes, (levels - lag).clip(0)] * (levels >= lag)[:, None]
-        for lag in range(min(_LAGS, steps.shape[1]))
-    )
-    sums, now = steps.cumsum(axis=1)[episodes, levels], data.states[chosen[episodes], levels]
-    return np.column_stack([levels, now, steps[episodes, 0], sums, *lagged]).astype(np.float32)
+) -> Array:
+    """A row of bins for each step. Its episode is an index into `chosen`."""
+    distinct, rows = context.kernels.number_distinct(data.rows[chosen, :-1].ravel())
+    seen = _projected(context, data.table[distinct]).take(rows, axis=0)
+    horizon = data.actions.shape[1]
+    shown, played = (each[chosen, :horizon].reshape(-1, 1) for each in (data.symbols, data.actions))
+    steps = np.hstack([seen, shown, played], dtype=np.float32)
+    sums = steps.reshape(len(chosen), horizon, -1).cumsum(axis=1)[episodes, levels]
+    # The first step, and then the latest. Each is put in its bins only once.
+    earlier = np.column_stack([0 * levels, levels[:, None] - np.arange(min(_LAGS, horizon))])
+    places = np.where(earlier < 0, -1, episodes[:, None] * horizon + earlier)
+    used, places = context.kernels.number_distinct(places.ravel())
+    lagged = np.pad(_binned(steps[used]), ((0, 1), (0, 0))).take(places, axis=0)
+    now = np.column_stack([levels, data.states[chosen[episodes], levels]])
+    return np.hstack([_binned(now), _binned(sums), lagged.reshape(len(levels), -1)])
+
+
+def _projected(context: Context, table: Features) -> Singles:
+    if table.dtype != np.uint8:
+        # A large offset would use up the precision of a float32.
+        origin = table[0].astype(np.result_type(table, np.float32))
+        table = np.asarray(table - origin, np.float32)
+    if table.shape[1] <= _WIDTH:
+        return table.astype(np.float32)
+    some = table[:: 1 + len(table) // _AXES_ROWS]
+    start = context.rng.standard_normal((table.shape[1], min(_WIDTH, len(table))), np.float32)
+    axes = context.kernels.principal_axes(some - some.mean(axis=0, dtype=np.float32), start)
+    return context.kernels.embed(table, axes, np.zeros_like(axes[0]))
+
+
+def _binned(features: Array) -> Array:
+    """A bin for each of a column's values if they are few, or else by quantile."""
+    bins = np.empty(features.shape[::-1], np.uint8)
+    for own, values in zip(bins, features.T.copy(), strict=True):
+        ordered = np.sort(values)
+        edges = ordered[:-1][ordered[:-1] < ordered[1:]]
+        if len(edges) >= TREE_BINS:
+            edges = ordered[np.arange(1, TREE_BINS) * len(values) // TREE_BINS]
+        own[:] = (values > edges[:, None]).view(np.uint8).sum(axis=0, dtype=np.uint8)
+    return np.ascontiguousarray(bins.T)

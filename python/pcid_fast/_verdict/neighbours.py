@@ -30,10 +30,9 @@ def agreements(
     kernels, rng, n = context.kernels, context.rng, len(states)
     # Ties between equal observations must not follow the order in which they were collected.
     order = rng.permutation(n)
-    states, centred = states[order], features[order] - features.mean(axis=0, dtype=np.float64)
-    spreads = np.sqrt(np.einsum("ij,ij->j", centred, centred))
-    centred /= np.where(spreads > 0, spreads, 1)
-    scaled = centred.astype(np.float32)
+    means = features.mean(axis=0, dtype=np.float64)
+    scaled = kernels.scaled_residuals(features, order, 0 * order, means[None], 0 * means)[0]
+    states = states[order]
     products = scaled @ scaled.T
     results = np.zeros((len(cells), 4))
     for result, each in zip(results, cells, strict=True):

@@ -149,7 +149,7 @@ class _Picture(KernelEmission):
             rows += behind
         if self._covering:
             shown[(walkers == states).any(axis=0)] = 0
-        rows[episodes, self._pixels[states] + _AGENT] += shown
-        for places in walkers:
-            rows[episodes, self._pixels[places] + _WALKERS] += 1
+        values, firsts = rows.reshape(-1), width * episodes
+        values[firsts + _AGENT + self._pixels[states]] += shown
+        np.add.at(values, (firsts + _WALKERS + self._pixels[walkers]).ravel(), np.float32(1))
         return rows.reshape(n, *self._shape)

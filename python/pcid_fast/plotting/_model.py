@@ -11,8 +11,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from pcid_fast import _checks
+from pcid_fast._kernels.row_numbers import row_keys
 from pcid_fast._model.decoders import BeliefDecoder, HistoryDecoder
-from pcid_fast._model.lookup import Lookup, row_keys
+from pcid_fast._model.lookup import Lookup
 from pcid_fast._model.model import Model
 from pcid_fast._protocol import BatchEnv
 from pcid_fast._types import Doubles

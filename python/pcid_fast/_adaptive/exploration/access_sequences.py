@@ -46,7 +46,7 @@ class AccessSequences:
     graph: TransitionGraph
     situation: Situation
 
-    @property
+    @functools.cached_property
     def satisfied(self) -> bool:
         """Whether every action within reach is tried, and every plan and test has been run."""
         untried = (self._tries[self._within_reach] == 0).any()
@@ -54,17 +54,16 @@ class AccessSequences:
 
     def request(self, fewest: int, most: int) -> Request:
         """Each episode gets a sequence once its start is seen."""
-        wander, chosen = wanderer(self.context.rng, self.graph), np.zeros((0, 0), np.int64)
+        # Each new symbol opens the way to the next, so small batches get further.
+        n, chosen = max(fewest, most // 2), np.zeros((0, 0), np.int64)
+        wander = wanderer(self.context.rng, self.graph, n)
 
         def act(level: int, states: Indices, _: Indices) -> Indices:
             nonlocal chosen
             chosen = chosen if level else self._sequences_from(states)
             return wander(level, states, chosen[:, level])
 
-        # Each new symbol opens the way to the next, so small batches get further.
-        return Request.scripted(
-            max(fewest, most // 2), self.graph.horizon, self.graph.n_actions, act
-        )
+        return Request.scripted(n, self.graph.horizon, self.graph.n_actions, act)
 
     def _sequences_from(self, starts: Indices) -> Indices:
         graph, n = self.graph, len(starts)
@@ -89,7 +88,7 @@ class AccessSequences:
         sightings = 1 + graph.by_symbol(graph.counts).sum(axis=1)[symbols]
         if graph.prototypes is not None:
             sightings *= familiarity(rng, graph.prototypes)[symbols]
-        steps_left = np.maximum(graph.horizon - graph.shortest.costs, 0)
+        steps_left = np.maximum(graph.horizon - self._shortest.costs, 0)
         by_symbol = (_ALL_TRIED + (tries == 0).sum(axis=1)) * (steps_left / sightings) ** _RARITY
         by_state = self._within_reach / (1 + tries.sum(axis=1)) ** _RARITY
         chances = (
@@ -97,8 +96,10 @@ class AccessSequences:
         )
         targets = rng.choice(len(tries), n, p=chances)
         last = (tries[targets] + rng.random((n, graph.n_actions))).argmin(axis=1)
-        safest = ShortestPaths.through(graph.automaton, 1 + _DETOUR * self._risks)
-        safe, short = (paths.to(targets, last, graph.horizon) for paths in (safest, graph.shortest))
+        safest = ShortestPaths.through(
+            self.context.kernels, graph.automaton, 1 + _DETOUR * self._risks
+        )
+        safe, short = (paths.to(targets, last, graph.horizon) for paths in (safest, self._shortest))
         too_long = safe.actions[:, 0] < 0
         safe.starts[too_long], safe.actions[too_long] = short.only(too_long)
         return safe
@@ -116,8 +117,9 @@ class AccessSequences:
             return empty.only(slice(0))
         # A prize that decays seems small on a step that was only ever reached late.
         even = np.where(gains > (np.median(gains) + gains.max()) / 2, gains.max(), gains)
+        onward = functools.partial(graph.continued, self.context.kernels, empty, starts)
         plans = (
-            graph.continued(empty, starts, each, _DISCOUNT ** (1 + detour * self._risks), np.inf)
+            onward(each, _DISCOUNT ** (1 + detour * self._risks), np.inf)
             for each, detour in ((gains, 0), *((even, detour) for detour in _PLAN_DETOURS))
         )
         return self._not_yet_run(Sequences.joined(*plans))
@@ -129,7 +131,8 @@ class AccessSequences:
         It comes by the very history that the merge was decided on, so the result counts there.
         """
         graph, automaton, merged = self.graph, self.graph.automaton, self.graph.supports < UNMERGED
-        paths = ShortestPaths.through(automaton, np.where(merged, graph.horizon, 1.0))
+        kernels = self.context.kernels
+        paths = ShortestPaths.through(kernels, automaton, np.where(merged, graph.horizon, 1.0))
         own = (
             merged & (automaton.sources != START) & (paths.costs[automaton.sources] < graph.horizon)
         )
@@ -140,13 +143,12 @@ class AccessSequences:
             kinds, automaton.symbols[automaton.targets], graph.rewards > np.median(graph.rewards)
         )
         alike, same = (
-            np.bincount(numbers := self.context.kernels.number_distinct(each)[1])[numbers]
+            np.bincount(numbers := kernels.number_distinct(each)[1])[numbers]
             for each in (kinds, outcomes)
         )
         discounts, enough = np.full(len(kinds), _TEST_DISCOUNT), 2 * np.log(len(automaton))
-        return self._not_yet_run(
-            graph.continued(begun, automaton.targets[own], np.log(alike / same), discounts, enough)
-        )
+        onward = functools.partial(graph.continued, kernels, begun, automaton.targets[own])
+        return self._not_yet_run(onward(np.log(alike / same), discounts, enough))
 
     def _not_yet_run(self, sequences: Sequences) -> Sequences:
         """Each once. They are compared by a sum of random codes for their steps."""
@@ -175,6 +177,10 @@ class AccessSequences:
     def _tries(self) -> Doubles:
         return self.graph.by_state(self.graph.counts)
 
+    @functools.cached_property
+    def _shortest(self) -> ShortestPaths:
+        return ShortestPaths.through(self.context.kernels, self.graph.automaton)
+
     @property
     def _within_reach(self) -> Array:
-        return self.graph.shortest.costs < self.graph.horizon
+        return self._shortest.costs < self.graph.horizon

@@ -55,7 +55,7 @@ class Shortfall:
     @functools.cached_property
     def states(self) -> Array:
         """(levels, states): where a visit is of use."""
-        return np.asarray(self.anywhere.any(axis=1) | self.by_level.any(axis=2))
+        return np.asarray(self.anywhere.any(axis=1) | (np.einsum("lsa->ls", self.by_level) > 0))
 
     def chance(self, kernels: Kernels, mdp: CountedMDP) -> float:
         """The best chance that an episode gets to such a state."""
@@ -92,25 +92,24 @@ class Counts:
     def request(self, fewest: int, most: int) -> Request:
         """Each task passes through many states in need, and values them differently at random."""
         rng, mdp, dynamics = self.context.rng, self.situation.mdp, self.situation.mdp.pooled
-        short, reachable = self._next_shortfall(), _reachable(mdp)[:-1]
+        short, reachable = self._next_shortfall(), _reachable(self.context.kernels, mdp)[:-1]
         anywhere = short.anywhere.sum(axis=1) * reachable.any(axis=0)
-        by_level = short.by_level.sum(axis=2) * reachable
+        by_level = np.einsum("lsa->ls", short.by_level) * reachable
         episodes = int(np.clip(anywhere.sum() + by_level.sum(), fewest, most))
         places = np.count_nonzero(anywhere) + np.count_nonzero(by_level)
         affordable = min(_MAX_PLAN_VALUES // dynamics.visits.size, _MAX_TASKS // mdp.n_tables**0.5)
-        needy, at = short.states, np.flatnonzero(short.states)
-        untried_twice = 1.0 + (dynamics.visits[needy] == 0)
+        needy, tasks = short.states, max(1, int(min(episodes, places, affordable)))
         # A state that is needed at whichever level is worth the same at all.
-        draws = np.where(short.by_level[needy].any(axis=1), mdp.width + at, at % mdp.width)
-        distinct, draws = self.context.kernels.number_distinct(draws)
-
-        def bonus() -> Doubles:
-            paid = _JITTER * rng.random(dynamics.shape)
-            worth = _MIN_BONUS + rng.exponential(size=len(distinct))[draws, None]
-            paid.reshape(-1, mdp.n_actions)[at] += worth * untried_twice
-            return paid
-
-        bonuses = (bonus() for _ in range(max(1, int(min(episodes, places, affordable)))))
+        levels = np.where(by_level > 0, np.arange(1, mdp.horizon + 1)[:, None], 0)
+        draws = levels * mdp.width + np.arange(mdp.width)
+        distinct, draws = self.context.kernels.number_distinct(np.where(needy, draws, -1).ravel())
+        worth = _MIN_BONUS + rng.exponential(size=(len(distinct) + 1, tasks))
+        worth[-1] = 0
+        bonuses = rng.random((*dynamics.shape, tasks))
+        bonuses *= _JITTER
+        bonuses += worth[draws].reshape(*needy.shape, 1, tasks)
+        # An action that was never tried counts twice.
+        bonuses[dynamics.visits == 0] *= 2
         going_on = np.where(needy, _ONWARD_DISCOUNT, 1)
         plan = dynamics.steer(self.context.kernels, bonuses, going_on, True)
         level = None if self.satisfied else int((needy & reachable).any(axis=1).argmax())
@@ -130,13 +129,13 @@ class Counts:
             depth = int(_VISITS_STEP * depth) + 1
 
 
-def _reachable(mdp: CountedMDP) -> Array:
+def _reachable(kernels: Kernels, mdp: CountedMDP) -> Array:
     """The levels and states that the counts lead to. Needs elsewhere would only swell a batch."""
     dynamics = mdp.pooled
     entered = np.zeros((mdp.horizon + 1, mdp.width), bool)
     entered[0, : len(dynamics.start)] = dynamics.start > 1e-6
     if mdp.n_tables < mdp.horizon:
-        return dynamics.spread_forward(entered, _MIN_FOLLOWED)
+        return dynamics.spread_forward(kernels, entered, _MIN_FOLLOWED)
     levels, _, _, successors = dynamics.transitions.fields
     entered[levels + 1, successors] = True
     return entered

@@ -15,25 +15,23 @@ _HOLDING = 0.3
 steps for a uniform u, much as in εz-greedy (Dabney, Ostrovski and Barreto 2021)."""
 
 
-def wanderer(rng: np.random.Generator, graph: TransitionGraph) -> Divert:
+def wanderer(rng: np.random.Generator, graph: TransitionGraph, n: int) -> Divert:
     """Chooses the actions that are planned as −1: ones that are rare at a symbol, and not idle."""
     automaton, tries = graph.automaton, graph.by_symbol(graph.counts)
     changes = graph.by_symbol(automaton.sources != automaton.targets) > 0
     moving = np.maximum((changes.sum(axis=0) + 1) / (np.count_nonzero(tries, axis=0) + 1), _IDLE)
     tried = np.where(changes, 1, _IDLE) / np.sqrt(tries.clip(1))
     odds = np.where(tries > 0, tried, _UNTRIED * moving).cumsum(axis=1)
-    symbols, held = np.append(automaton.symbols, [-1, -1]), np.zeros(0, np.int64)
-    until = held
+    # The last rows are for states that are not known.
+    odds = (odds / odds[:, -1:])[np.append(automaton.symbols, [-1, -1])]
+    holding, (held, until) = _HOLDING * moving / moving.max(), np.zeros((2, n), np.int64)
+    choices, coins, lengths = rng.random((3, graph.horizon, n))
+    ends = (np.arange(graph.horizon)[:, None] + 2 / (1 - lengths)).astype(np.int64)
 
     def wander(level: int, states: Indices, planned: Indices) -> Indices:
-        nonlocal held, until
-        if level == 0:
-            held, until = np.zeros((2, len(states)), np.int64)
-        own, (choices, coins, lengths) = odds[symbols[states]], rng.random((3, len(states)))
-        drawn = (own < choices[:, None] * own[:, -1:]).sum(axis=1)
-        free = (planned < 0) & (until <= level)
-        holds = free & (coins < _HOLDING * moving[drawn] / moving.max())
-        held[free], until[holds] = drawn[free], level + 2 / (1 - lengths[holds])
-        return np.where(planned < 0, held, planned)
+        drawn, unplanned = (odds[states] > choices[level, :, None]).argmax(axis=1), planned < 0
+        np.copyto(held, drawn, where=(free := unplanned & (until <= level)))
+        np.copyto(until, ends[level], where=free & (coins[level] < holding[drawn]))
+        return np.where(unplanned, held, planned)
 
     return wander

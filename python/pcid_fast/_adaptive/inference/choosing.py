@@ -63,14 +63,14 @@ class InferenceChoice:
             else self.start(tools, symbols, episodes)
         )
         table = Table.of(tools, symbols, episodes, old.table.mdp)
-        table = replace(table, mdp=table.mdp.retied(tools.kernels, symbols.error_nats, final))
         due = final or len(episodes) > _GROWTH * old.compared_at
         sample = Sample(tools.kernels, symbols, episodes, table.mdp, final, suspected)
         if old.challenger and not due and (same := old.challenger.updated(tools, sample)):
             return replace(old, table=table, challenger=same)
+        table = replace(table, mdp=table.mdp.retied(tools.kernels, symbols.error_nats, final))
         if not (old.challenger or (due and symbols.same_numbers and not symbols.provisional)):
             return replace(old, table=table)
-        found = old._proposals(tools, sample)
+        found = old._proposals(tools, sample := replace(sample, table=table.mdp))
         wins = found and found[0].evidence > THRESHOLD and symbols_are_complete()
         best = found.pop(0) if wins else None
         return InferenceChoice(table, best, len(episodes), tuple(found), sample.history_matters)

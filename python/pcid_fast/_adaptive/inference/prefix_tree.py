@@ -34,6 +34,7 @@ class PrefixTree:
     parents: Indices
     actions: Indices
     symbols: Indices
+    levels: Indices
     paid: Doubles
     """(episodes, levels): the reward on the way to each visit."""
 
@@ -41,27 +42,12 @@ class PrefixTree:
     def of(
         cls, kernels: Kernels, episodes: Episodes, symbols: Array, stride: int = 1
     ) -> "PrefixTree":
-        symbols, before = symbols[::stride], ((0, 0), (1, 0))
-        played = np.pad(episodes.actions[::stride], before).T.astype(np.int64, order="C")
-        nodes, size = np.empty(played.shape, np.int64), 1
-        n_symbols, n_actions = max(int(symbols.max()), 0) + 1, int(played.max()) + 1
-        steps, latest = [np.zeros(1, np.int64)], np.zeros(len(symbols), np.int64)
-        for level, seen in enumerate(symbols.T):
-            keys = (latest * n_actions + played[level]) * n_symbols + seen
-            new, places = kernels.number_distinct(np.where((latest < 0) | (seen < 0), -1, keys))
-            nodes[level] = latest = np.where(places < 0, -1, size + places)
-            steps.append(new)
-            size += len(new)
-        pairs, shown = np.divmod(np.concatenate(steps), n_symbols)
-        paid = np.pad(episodes.rewards[::stride], before).astype(np.float64)
-        return cls(kernels, nodes.T, *np.divmod(pairs, n_actions), shown, paid)
+        steps = kernels.prefix_tree(symbols[::stride], episodes.actions[::stride])
+        rewards = episodes.rewards[::stride]
+        return cls(kernels, *steps, np.column_stack([np.zeros(len(rewards)), rewards]))
 
     def __len__(self) -> int:
         return len(self.parents)
-
-    @functools.cached_property
-    def levels(self) -> Indices:
-        return np.searchsorted(np.maximum.accumulate(self.nodes.max(axis=0)), range(len(self)))
 
     @functools.cached_property
     def kinds(self) -> Indices:
@@ -72,7 +58,7 @@ class PrefixTree:
     @functools.cached_property
     def counts(self) -> Indices:
         """A reward is high or low only beside another of its level, so decay makes no states."""
-        nodes, paid = self._visits
+        nodes, paid = self._known
         situations = self._situations[nodes]
         low, high = np.full((2, len(self)), [[np.inf], [-np.inf]])
         np.minimum.at(low, situations, paid)
@@ -86,8 +72,12 @@ class PrefixTree:
         return np.bincount(2 * nodes + is_high, minlength=2 * len(self)).reshape(-1, 2)
 
     @functools.cached_property
+    def visits(self) -> Indices:
+        return self.counts[:, 0] + self.counts[:, 1]
+
+    @functools.cached_property
     def shares(self) -> Doubles:
-        visits, outcomes = self.counts.sum(axis=1), self._numbered(self.kinds, self.symbols)
+        visits, outcomes = self.visits, self._numbered(self.kinds, self.symbols)
         of_kind = np.bincount(self.kinds, visits)[self.kinds]
         of_symbol, high = (
             np.bincount(outcomes, each)[outcomes] for each in (visits, self.counts[:, 1])
@@ -98,11 +88,10 @@ class PrefixTree:
     @functools.cached_property
     def deterministic(self) -> bool:
         """Whether the same history and action have always given the same symbol and reward."""
-        nodes, paid = self._visits
-        rewards = np.zeros(len(self))
-        rewards[nodes] = paid
-        single = np.bincount(self._tries[self.parents > 0], minlength=1).max() <= 1
-        return bool(single and np.array_equal(rewards[nodes], paid))
+        rewards = np.zeros(len(self) + 1)
+        rewards[self.nodes] = self.paid
+        single = np.diff(self._tries)[self.parents[1:] > 0].all()
+        return bool(single and ((rewards[self.nodes] == self.paid) | (self.nodes < 0)).all())
 
     @property
     def randomness(self) -> float:
@@ -149,14 +138,14 @@ class PrefixTree:
         return float(max(gains, default=0))
 
     @functools.cached_property
-    def _visits(self) -> tuple[Indices, Doubles]:
+    def _known(self) -> tuple[Indices, Doubles]:
         known = self.nodes >= 0
         return self.nodes[known], self.paid[known]
 
     @functools.cached_property
     def _tries(self) -> Indices:
-        """Nodes that follow the same history and action have the same number."""
-        return self._numbered(self.parents, self.actions)
+        """Nodes that follow the same history and action have the same number, and are adjacent."""
+        return np.append(0, np.diff(self.parents) | np.diff(self.actions)).astype(bool).cumsum()
 
     @functools.cached_property
     def _situations(self) -> Indices:
@@ -166,13 +155,13 @@ class PrefixTree:
     @functools.cached_property
     def _repeats(self) -> list[list[Array]]:
         """For symbols, then rewards, by kind: the repeats that differed, that would, and all."""
-        visits, shares = self.counts.sum(axis=1), self.shares
+        visits, shares = self.visits, self.shares
         tries = np.bincount(self._tries, visits)[self._tries]
         of_kind = np.bincount(self.kinds, visits).clip(1)
         alike = np.bincount(self.kinds, visits * shares[:, 0]) / of_kind
         questions = (
             (tries, visits * (tries - visits), 1 - alike[self.kinds]),
-            (visits, 2 * self.counts.prod(axis=1), 2 * shares[:, 1] * shares[:, 2]),
+            (visits, 2 * self.counts[:, 0] * self.counts[:, 1], 2 * shares[:, 1] * shares[:, 2]),
         )
         found = []
         for size, unequal, by_chance in questions:

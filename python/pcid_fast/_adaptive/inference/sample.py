@@ -1,6 +1,7 @@
 """What every kind of inference is fitted to, and whether that calls for any memory."""
 
 import functools
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -39,29 +40,33 @@ class Sample:
         """A quick test, which spares a Markov world the search for hidden states."""
         if not self.table.seems_random:
             return False
-        kernels, episodes, labels = self.kernels, self.episodes, self.symbols.labels
-        errors, stride = (
-            self.table.tolerance(self.symbols.error_nats),
-            1 + labels.size // _MAX_TESTED_STEPS,
-        )
-        steps, gains = (
-            episodes.steps(labels),
-            [PrefixTree.of(kernels, episodes, labels, stride).gain],
-        )
-        # In a very random world few whole histories repeat.
-        given = packed(steps.levels, steps.states, steps.actions)
-        tied = packed(self.table.ties[steps.levels], steps.states, steps.actions)
-        for at in (0 * steps.levels, *((steps.levels - lag).clip(0) for lag in _LAGS)):
-            earlier = labels[steps.episodes, at]
-            step = packed(earlier, episodes.actions[steps.episodes, at])
-            step[steps.levels - at < (steps.levels - at).max(initial=0) * (at.any())] = -1
-            gains.append(bayes.dependence(kernels, steps.next_states, step, tied, errors))
-            gains.append(bayes.dependence(kernels, steps.rewards, earlier, given, errors))
+        errors = self.table.tolerance(self.symbols.error_nats)
+        stride = 1 + self.symbols.labels.size // _MAX_TESTED_STEPS
         # About one wrong label in two episodes passes for memory.
-        allowed = errors / 2 * len(episodes) / stride
-        needed = bayes.accepts("look for states in the history", max(gains), _TESTS, allowed)
+        allowed = errors / 2 * len(self.episodes) / stride
+        needed = any(
+            bayes.accepts("look for states in the history", gain, _TESTS, allowed)
+            for gain in self._gains_from_history(errors, stride)
+        )
         # Where every level has its own table, states that serve all would only count the steps.
         return needed or (self.suspected and not self.table.levels_differ)
+
+    def _gains_from_history(self, errors: float, stride: int) -> Iterator[float]:
+        kernels, episodes, labels = self.kernels, self.episodes, self.symbols.labels
+        yield PrefixTree.of(kernels, episodes, labels, stride).gain
+        # In a very random world few whole histories repeat.
+        steps = episodes.steps(labels)
+        tied = packed(self.table.ties[steps.levels], steps.states, steps.actions)
+        moves = bayes.uncertain_rows(kernels, steps.next_states, tied)
+        moved = steps[moves]
+        paid = steps[bayes.uncertain_rows(kernels, steps.rewards, steps.situations)]
+        # None stands for the episode's first step.
+        for lag in (None, *_LAGS):
+            at = moved.episodes, (moved.levels - (lag or moved.levels)).clip(0)
+            step = np.where(moved.levels < (lag or 0), -1, packed(labels[at], episodes.actions[at]))
+            yield bayes.dependence(kernels, moved.next_states, step, tied[moves], errors)
+            earlier = labels[paid.episodes, (paid.levels - (lag or paid.levels)).clip(0)]
+            yield bayes.dependence(kernels, paid.rewards, earlier, paid.situations, errors)
 
     @functools.cached_property
     def outcomes(self) -> Outcomes:

@@ -15,6 +15,7 @@ from pcid_fast._adaptive.mdp import CountedMDP
 from pcid_fast._adaptive.settings import Settings, Tools
 from pcid_fast._adaptive.symbols import Symbols
 from pcid_fast._checks import logger
+from pcid_fast._kernels import Kernels
 from pcid_fast._model.automaton import START, Automaton
 from pcid_fast._model.dynamics import NEARLY_DETERMINISTIC
 from pcid_fast._statistics.visits import packed
@@ -74,7 +75,7 @@ class StateMerging(FiniteMemory):
         distinct, step_of = kernels.number_distinct(keys)
         nodes = np.zeros(len(distinct), np.int64)
         nodes[step_of[1:]] = np.arange(1, len(tree))
-        counts: Array = np.bincount(step_of[1:], tree.counts.sum(axis=1)[1:])
+        counts: Array = np.bincount(step_of[1:], tree.visits[1:])
         rewards = np.bincount(step_of[tree.nodes[seen]], tree.paid[seen]) / counts
 
         def automaton_of(states: Indices) -> Automaton:
@@ -83,7 +84,9 @@ class StateMerging(FiniteMemory):
 
         automaton, labels = automaton_of(states), np.append(states, -1)[tree.nodes]
         if (kept := min(len(automaton), tools.settings.state_limit)) < len(automaton):
-            order = _by_importance(automaton, counts, labels[episodes.best_by_start(labels)])
+            order = _by_importance(
+                kernels, automaton, counts, labels[episodes.best_by_start(labels)]
+            )
             numbers = np.append(np.argsort(order), START)
             automaton, labels = automaton_of(numbers[states]), numbers[labels]
         mdp = sample.counted(np.where(labels < kept, labels, -1), kept, tree.deterministic)
@@ -106,12 +109,14 @@ def _too_large_to_count(settings: Settings, symbols: Symbols, table: CountedMDP)
     return bool(too_large and single_start and certain)
 
 
-def _by_importance(automaton: Automaton, counts: Array, best_episodes: Array) -> Indices:
+def _by_importance(
+    kernels: Kernels, automaton: Automaton, counts: Array, best_episodes: Array
+) -> Indices:
     """The best episodes' states, the nearest with each symbol, and then the most visited.
 
     Each comes after those on a path to it, so all that are kept can be reached.
     """
-    depths, before, _ = ShortestPaths.through(automaton)
+    depths, before, _ = ShortestPaths.through(kernels, automaton)
     outward, visits = np.argsort(depths, kind="stable"), np.bincount(automaton.targets, counts)
     worth = visits / (visits.max() + 1)
     worth[outward[np.unique(automaton.symbols[outward], return_index=True)[1]]] += 1

@@ -33,6 +33,7 @@ class Table(Inference):
             labels = np.where(labels < 0, -1, numbers[np.arange(len(numbers)), labels])
             sizes = tuple((numbers.max(axis=1, initial=0) + 1).tolist())
         same_numbers = symbols.same_numbers and numbers is None
+        before = symbols.counted or before
         if before is None or before.same_numbers != same_numbers:
             before = CountedMDP.empty(episodes, tools.settings.stationary, same_numbers)
         mdp = before.relabelled(tools.kernels, episodes, labels.astype(np.int16, copy=False), sizes)

@@ -12,7 +12,6 @@ from typing import Self
 import numpy as np
 
 from pcid_fast._adaptive.episodes import Episodes
-from pcid_fast._adaptive.observations import Observations
 from pcid_fast._adaptive.perception.group_means import compared
 from pcid_fast._adaptive.perception.learned import Learned
 from pcid_fast._adaptive.perception.mixture import search
@@ -79,10 +78,9 @@ class ActionLabelled(Learned):
         new = replace(self, mixtures=(editor.mixture,), outcomes=outcomes)
         return new._with_labels(tools.kernels, episodes, labels)
 
-    def _dispensability(
-        self, kernels: Kernels, episodes: Episodes, observations: Observations, labels: Array
-    ) -> Callable[[], Array]:
+    def _dispensability(self, kernels: Kernels, episodes: Episodes) -> Callable[[], Array]:
         """A restart needs the latest few observations after every state and action."""
+        observations, labels = self.observations, self.mdp.labels
 
         def later_ones() -> Array:
             kept, pasts = np.s_[observations.first :], np.zeros(observations.rows.shape, np.int64)
@@ -97,8 +95,7 @@ def _extended(editor: Editor, outcomes: Indices) -> tuple[Indices, Array]:
     """Decides the outcome of every pair that has enough tries. Also returns all the labels."""
     episodes, stored = editor.data.episodes, editor.data.observations
     while True:
-        labels = _followed(outcomes, episodes)
-        kept = labels[stored.first :]
+        kept = _followed(outcomes, episodes, stored.first)
         editor.assign(editor.recorded, kept.ravel()[editor.recorded])
         pairs = kept[:, :-1] * np.int64(episodes.n_actions) + episodes.actions[stored.first :]
         undecided = (kept[:, 1:] < 0) & (stored.rows[:, 1:] >= 0) & (pairs >= 0)
@@ -108,18 +105,19 @@ def _extended(editor: Editor, outcomes: Indices) -> tuple[Indices, Array]:
         pairs[tries[pairs + 1] < np.clip(tries[1:].max() / 2, _MIN_TRIES, _AMPLE_TRIES)] = -1
         ready, groups = editor.kernels.number_distinct(pairs)
         if not len(ready):
-            return outcomes, labels
+            return outcomes, _followed(outcomes, episodes, 0) if stored.first else kept
         found = _states_of(editor, groups)
         outcomes = np.pad(outcomes, ((0, len(editor) - len(outcomes)), (0, 0)), constant_values=-1)
         outcomes.ravel()[ready] = found
 
 
-def _followed(outcomes: Indices, episodes: Episodes) -> Array:
-    table = np.vstack([outcomes, np.full(outcomes.shape[1], -1)]).astype(np.int16)
-    labels = np.zeros((episodes.horizon + 1, len(episodes)), np.int16)
-    for level, played in enumerate(episodes.actions.T):
-        labels[level + 1] = np.where(level < episodes.lengths, table[labels[level], played], -1)
-    return np.ascontiguousarray(labels.T)
+def _followed(outcomes: Indices, episodes: Episodes, first: int) -> Array:
+    """The labels of the episodes from `first` on."""
+    table = np.append(outcomes, np.full(episodes.n_actions, -1)).astype(np.int16)
+    labels = np.zeros((episodes.horizon + 1, len(episodes) - first), np.int16)
+    for level, played in enumerate(episodes.actions[first:].T):
+        labels[level + 1] = table.take(labels[level] * np.int64(episodes.n_actions) + played)
+    return np.where(np.arange(len(labels)) > episodes.lengths[first:, None], -1, labels.T.copy())
 
 
 def _states_of(editor: Editor, groups: Indices) -> Indices:

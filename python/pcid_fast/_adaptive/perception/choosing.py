@@ -167,7 +167,9 @@ def _without_distractors(
 def _exact_again(test: Comparison) -> Perception | None:
     """Undoes a merge of observations that repeat, once they have shown that they differ."""
     data = replace(test.data, delayed=test.present.mdp.delayed_rewards(test.episodes))
-    stored = repeats_matter(data) and data.observations.deduplicated(test.episodes.ended)
+    stored = repeats_matter(data) and data.observations.deduplicated(
+        test.tools.kernels, test.episodes.ended
+    )
     if stored and len(stored.table) <= test.tools.settings.state_limit:
         return Exact(stored) if symbols_recur(stored.rows) else None
     return None

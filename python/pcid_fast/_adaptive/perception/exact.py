@@ -12,10 +12,11 @@ from pcid_fast._adaptive.perception.distractors import are_countable
 from pcid_fast._adaptive.perception.protocol import Expected, Perception
 from pcid_fast._adaptive.symbols import Symbols
 from pcid_fast._kernels import Kernels
+from pcid_fast._kernels.row_numbers import row_keys
 from pcid_fast._model.decoders import Decoder
 from pcid_fast._model.dynamics import NEARLY_DETERMINISTIC
 from pcid_fast._model.filtering import Candidates
-from pcid_fast._model.lookup import DistinctObservations, Lookup, row_keys
+from pcid_fast._model.lookup import DistinctObservations, Lookup
 from pcid_fast._statistics.repeats import symbols_recur
 from pcid_fast._types import Array, Features, Indices
 
@@ -37,7 +38,7 @@ class Exact(Perception):
     def candidates(
         self, kernels: Kernels, level: int, features: Features, rows: Array, expected: Expected
     ) -> Candidates:
-        return Candidates.certain(rows)
+        return Candidates(rows[:, None], np.zeros((len(rows), 1), np.float32))
 
     def plus(
         self, kernels: Kernels, episodes: Episodes, observations: Observations, seen: Candidates

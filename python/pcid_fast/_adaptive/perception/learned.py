@@ -89,6 +89,7 @@ class Learned(Perception):
             tail_dof=self.tail_dof,
             candidates=self._seen.states,
             scores=self._seen.scores,
+            counted=self.mdp,
         )
 
     def candidates(
@@ -108,13 +109,17 @@ class Learned(Perception):
             mixture.plus(kernels, observations, seen, self._levels(index))
             for index, mixture in enumerate(self.mixtures)
         ]
-        kept = observations.within_memory(
-            self._dispensability(kernels, episodes, observations, labels)
-        )
-        if kept is not observations:
-            grown = [each.of_kept(kept.rows[:, self._levels(at)]) for at, each in enumerate(grown)]
-        new = replace(self, observations=kept, mixtures=tuple(grown))
+        new = replace(self, observations=observations, mixtures=tuple(grown))
         return new._with_labels(kernels, episodes, labels)
+
+    def within_memory(self, kernels: Kernels, episodes: Episodes) -> Self:
+        kept = self.observations.within_memory(self._dispensability(kernels, episodes))
+        if kept is self.observations:
+            return self
+        rows = (kept.rows[:, self._levels(at)] for at in range(len(self.mixtures)))
+        return replace(
+            self, observations=kept, mixtures=tuple(map(Mixture.of_kept, self.mixtures, rows))
+        )
 
     def revised(self, tools: Tools, episodes: Episodes, final: bool) -> Self:
         """Searches until a pass finds no more symbols."""
@@ -123,15 +128,14 @@ class Learned(Perception):
             new = replace(
                 self, mixtures=tuple(replace(e, searched=LastRun()) for e in self.mixtures)
             )
+        new = new._retied(tools.kernels)
         for _ in range(_FINAL_PASSES if final else _PASSES):
-            new = replace(new, mdp=new.mdp.retied(tools.kernels, _ERROR_NATS))
             before = new.size
             try:
-                new = replace(
-                    new._searched(tools, episodes, final, n_old), revised_at=len(episodes)
-                )
+                new = new._searched(tools, episodes, final, n_old)
             except FloatingPointError:
                 raise not_finite(self.observations.table[:0], None) from None
+            new = replace(new._retied(tools.kernels, final), revised_at=len(episodes))
             if new.size <= before or new.mdp.crowded_level(tools.settings.state_limit) is not None:
                 break
             logger.debug("Up to %d symbols after %d episodes", new.mdp.width, len(episodes))
@@ -166,11 +170,12 @@ class Learned(Perception):
             effort=_FINAL_EFFORT if final else 1,
         )
 
-    def _dispensability(
-        self, kernels: Kernels, episodes: Episodes, observations: Observations, labels: Array
-    ) -> Callable[[], Array] | None:
+    def _dispensability(self, kernels: Kernels, episodes: Episodes) -> Callable[[], Array] | None:
         """Ranks the observations to drop when memory is full. By default the oldest go first."""
         return None
+
+    def _retied(self, kernels: Kernels, now: bool = False) -> Self:
+        return replace(self, mdp=self.mdp.retied(kernels, _ERROR_NATS, now))
 
     def _with_labels(self, kernels: Kernels, episodes: Episodes, labels: Array) -> Self:
         sizes = tuple(map(len, self.mixtures)) * (labels.shape[1] // len(self.mixtures))

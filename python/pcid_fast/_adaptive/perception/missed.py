@@ -35,8 +35,10 @@ def repeats_matter(data: Dataset) -> bool:
     """Whether equal observations share a future that the others of their symbol do not."""
     table, rows = data.observations.table, data.observations.rows
     rows = rows[-1 - _COMPARED_VALUES // (table.shape[1] * rows.shape[1]) :]
-    weights = data.context.rng.standard_normal(table.shape[1])
-    digests = np.einsum("ij,j->i", table[rows.ravel()], weights)
+    first = int(rows.min(where=rows >= 0, initial=len(table) - 1))
+    weights = data.context.rng.standard_normal((table.shape[1], 2), np.float32)
+    sums = data.context.kernels.embed(table[first:], weights, np.zeros(2, np.float32))
+    digests = sums.view(np.int64).take(rows.ravel() - first, mode="clip")
     _, numbers, counts = np.unique(digests, return_inverse=True, return_counts=True)
     if counts.max() == 1:
         return False

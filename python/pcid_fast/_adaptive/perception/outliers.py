@@ -9,7 +9,7 @@ from pcid_fast._kernels import Kernels
 from pcid_fast._model.embeddings import OutlierImputation
 from pcid_fast._statistics import bayes
 from pcid_fast._statistics.visits import Visits
-from pcid_fast._types import Array, Features
+from pcid_fast._types import Array, Features, Singles
 
 _LIMITS = 16 * 1.5 ** np.arange(40)
 """That are tried, in a feature's median deviations. Gaussian noise never reaches the first."""
@@ -43,16 +43,17 @@ def find_limits(kernels: Kernels, features: Features, visits: Visits) -> Outlier
 
     A rare state's own feature is as far out as a spike, but it is predicted.
     """
-    centres = np.median(features, axis=0).astype(np.float32)
+    centres = _medians(features)
     gaps = np.abs(features - centres)
     if not gaps.any():
         return None
-    units = np.median(gaps, axis=0)
-    units = np.where(units > 0, units, np.quantile(gaps[gaps > 0], 0.1))
+    if not (units := _medians(gaps)).all():
+        units[units == 0] = np.quantile(np.extract(gaps, gaps), 0.1)
     gaps /= units
-    squares = np.square(gaps, dtype=np.float64)
+    # Few values are beyond any limit.
+    far, total = gaps[gaps > _LIMITS[0]].astype(np.float64), np.square(gaps, dtype=np.float64).sum()
     for limit in _LIMITS:
-        if squares.sum(where=gaps > _MARGIN * limit) < _MIN_VARIANCE_SHARE * squares.sum():
+        if np.square(far[far > _MARGIN * limit]).sum() < _MIN_VARIANCE_SHARE * total:
             break
         if not bayes.accepts(
             f"heed values beyond {limit:.0f} deviations",
@@ -60,6 +61,11 @@ def find_limits(kernels: Kernels, features: Features, visits: Visits) -> Outlier
         ):
             return OutlierImputation(centres, (_MARGIN * limit * units).astype(np.float32))
     return None
+
+
+def _medians(features: Features) -> Singles:
+    """Sorting contiguous rows is several times faster than `np.median` on columns."""
+    return np.sort(features.T.astype(np.float32, order="C"))[:, len(features) // 2].copy()
 
 
 def _predictability(kernels: Kernels, marks: Array, visits: Visits) -> float:

@@ -48,6 +48,10 @@ class Perception(ABC):
         """With the symbols that the data now show. A `final` revision comes before a stop."""
         return self
 
+    def within_memory(self, kernels: Kernels, episodes: Episodes) -> Self:
+        """Without the observations that there is no room for. Their symbols stay."""
+        return self
+
     def separations(self, level: int) -> Singles | None:
         """Between each two symbols, in deviations of the noise, if there is any."""
         return None

@@ -131,8 +131,8 @@ def _splits(editor: Editor, visits: Visits, residuals: Singles) -> list[Indices]
     clear = editor.leads(editor.sample) >= SURE_LEAD
     for state in splits.most_mixed(editor.kernels, visits, residuals, noise, data.levels_differ):
         if len(own := np.flatnonzero((visits.states == state) & clear)):
-            centred = residuals[own]
-            centred -= centred.mean(axis=0)
+            centred = residuals.take(own, axis=0)
+            centred -= np.full(len(own), 1 / len(own), np.float32) @ centred
             found = splits.find_splits(
                 data.context, visits[own], centred, noise, data.levels_differ
             )
