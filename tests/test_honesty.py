@@ -46,6 +46,15 @@ def test_a_plan_that_only_matches_random_play_is_not_ok():
     assert "no_better_than_chance" in kinds(model) and model.episodes > 3000
 
 
+@pytest.mark.parametrize(("refutations", "expected"), [(1, []), (2, ["not_markov"])])
+def test_hidden_states_that_keep_proving_wrong_are_not_ok(monkeypatch, refutations, expected):
+    findings = iter([True] * refutations)
+    monkeypatch.setattr(
+        "pcid_fast._adaptive.verdict._overestimates", lambda *_: next(findings, False)
+    )
+    assert kinds(pf.AdaptivePCID(epsilon=0.15).fit(pf.envs.tiger(6))) == expected
+
+
 def test_without_memory_the_tiger_is_not_ok(monkeypatch):
     monkeypatch.setattr(choosing, "CHALLENGERS", ())
     assert "not_markov" in kinds(pf.AdaptivePCID().fit(pf.envs.tiger(6)))

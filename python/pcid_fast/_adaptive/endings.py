@@ -26,10 +26,6 @@ _MAX_MEASURED = 100.0
 """Over ε. More would not change what the plan is worth to a user."""
 _ROUGH_MEASURE = 20
 """Episodes that tell a good plan from a worthless one."""
-_RETRIES = 2
-"""How often the verdict may double the episodes, before the fit warns instead."""
-_MAX_RETRIED = 200.0
-"""Over ε². If so many episodes have not mended a fault, twice as many seldom do."""
 _MENDED_BY_DATA = ("too_few_states", "not_markov", "overestimate", "rare_reward")
 _TRIAL_GROWTH = 1.2
 """Of the episodes between two plans that are held against the target."""
@@ -70,8 +66,7 @@ def concluded(tools: Tools, collector: Collector, state: State) -> State:
     # Where some states are hidden, the one that matters may be too.
     mendable = _MENDED_BY_DATA + ("no_better_than_chance",) * verdict.needs_history
     found = [each.kind for each in verdict.problems if each.kind in mendable]
-    affordable = len(history.episodes) < _MAX_RETRIED / settings.epsilon**2
-    if not (found and has_room and affordable and progress.retries < _RETRIES):
+    if not (found and has_room and state.may_retry(settings)):
         return state
     logger.debug("Doubling the episodes, since the verdict is %s", found[0])
     retried = {"retries": progress.retries + 1, "retried_at": len(history.episodes)}

@@ -19,6 +19,10 @@ _TARGET_ODDS = 4
 """It gives the first try 1.7 standard errors, which chance passes one time in twenty."""
 _DISCOVERY = 1.03
 """The growth that counts as a discovery. Less may be a few wrong labels."""
+_RETRIES = 2
+"""How often the verdict may double the episodes, before the fit warns instead."""
+_MAX_RETRIED = 200.0
+"""Over ε². If so many episodes have not mended a fault, twice as many seldom do."""
 
 
 @dataclass(frozen=True)
@@ -102,6 +106,10 @@ class State:
         returns, tries = self.history.measured, max(self.progress.target_tries, 1)
         deviations = math.sqrt(2 * math.log(_TARGET_ODDS * tries))
         return settings.is_met_by(returns.mean() - deviations * returns.std() / len(returns) ** 0.5)
+
+    def may_retry(self, settings: Settings) -> bool:
+        affordable = len(self.history.episodes) < _MAX_RETRIED / settings.epsilon**2
+        return affordable and self.progress.retries < _RETRIES
 
     def situation(self, settings: Settings) -> Situation:
         """What exploration is given. A retry doubles the episodes."""

@@ -138,6 +138,8 @@ def _of_the_states(tools: Tools, state: State, ending: Ending, more: str) -> Ite
         yield problems.small_log(state.history.logged)
     elif ending.past_predicts and not _earns_the_most(state.history):
         yield problems.not_markov(ending.past_predicts, more)
+    elif _is_unsettled(tools, state) and not _earns_the_most(state.history):
+        yield problems.unsettled(more)
 
 
 def _of_the_plan(
@@ -178,6 +180,12 @@ def _earns_the_most(history: History) -> bool:
     """Whether the plan's mean is all but the best single return, which leaves memory no use."""
     measured, returns = history.measured, np.append(history.episodes.returns, history.measured)
     return len(measured) > 0 and returns.max() - measured.mean() < _NEARLY * np.ptp(returns)
+
+
+def _is_unsettled(tools: Tools, state: State) -> bool:
+    """Whether hidden states kept proving wrong. The last model then often passes only by luck."""
+    hidden = state.inference.current.emissions is not None
+    return hidden and state.progress.retries > 0 and not state.may_retry(tools.settings)
 
 
 def _is_aliased(state: State) -> bool:

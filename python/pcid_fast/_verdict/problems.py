@@ -149,6 +149,15 @@ def not_markov(predicted: str, remedy: str) -> Problem:
     return Problem("not_markov", None, message)
 
 
+def unsettled(remedy: str) -> Problem:
+    message = (
+        "The model's hidden states proved wrong until the last time that the episodes could be "
+        f"doubled, so a better plan may exist. {remedy}, or add what the task hides to its "
+        "observations."
+    )
+    return Problem("not_markov", None, message)
+
+
 def no_better_than_chance(episodes: int, remedy: str) -> Problem:
     message = (
         f"After {episodes:,} episodes the plan earns no more than random actions do. Either the "
