@@ -196,3 +196,10 @@ def test_kernel(compare, name, backend):
     result, reference = compare(name, backend, lambda: kernel(*arguments)), _kernels.select("numpy")
     arguments = [reference.stream(0) if each is stream else each for each in arguments]
     assert shapes(result) == shapes(getattr(reference, name.split()[0])(*arguments))
+
+
+def test_row_numbers(compare, backend):
+    states, numbers = integers(20, ADAPTIVE_BATCH), _kernels.select(backend, 1).row_numbers()
+    rows, ended = np.eye(WIDTH, dtype=np.float32)[states], np.zeros(ADAPTIVE_BATCH, bool)
+    compare("row_numbers", backend, lambda: numbers.add(rows, ended, False))
+    assert len(numbers) == len(set(states))
