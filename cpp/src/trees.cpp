@@ -54,8 +54,8 @@ class Booster {
     }
     const auto divided = [&](Members rows, ByteRows table) {
       const auto is_low = [&](Index row) { return table[row][split.feature] <= split.last_bin; };
-      const Members high = std::ranges::stable_partition(rows, is_low);
-      return std::pair(rows.first(rows.size() - high.size()), high);
+      const auto low = std::stable_partition(rows.begin(), rows.end(), is_low) - rows.begin();
+      return std::pair(rows.first(low), rows.subspan(low));
     };
     auto [few, many] = divided(own, training_);
     auto [few_tested, many_tested] = divided(tested, testing_);
