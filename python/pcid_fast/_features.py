@@ -13,7 +13,6 @@ from pcid_fast._encoder import Encoder, EncoderSample, encode
 from pcid_fast._types import Array, Doubles, Features
 
 _FAR_FROM_ZERO = 512
-_FIT_IN_FLOAT32 = "?bBhHef"
 _TOO_FAR = 1 << 14
 """Less an origin this large, a float32 would keep only three decimals of a small value."""
 
@@ -102,7 +101,7 @@ class Featurizer:
         rows = array if array.ndim == 2 else array.reshape(len(array), self.width)
         if not self.lossless:
             return self._narrowed(rows)
-        if rows.dtype.char in _FIT_IN_FLOAT32:
+        if np.can_cast(rows.dtype, np.float32):
             return self._cast(rows)
         return np.ascontiguousarray(rows, rows.dtype.newbyteorder("="))
 

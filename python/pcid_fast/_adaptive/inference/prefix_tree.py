@@ -126,10 +126,7 @@ class PrefixTree:
         counts = self.counts.ravel() * (self.parents > 0).repeat(2)
         for outcomes in (self.symbols.repeat(2), np.tile([0, 1], len(self))):
             own = np.flatnonzero(counts)
-            kinds = self.kernels.number_distinct(packed(situations[own], outcomes[own]))[1]
-            firsts = np.zeros(len(own), np.int64)
-            firsts[kinds] = situations[own]
-            own = own[np.bincount(firsts[: kinds.max(initial=-1) + 1])[situations[own]] > 1]
+            own = own[bayes.uncertain_rows(self.kernels, outcomes[own], situations[own])]
             if len(own):
                 cells = bayes.cells_of(self.kernels, self.parents[own // 2], situations[own])
                 gains.append(
